@@ -1,0 +1,1 @@
+"""Read, fetch, featurise and split graphs."""
