@@ -1,0 +1,1 @@
+"""From a recipe and a stack of defenses to a served predictor."""

@@ -1,0 +1,51 @@
+"""Batches by index. PyG's collate works out again, for every graph of every batch, how each attribute joins."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+
+
+def _joins_by_rows(graph: Data, key: str) -> bool:
+    value = graph[key]
+    plain = isinstance(value, Tensor) and value.dim() > 0 and value.layout == torch.strided
+    return plain and graph.__cat_dim__(key, value) == 0 and graph.__inc__(key, value) == 0
+
+
+class Collator:
+    """`collator(positions)` equals `Batch.from_data_list` of those graphs."""
+
+    def __init__(self, graphs: Sequence[Data]) -> None:
+        self._graphs = graphs
+        keys = set(graphs[0].keys())
+        self._simple = {"x", "edge_index"} <= keys and all(
+            type(g) is Data and set(g.keys()) == keys and all(_joins_by_rows(g, key) for key in keys - {"edge_index"})
+            for g in graphs
+        )
+        if self._simple:
+            self._columns = {key: [graph[key] for graph in graphs] for key in sorted(keys)}
+            self._lengths = {
+                key: np.array([value.size(-1 if key == "edge_index" else 0) for value in column])
+                for key, column in self._columns.items()
+            }
+            self._empty = Batch(_base_cls=Data)
+
+    def __call__(self, positions: Sequence[int]) -> Batch:
+        if not self._simple:
+            return Batch.from_data_list([self._graphs[i] for i in positions])
+        index = np.asarray(positions)
+        lengths = {key: column[index] for key, column in self._lengths.items()}
+        ends = {key: torch.from_numpy(np.concatenate([[0], length.cumsum()])) for key, length in lengths.items()}
+        batch = type(self._empty)()
+        for key, column in self._columns.items():
+            batch[key] = torch.cat([column[i] for i in positions], dim=-1 if key == "edge_index" else 0)
+        offsets = ends["x"][:-1]
+        batch.edge_index += torch.from_numpy(np.repeat(offsets.numpy(), lengths["edge_index"]))
+        batch.batch = torch.from_numpy(np.repeat(np.arange(len(index)), lengths["x"]))
+        batch.ptr = ends["x"]
+        # What `Batch.to_data_list` needs to take the batch apart again.
+        batch._num_graphs, batch._slice_dict = len(index), ends
+        batch._inc_dict = dict.fromkeys(ends, torch.zeros_like(offsets)) | {"edge_index": offsets}
+        return batch

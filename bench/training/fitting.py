@@ -1,0 +1,92 @@
+"""Train a stack of defenses on one set of members, remembering each run's weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.hashing import derive_seed, digest
+from bench.memo import Entry, Memo
+from bench.models.queries import ModelPredictor, Predictor
+from bench.training.defense import Defense, configure_all, fit_all, overrides
+from bench.training.recipe import Recipe
+from bench.training.seeded import seeded
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predict: Predictor
+    """Before any `serve`."""
+    own_model: bool
+    accounts: Sequence[dict[str, Any]]
+    """Each run's accountant. Empty unless together they bound all that the predictor learnt."""
+
+    def guarantee(self) -> tuple[float, float] | None:
+        """(epsilon, delta) for adding or removing one graph, composed over the runs."""
+        if not self.accounts:
+            return None
+        from opacus.accountants import RDPAccountant  # slow to import, and most runs do not need it
+
+        accountant = RDPAccountant()
+        accountant.history = [tuple(steps) for account in self.accounts for steps in account["history"]]
+        if any(noise == 0 for noise, _, _ in accountant.history):
+            return None
+        delta = min(account["delta"] for account in self.accounts)
+        return float(accountant.get_epsilon(delta, alphas=RDP_ORDERS)), delta
+
+
+RDP_ORDERS = (1.01, 1.02, 1.05, *(1 + i / 10 for i in range(1, 100)), *range(11, 64), 80, 96, 128, 192, 256, 512, 1024)
+"""Opacus's Rényi orders, extended at both ends so that very small and very large epsilons are not overstated."""
+
+
+def _contents(recipe: Recipe) -> str:
+    """A digest of the recipe's graphs and numbers, so that a `fit` which does not replay exactly trains again."""
+    parts: list[object] = [len(recipe.graphs), *(repr(v) for v in vars(recipe).values() if isinstance(v, int | float))]
+    for graph in (*recipe.graphs, *recipe.validation):
+        for key, value in sorted(graph.to_dict().items()):
+            parts += [key, value.detach().to_dense().cpu().numpy() if isinstance(value, Tensor) else repr(value)]
+    return digest(*parts)
+
+
+def _train(recipe: Recipe, device: str) -> Entry:
+    from bench.training.lightning import fit_model  # slow to import, and a stored run does not need it
+
+    model, step = fit_model(recipe, device)
+    private = step.accountant is not None and len(step.accountant.history) > 0
+    account = {"history": step.accountant.history, "delta": step.delta} if private else None  # type: ignore[union-attr]
+    weights = {name: np.array(value.cpu().numpy()) for name, value in model.state_dict().items()}
+    return Entry(weights, {"account": account})
+
+
+def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = "cpu") -> Fitted:
+    """`memo` must be particular to `base` and to the defenses that affect training."""
+    if device == "cuda":
+        torch.cuda.init()  # before any seeding, which passes over a GPU that is not in use yet
+    runs: list[tuple[bool, dict[str, Any] | None]] = []
+
+    def train(recipe: Recipe) -> Predictor:
+        if not recipe.graphs:
+            raise ValueError("the recipe has no graphs to train on")
+        recipe = replace(recipe, seed=derive_seed(recipe.seed, "train", len(runs)))
+        with seeded(recipe.seed):
+            entry = memo(digest("weights", len(runs), _contents(recipe)), lambda: _train(recipe, device))
+        # Always into a new module, so that a fresh predictor and a restored one cannot differ.
+        with seeded(recipe.seed):
+            model = recipe.model(recipe)
+        model.load_state_dict({name: torch.tensor(value) for name, value in entry.arrays.items()})
+        runs.append((recipe.model is not base.model, entry.info["account"]))
+        return ModelPredictor(model, device)
+
+    with seeded(derive_seed(base.seed, "defense")):
+        recipe, owners = configure_all(stack, base)
+        predict = fit_all(stack, recipe, train)
+
+    # The defense that brings the private step answers for itself. Every other one must vouch with `dp_safe`.
+    fitters = [defense for defense in stack if overrides(defense, "fit")]
+    author = owners.get("step", fitters[0] if len(fitters) == 1 else None)
+    accounts = [account for _, account in runs if account is not None]
+    sound = len(accounts) == len(runs) and all(defense.dp_safe or defense is author for defense in stack)
+    return Fitted(predict, own_model=any(own for own, _ in runs), accounts=accounts if sound else [])
