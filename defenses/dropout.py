@@ -1,0 +1,18 @@
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field
+
+from bench import Defense, Recipe
+
+
+@dataclass(frozen=True)
+class Dropout(Defense):
+    """Zero each hidden unit of each node with probability p during training (Srivastava et al., 2014)."""
+
+    name = "dropout"
+    dp_safe = True
+    p: Annotated[float, Field(ge=0, lt=1)] = 0.5
+
+    def configure(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, dropout=self.p)

@@ -1,0 +1,61 @@
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat
+from scipy.optimize import brentq
+from scipy.stats import entropy
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+
+from bench import Defense, Predictor, Queries, Recipe
+
+PATH = torch.tensor([[0, 1, 1, 2, 2, 3], [1, 0, 2, 1, 3, 2]])
+
+
+@cache
+def true_class_probability(gamma: float, classes: int) -> float:
+    """The highest at which a soft label still has gamma times the largest possible entropy."""
+
+    def excess(p: float) -> float:
+        return entropy([p] + [(1 - p) / (classes - 1)] * (classes - 1)) - gamma * math.log(classes)
+
+    return brentq(excess, 1 / classes, 1)
+
+
+@dataclass(frozen=True)
+class Hamp(Defense):
+    """Train for high entropy, and serve a random input's scores in the true order (Chen and Pattabiraman, 2024).
+
+    gamma sets the entropy of the soft labels and alpha weighs the entropy bonus. The random input, uniform pixels in
+    the source, is here a four-node path with Gaussian features.
+    """
+
+    name = "hamp"
+    dp_safe = True
+    gamma: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    alpha: NonNegativeFloat = 0.001
+
+    def configure(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, loss=self.loss)
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        classes, log_probs = logits.shape[1], logits.log_softmax(1)
+        p = true_class_probability(self.gamma, classes)
+        soft = torch.where(F.one_hot(batch.y, classes).bool(), p, (1 - p) / (classes - 1))
+        return (soft * (soft.log() - log_probs) + self.alpha * log_probs.exp() * log_probs).sum(1)
+
+    def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
+        def served(queries: Queries) -> Tensor:
+            real = predict(queries)
+            x = torch.randn(len(queries) * queries.copies, 4, queries.graphs[0].num_features, generator=generator)
+            decoy = predict(Queries([Data(x=x[0], edge_index=PATH)], [x])).view_as(real)
+            order = real.argsort(dim=-1, descending=True, stable=True)
+            # A dead network ties the decoy's scores, and a tie would lose the order.
+            scores = decoy.sort(descending=True).values - 1e-9 * torch.arange(real.shape[-1], dtype=real.dtype)
+            return real.scatter(-1, order, scores).log_softmax(-1)
+
+        return served

@@ -1,0 +1,24 @@
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from bench import Defense, Recipe
+
+
+@dataclass(frozen=True)
+class LabelSmoothing(Defense):
+    """Spread a share alpha of each label evenly over all classes (Szegedy et al., 2016)."""
+
+    name = "label_smoothing"
+    dp_safe = True
+    alpha: Annotated[float, Field(ge=0, le=1)] = 0.1
+
+    def configure(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, loss=self.loss)
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        return F.cross_entropy(logits, batch.y, reduction="none", label_smoothing=self.alpha)

@@ -1,0 +1,11 @@
+from dataclasses import dataclass
+
+from bench import Defense
+
+
+@dataclass(frozen=True)
+class Undefended(Defense):
+    """No defense: the entry that all others are measured against."""
+
+    name = "none"
+    dp_safe = True

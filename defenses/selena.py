@@ -1,0 +1,41 @@
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from bench import Defense, Predictor, Queries, Recipe, Train
+
+
+def soft_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
+    return F.cross_entropy(logits, batch.soft_label, reduction="none")
+
+
+@dataclass(frozen=True)
+class Selena(Defense):
+    """Label each member by teachers that never saw it, and serve a student of those labels (Tang et al., 2022).
+
+    Each graph is withheld from `withheld` of the `teachers`. It costs teachers + 1 trainings.
+    """
+
+    name = "selena"
+    teachers: PositiveInt = 25
+    withheld: PositiveInt = 10
+
+    def __post_init__(self) -> None:
+        if self.withheld >= self.teachers:
+            raise ValueError("withheld must be less than teachers")
+
+    def fit(self, recipe: Recipe, train: Train) -> Predictor:
+        graphs = recipe.graphs
+        unseen = torch.rand(len(graphs), self.teachers).argsort(1) < self.withheld  # [graphs, teachers]
+        soft = torch.zeros(len(graphs), recipe.classes)
+        for hidden in unseen.T:
+            teacher = train(replace(recipe, graphs=[g for g, out in zip(graphs, hidden, strict=True) if not out]))
+            soft[hidden] += teacher(Queries(graphs))[hidden, 0].exp().float() / self.withheld
+        labelled = [graph.clone() for graph in graphs]
+        for graph, label in zip(labelled, soft, strict=True):
+            graph.soft_label = label[None]
+        return train(replace(recipe, graphs=labelled, loss=soft_cross_entropy))

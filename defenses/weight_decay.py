@@ -1,0 +1,17 @@
+from dataclasses import dataclass, replace
+
+from pydantic import NonNegativeFloat
+
+from bench import Defense, Recipe
+
+
+@dataclass(frozen=True)
+class WeightDecay(Defense):
+    """Penalise large weights, by Adam's L2 term."""
+
+    name = "weight_decay"
+    dp_safe = True
+    strength: NonNegativeFloat = 1e-3
+
+    def configure(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, weight_decay=self.strength)
