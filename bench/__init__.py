@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bench.attacks.attack import Attack, Known, Verdict
-    from bench.attacks.oracle import Oracle, Perturbation
+    from bench.attacks.observer import Perturbation
+    from bench.attacks.oracle import Oracle
     from bench.attacks.threshold import best_threshold
     from bench.errors import InputError
     from bench.models.queries import Predictor, Queries
@@ -42,7 +43,8 @@ __all__ = [
 
 _HOMES = {
     "attacks.attack": ("Attack", "Known", "Verdict"),
-    "attacks.oracle": ("Oracle", "Perturbation"),
+    "attacks.observer": ("Perturbation",),
+    "attacks.oracle": ("Oracle",),
     "attacks.threshold": ("best_threshold",),
     "errors": ("InputError",),
     "models.queries": ("Predictor", "Queries"),

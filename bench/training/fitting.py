@@ -11,18 +11,29 @@ from torch import Tensor
 from bench.hashing import derive_seed, digest
 from bench.memo import Entry, Memo
 from bench.models.queries import ModelPredictor, Predictor
-from bench.training.defense import Defense, configure_all, fit_all, overrides
+from bench.training.defense import Defense, configure_all, fit_all, overrides, serve_all
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 
 
 @dataclass(frozen=True)
 class Fitted:
+    stack: Sequence[Defense]
+    seed: int
     predict: Predictor
     """Before any `serve`."""
     own_model: bool
     accounts: Sequence[dict[str, Any]]
     """Each run's accountant. Empty unless together they bound all that the predictor learnt."""
+
+    def serve(self, purpose: str) -> Predictor:
+        """What `serve` draws once is the same for every purpose; what it draws for an answer is not."""
+        seed = derive_seed(self.seed, "serve")
+        generator = torch.Generator().manual_seed(seed)
+        with seeded(seed):
+            predict = serve_all(self.stack, self.predict, generator)
+        generator.manual_seed(derive_seed(seed, purpose))
+        return predict
 
     def guarantee(self) -> tuple[float, float] | None:
         """(epsilon, delta) for adding or removing one graph, composed over the runs."""
@@ -89,4 +100,4 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
     author = owners.get("step", fitters[0] if len(fitters) == 1 else None)
     accounts = [account for _, account in runs if account is not None]
     sound = len(accounts) == len(runs) and all(defense.dp_safe or defense is author for defense in stack)
-    return Fitted(predict, own_model=any(own for own, _ in runs), accounts=accounts if sound else [])
+    return Fitted(stack, base.seed, predict, own_model=any(own for own, _ in runs), accounts=accounts if sound else [])

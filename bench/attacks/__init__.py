@@ -1,0 +1,1 @@
+"""Oracles, then one attack a file."""

@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveFloat
+from scipy.special import logsumexp
+
+from bench.attacks.attack import Attack, Known, Verdict
+from bench.attacks.margins import finite_log_probs
+from bench.attacks.oracle import Oracle
+from bench.attacks.references import References, by_formula
+
+
+def _log_likelihood(oracle: Oracle) -> np.ndarray:
+    return finite_log_probs(oracle)[np.arange(len(oracle)), oracle.y]
+
+
+@dataclass(frozen=True)
+class Rmia(Attack):
+    """The share of the population whose likelihood ratio the graph's exceeds by gamma (Zarifzadeh et al., 2024)."""
+
+    name = "rmia"
+    access = "probabilities"
+    knowledge = "reference"
+    gamma: PositiveFloat = 1.0
+
+    def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
+        return by_formula(self._score, _log_likelihood, target, known)
+
+    def _score(self, log_likelihood: np.ndarray, references: References) -> np.ndarray:
+        sides = [references.side(True), references.side(False)]
+        log_ratio = log_likelihood - np.logaddexp(*(logsumexp(side, axis=1, b=0.5 / side.shape[1]) for side in sides))
+        return np.searchsorted(np.sort(log_ratio), log_ratio - np.log(self.gamma)) / len(log_ratio)

@@ -1,0 +1,26 @@
+"""Choose a threshold on a model whose members are known."""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.metrics import roc_curve
+
+from bench.attacks.attack import Known, Verdict
+from bench.attacks.oracle import Oracle
+
+
+def best_threshold(score: np.ndarray, member: np.ndarray) -> float:
+    """The threshold of highest balanced accuracy. It lies midway between two scores, so that > and >= agree."""
+    false, true, scores = roc_curve(member, score, drop_intermediate=False)
+    if len(scores) < 3:
+        return float(scores[1])
+    best = 1 + np.argmax(np.round(true - false, 12)[1:-1])
+    return float(scores[best] / 2 + scores[best + 1] / 2)
+
+
+def balanced_accuracy(decision: np.ndarray, member: np.ndarray) -> float:
+    return float(decision[member].mean() + (~decision[~member]).mean()) / 2
+
+
+def by_shadow(score: Callable[[Oracle], np.ndarray], target: Oracle, shadow: Known) -> Verdict:
+    return Verdict(score(target), best_threshold(score(shadow.oracle), shadow.member))
