@@ -25,4 +25,6 @@ def match(word: str, known: Iterable[str], what: str) -> str:
     for name in names:
         if name.lower() == word.strip().lower():
             return name
-    raise InputError(f"Unknown {what} {word!r}.{suggestion(word, names)} Choices: {', '.join(names) or 'there are none'}.")
+    raise InputError(
+        f"Unknown {what} {word!r}.{suggestion(word, names)} Choices: {', '.join(names) or 'there are none'}."
+    )

@@ -1,9 +1,12 @@
 """Files that appear whole or not at all."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+
+from bench.errors import InputError
 
 
 def write_together(files: Mapping[Path, bytes]) -> None:
@@ -19,3 +22,13 @@ def write_together(files: Mapping[Path, bytes]) -> None:
         for temporary in staged.values():
             if temporary.exists():
                 temporary.unlink()
+
+
+def require_writable(folder: Path, what: str) -> None:
+    """Before the work, and without making the folder."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.exists(path))
+    try:
+        with tempfile.TemporaryFile(dir=existing):
+            pass
+    except OSError as error:
+        raise InputError(f"Cannot write to {what} {folder}: {error.strerror}.") from None

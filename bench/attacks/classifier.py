@@ -9,7 +9,11 @@ from bench.attacks.attack import Verdict
 def classify(target: np.ndarray, known: np.ndarray, member: np.ndarray) -> Verdict:
     """Learn membership from the rows of `known`, and score those of `target` by their log-odds at even prior odds."""
     learner = HistGradientBoostingClassifier(
-        max_depth=3, learning_rate=0.05, max_iter=100 if len(known) < 2000 else 200, early_stopping=False, random_state=0
+        max_depth=3,
+        learning_rate=0.05,
+        max_iter=100 if len(known) < 2000 else 200,
+        early_stopping=False,
+        random_state=0,
     )
     prior = np.log(member.sum() / (~member).sum())
     return Verdict(learner.fit(known, member).decision_function(target) - prior, 0.0)

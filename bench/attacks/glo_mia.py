@@ -3,12 +3,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from sklearn.metrics import roc_auc_score
 
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.observer import Perturbation
 from bench.attacks.oracle import Oracle
-from bench.attacks.threshold import balanced_accuracy, best_threshold
+from bench.attacks.threshold import auc, balanced_accuracy, best_threshold
 
 SCALERS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0)
 
@@ -34,8 +33,12 @@ class GloMia(Attack):
         shadow, verdicts = known[0], []
         for repeat in range(self.repeats):
             scaler, note = (self.scaler, "") if self.scaler else self._search(shadow, repeat)
-            threshold = best_threshold(self._robustness(shadow.oracle, scaler, self.perturbations, repeat), shadow.member)
-            verdicts.append(Verdict(self._robustness(target, scaler, self.perturbations, repeat), threshold, scaler, note))
+            threshold = best_threshold(
+                self._robustness(shadow.oracle, scaler, self.perturbations, repeat), shadow.member
+            )
+            verdicts.append(
+                Verdict(self._robustness(target, scaler, self.perturbations, repeat), threshold, scaler, note)
+            )
         return verdicts
 
     def _robustness(self, oracle: Oracle, scaler: float, copies: int, repeat: int) -> np.ndarray:
@@ -49,7 +52,7 @@ class GloMia(Attack):
         for step, scaler in enumerate(SCALERS):
             score = self._robustness(shadow.oracle, scaler, self.search_perturbations, repeat)
             accuracy = balanced_accuracy(score > best_threshold(score, shadow.member), shadow.member)
-            now = np.round([roc_auc_score(shadow.member, score), accuracy], 12)
+            now = np.round([auc(score, shadow.member), accuracy], 12)
             if (now < before).all():
                 return SCALERS[step - 1], "the search stopped at the smallest scaler" if step == 1 else ""
             before = now

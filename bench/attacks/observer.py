@@ -110,8 +110,12 @@ class Observer:
             votes = np.zeros((len(positions), self.graphs.classes), np.int64)
             for group, first, copies in self._calls(positions, perturbation.copies):
                 graphs = [self.graphs.data(i, labelled=False) for i in positions[group]]
-                seeds = [derive_seed(self._run_seed, perturbation.stream, int(i)) for i in self.graphs.ids[positions[group]]]
-                values = [perturb(nonzeros(g.x), s, first, copies, low, high) for g, s in zip(graphs, seeds, strict=True)]
+                seeds = [
+                    derive_seed(self._run_seed, perturbation.stream, int(i)) for i in self.graphs.ids[positions[group]]
+                ]
+                values = [
+                    perturb(nonzeros(g.x), s, first, copies, low, high) for g, s in zip(graphs, seeds, strict=True)
+                ]
                 labels = ask(Queries._of_nonzeros(graphs, values)).argmax(2)
                 votes[group] += [np.bincount(row, minlength=votes.shape[1]) for row in labels]
             return Entry({"votes": votes}, {})

@@ -32,7 +32,7 @@ class References:
     def side(self, member: bool) -> np.ndarray:
         """The values under models trained with each graph, or without it: [graphs, models, ...]."""
         by_graph = self.values.swapaxes(0, 1)
-        return by_graph[self.member.T == member].reshape(len(by_graph), -1, *by_graph.shape[2:])
+        return by_graph[member == self.member.T].reshape(len(by_graph), -1, *by_graph.shape[2:])
 
     def rehearsals(self) -> Iterator[tuple[np.ndarray, References]]:
         """Each model's values as if it were the target, with the references that it would have: the other rounds."""

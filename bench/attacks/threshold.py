@@ -1,8 +1,9 @@
-"""Choose a threshold on a model whose members are known."""
+"""Rate scores, and choose a threshold, on a model whose members are known."""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
 
 from bench.attacks.attack import Known, Verdict
@@ -16,6 +17,12 @@ def best_threshold(score: np.ndarray, member: np.ndarray) -> float:
         return float(scores[1])
     best = 1 + np.argmax(np.round(true - false, 12)[1:-1])
     return float(scores[best] / 2 + scores[best + 1] / 2)
+
+
+def auc(score: np.ndarray, member: np.ndarray) -> float:
+    """The chance that a member outscores a non-member, a tie counting half."""
+    members = member.sum()
+    return float((rankdata(score)[member].mean() - (members + 1) / 2) / (len(member) - members))
 
 
 def balanced_accuracy(decision: np.ndarray, member: np.ndarray) -> float:

@@ -146,4 +146,6 @@ def check_classes(y: np.ndarray, where: str) -> None:
     if classes < 2:
         raise InputError(f"{where}: every graph has the single class {y[0]}; a classifier needs two.")
     if classes > max(len(y) / 4, 10):
-        raise InputError(f"{where}: {classes} different values for {len(y)} graphs are regression targets, not classes.")
+        raise InputError(
+            f"{where}: {classes} different values for {len(y)} graphs are regression targets, not classes."
+        )

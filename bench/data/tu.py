@@ -63,7 +63,9 @@ def _require_rows(file: TableFile, table: np.ndarray, count: int, unit: str, ind
 def _read(path: Path, listing: _Listing) -> Raw:
     name, files = _locate(path, listing)
     if "graph_labels" not in files and "graph_attributes" in files:
-        raise InputError(f"{files['graph_attributes'].name} holds regression targets; classes go in {name}_graph_labels.txt.")
+        raise InputError(
+            f"{files['graph_attributes'].name} holds regression targets; classes go in {name}_graph_labels.txt."
+        )
     for needed in ("A", "graph_labels"):
         if needed.lower() not in files:
             raise InputError(f"{path} lacks {name}_{needed}.txt.")

@@ -37,7 +37,9 @@ class Queries:
             given = [tuple(features.shape) for features in self._x]
             expected = [(self.copies, *graph.x.shape) for graph in self.graphs]
             if given != expected:
-                raise ValueError(f"x must hold [copies, nodes, features] for each graph: {expected[:3]}, not {given[:3]}")
+                raise ValueError(
+                    f"x must hold [copies, nodes, features] for each graph: {expected[:3]}, not {given[:3]}"
+                )
 
     @classmethod
     def _of_nonzeros(cls, graphs: Sequence[Data], values: Sequence[np.ndarray]) -> Queries:

@@ -61,7 +61,9 @@ def configure_all(stack: Sequence[Defense], recipe: Recipe) -> tuple[Recipe, dic
         for part in _EXCLUSIVE:
             if _differs(getattr(recipe, part), getattr(changed, part)):
                 if part in owners:
-                    raise InputError(f"{owners[part].name} and {defense.name} both replace `{part}`, so they cannot stack.")
+                    raise InputError(
+                        f"{owners[part].name} and {defense.name} both replace `{part}`, so they cannot stack."
+                    )
                 owners[part] = defense
         recipe = changed
     return recipe, owners

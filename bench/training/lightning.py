@@ -49,7 +49,9 @@ class GraphClassifier(pl.LightningModule):
         self._validation: Sequence[Batch] = ()
         if recipe.validation:
             collate = Collator(recipe.validation)
-            self._validation = [collate(b.tolist()) for b in torch.arange(len(recipe.validation)).split(recipe.batch_size)]
+            self._validation = [
+                collate(b.tolist()) for b in torch.arange(len(recipe.validation)).split(recipe.batch_size)
+            ]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.step.optimizer

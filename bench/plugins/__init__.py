@@ -1,0 +1,1 @@
+"""Find defenses and attacks, and choose among them by SPEC."""

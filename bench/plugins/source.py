@@ -1,0 +1,132 @@
+"""A plug-in's files, read once and run from memory.
+
+What is hashed is therefore what runs, in every worker, even if the file is edited meanwhile or the worker is on
+another machine. Each version is imported as a package of its own, so that it shadows nothing and nothing shadows it.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bench.hashing import digest, fingerprint
+
+BUILT_IN_DEFENSES = Path(__file__).resolve().parents[2] / "defenses"
+
+
+def code_of(text: bytes | str) -> str:
+    """The source without comments, docstrings and layout, none of which changes a result."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.unparse(tree)
+
+
+def _imported(tree: ast.AST, package: str) -> Iterator[str]:
+    """Every name that an import statement anywhere in the tree might load as a module."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package.split(".") if package else []
+            base = [*(parents[: len(parents) + 1 - node.level] if node.level else []), *filter(None, [node.module])]
+            yield from (".".join([*base, alias.name]) for alias in node.names)
+
+
+def _locate(module: str, folder: Path, within: str | None) -> Path | None:
+    top = module.partition(".")[0]
+    folders = [folder] if top != "bench" and within in (None, top) else []
+    for root in folders + [BUILT_IN_DEFENSES.parent] * (top == "defenses"):
+        stem = root.joinpath(*module.split("."))
+        for path in (stem / "__init__.py", stem.with_name(stem.name + ".py")):
+            if path.is_file():
+                return path
+    return None
+
+
+@dataclass(frozen=True)
+class Source:
+    module: str
+    files: Mapping[str, tuple[str, bytes]]
+    """For each module, its path and content."""
+
+    @classmethod
+    def read(cls, module: str, path: Path, folder: Path, within: str | None = None) -> Source:
+        """The file and all that it imports from `folder`, or only from the package `within` there."""
+        files, waiting = {}, [(module, path)]
+        while waiting:
+            name, path = waiting.pop()
+            if name not in files:
+                files[name] = (str(path), text := path.read_bytes())
+                package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+                for parts in (
+                    found.split(".") for found in (package, *_imported(ast.parse(text, path), package)) if found
+                ):
+                    prefixes = (".".join(parts[: end + 1]) for end in range(len(parts)))
+                    waiting += [(prefix, file) for prefix in prefixes if (file := _locate(prefix, folder, within))]
+        return cls(module, files)
+
+    @cached_property
+    def hash(self) -> str:
+        return fingerprint(
+            sorted(((name != self.module and name) or "", code_of(f[1])) for name, f in self.files.items())
+        )
+
+    @cached_property
+    def package(self) -> str:
+        return "_leakboard_" + digest({name: (path, text.hex()) for name, (path, text) in self.files.items()})
+
+    def load(self) -> ModuleType:
+        if self.package not in sys.modules:
+            sys.meta_path.insert(0, _Importer(self))
+        return import_module(f"{self.package}.{self.module}")
+
+
+class _Importer(MetaPathFinder, Loader):
+    def __init__(self, source: Source) -> None:
+        self.package, self.files = source.package, source.files
+        self.tops = {name.partition(".")[0] for name in source.files}
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        package, _, name = fullname.partition(".")
+        if package != self.package:
+            return None
+        if name in self.files:
+            file = Path(self.files[name][0])
+            spec = ModuleSpec(fullname, self, origin=str(file))
+            spec.has_location = True
+            if file.name == "__init__.py":
+                spec.submodule_search_locations = [str(file.parent)]  # for compiled modules and data files
+            return spec
+        is_folder = not name or any(module.startswith(f"{name}.") for module in self.files)
+        return ModuleSpec(fullname, self, is_package=True) if is_folder else None
+
+    def get_source(self, fullname: str) -> str:
+        """Lets tracebacks quote lines on a machine that lacks the file."""
+        return decode_source(self.files[fullname.partition(".")[2]][1])
+
+    def exec_module(self, module: ModuleType) -> None:
+        if file := self.files.get(module.__name__.partition(".")[2]):
+            vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+            exec(compile(file[1], file[0], "exec", dont_inherit=True), vars(module))
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or top not in self.tops:
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.package}.{top}"]

@@ -1,0 +1,46 @@
+"""The defense that `leakboard new` writes."""
+
+import keyword
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.plugins.source import BUILT_IN_DEFENSES
+
+_TEMPLATE = '''\
+from dataclasses import dataclass, replace
+
+from bench import Defense, Recipe
+
+
+@dataclass(frozen=True)
+class {title}Defense(Defense):
+    """Penalise large logits. Replace this with your idea."""
+
+    name = "{name}"
+    strength: float = 0.1  # each field is a parameter: '{name}(strength=[0.01, 0.1])'
+
+    def configure(self, recipe: Recipe) -> Recipe:
+        def loss(logits, batch):  # one value for each graph
+            return recipe.loss(logits, batch) + self.strength * logits.square().mean(1)
+
+        return replace(recipe, loss=loss)
+
+    # `configure` decides what one training run does. Two more methods can be overridden:
+    #   fit(self, recipe, train)          which runs happen; train(recipe) is one, and returns a predictor
+    #   serve(self, predict, generator)   what a query gets back
+'''
+
+
+def write_template(name: str) -> Path:
+    name = name.removesuffix(".py")
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise InputError(f"{name!r} cannot name a defense: use letters, digits and underscores, as in my_idea.")
+    if (BUILT_IN_DEFENSES / f"{name.lower()}.py").exists():
+        raise InputError(f"There is a built-in defense named {name}; choose another name.")
+    path = Path(f"{name}.py")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(_TEMPLATE.format(name=name, title=name.title().replace("_", "").lstrip("0123456789")))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return path

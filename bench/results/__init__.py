@@ -1,0 +1,1 @@
+"""Metrics, tables, ranking, figures and the report."""

@@ -1,0 +1,130 @@
+"""Work through a plan: train each cell's models, then attack them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+
+from bench.memo import Entry
+from bench.running.cell import Cell, Model
+from bench.running.executors import Executor
+from bench.running.progress import Progress
+from bench.running.store import Store
+from bench.running.tasks import Attacking, Failure, Outcomes, Preflight, Task, Training, attack_tasks, training_tasks
+from bench.running.worker import WorkerDied
+from bench.training.recipe import Architecture
+
+StoreOf = Callable[[Cell], Store]
+
+
+@dataclass
+class Record:
+    """What became of one cell."""
+
+    cell: Cell
+    trained: dict[Model, Entry] = field(default_factory=dict)
+    attacked: list[tuple[Attacking, str, Entry]] = field(default_factory=list)
+    failures: list[tuple[Task, str, Failure]] = field(default_factory=list)
+
+    @property
+    def fully_trained(self) -> bool:
+        return len(self.trained) == 4 * self.cell.group.rounds * len(self.cell.group.pools)
+
+    @property
+    def random(self) -> bool:
+        return any(entry.info["random"] for entry in self.trained.values())
+
+
+def stored(task: Task, store: Store) -> Outcomes:
+    folder = task.models[0].folders[1]
+    return {name: entry for name, key in task.store_keys().items() if key and (entry := store.get(folder, key))}
+
+
+def preflight(cells: Iterable[Cell], executor: Executor, store_of: StoreOf) -> None:
+    """Raise InputError for stacks and own models that cannot work. It takes a worker, since it runs users' code."""
+    firsts = [
+        cell.models("clean")[0]
+        for cell in cells
+        if len(cell.stack) > 1 or not isinstance(cell.group.model, Architecture)
+    ]
+    for model in firsts:
+        if not stored(Training(model), store_of(model.cell)):
+            try:
+                executor.submit(Preflight(model), store_of(model.cell)).result()
+            except WorkerDied:
+                continue  # training will meet it again, and fail this cell alone
+
+
+class Schedule:
+    def __init__(self, cells: Sequence[Cell], executor: Executor, store_of: StoreOf, progress: Progress) -> None:
+        self._executor, self._store_of, self._progress = executor, store_of, progress
+        self._records = {cell: Record(cell) for cell in cells}
+        self._waiting: list[Task] = []
+        self._running: dict[Future[Outcomes], Task] = {}
+
+    def run(self) -> list[Record]:
+        for cell in self._records:
+            self._progress.expect(cell)
+            self._waiting += self._unfinished(training_tasks(cell))
+        while self._waiting or self._running:
+            self._launch()
+            for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
+                self._collect(self._running.pop(future), future)
+            self._progress.show()
+        return list(self._records.values())
+
+    def _unfinished(self, tasks: Iterable[Task]) -> list[Task]:
+        """Record what the store has of these tasks, and return the rest."""
+        rest: list[Task] = []
+        for task in tasks:
+            outcomes = stored(task, self._store_of(task.models[0].cell))
+            if missing := [name for name in task.store_keys() if name not in outcomes]:
+                rest.append(task.only(missing))
+            else:
+                self._progress.skip(task)
+            rest += self._record(task, outcomes)
+        return rest
+
+    def _launch(self) -> None:
+        slots = self._executor.slots()
+        for task in list(self._waiting):
+            if len(self._running) >= slots:
+                return
+            # A defense that only serves waits for the weights that it shares, rather than train them again.
+            in_training = {t.model.folders[0] for t in self._running.values() if isinstance(t, Training)}
+            if not isinstance(task, Training) or task.model.folders[0] not in in_training:
+                self._waiting.remove(task)
+                self._progress.start(task)
+                self._running[self._executor.submit(task, self._store_of(task.models[0].cell))] = task
+
+    def _collect(self, task: Task, future: Future[Outcomes]) -> None:
+        keys, first = task.store_keys(), task.models[0]
+        try:
+            outcomes = future.result()
+        except WorkerDied as error:
+            outcomes = dict.fromkeys(keys, Failure(f"The worker died: {error}."))
+        for name, outcome in outcomes.items():
+            if isinstance(outcome, Entry) and (key := keys[name]):
+                self._store_of(first.cell).put(first.folders[1], key, outcome)
+        self._progress.finish(task)
+        follow = self._record(task, outcomes)
+        self._waiting[:0] = follow
+
+    def _record(self, task: Task, outcomes: Outcomes) -> list[Task]:
+        """Returns the tasks that these outcomes make possible."""
+        record = self._records[task.models[0].cell]
+        for name, outcome in outcomes.items():
+            if isinstance(outcome, Failure):
+                first = all(name != known for _, known, _ in record.failures)
+                record.failures.append((task, name, outcome))
+                if first:
+                    self._progress.say(f"Failed: {record.cell}: {name}: {outcome.summary}")
+                if isinstance(task, Training):
+                    self._waiting = [other for other in self._waiting if other.models[0].cell is not record.cell]
+                    self._progress.abandon(record.cell)
+            elif isinstance(task, Attacking):
+                record.attacked.append((task, name, outcome))
+            else:
+                record.trained[task.model] = outcome
+                if record.fully_trained:
+                    return self._unfinished(attack_tasks(record.cell, record.random))
+        return []

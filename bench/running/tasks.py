@@ -1,0 +1,209 @@
+"""The units of work that a worker is given. Each yields named outcomes, which are stored one by one."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bench.attacks.attack import Attack, Known, Verdict
+from bench.attacks.observer import Observer
+from bench.attacks.oracle import Oracle
+from bench.data.splits import shadow_of
+from bench.errors import InputError, MachineError
+from bench.hashing import derive_seed, digest
+from bench.memo import Entry
+from bench.models.queries import ModelPredictor, Queries, check_answer
+from bench.plugins.plugin import Choice
+from bench.plugins.source import code_of
+from bench.running.cell import Cell, Model
+from bench.running.store import Store
+from bench.training.defense import configure_all
+from bench.training.seeded import seeded
+
+QUERIES_AGAINST_RANDOM = 32
+
+
+@dataclass(frozen=True)
+class Failure:
+    summary: str
+    details: str = ""
+
+
+Outcomes = dict[str, Entry | Failure]
+
+
+def _attempt(work: Callable[[], Entry]) -> Entry | Failure:
+    try:
+        return work()
+    except MachineError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+
+
+@cache
+def _attack_code() -> str:
+    return digest([code_of(path.read_bytes()) for path in sorted((Path(__file__).parents[1] / "attacks").glob("*.py"))])
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Train one model and ask it about the unchanged graphs."""
+
+    model: Model
+
+    def __str__(self) -> str:
+        return str(self.model)
+
+    @property
+    def models(self) -> Sequence[Model]:
+        return [self.model]
+
+    def store_keys(self) -> dict[str, str | None]:
+        """For each outcome, its key in the first model's folder of observations; None if it must not be stored."""
+        return {"training": "training"}
+
+    def only(self, names: Sequence[str]) -> "Training":
+        return self
+
+    def run(self, store: Store) -> Outcomes:
+        return {"training": _attempt(lambda: self._train(store))}
+
+    def _train(self, store: Store) -> Entry:
+        fitted = self.model.fit(store)
+        observer = self.model.observer(store, fitted)
+        info = {"random": observer.random, "own_model": fitted.own_model, "guarantee": fitted.guarantee()}
+        return Entry({"labels": observer.plain()["labels"]}, info)
+
+
+@dataclass(frozen=True, eq=False)
+class Attacking:
+    """Attack each of `models`: two that are each other's shadows, or all of a pool for reference attacks."""
+
+    models: Sequence[Model]
+    attacks: Sequence[Choice]
+
+    def __str__(self) -> str:
+        return f"{self.models[0].pool} pool"
+
+    def store_keys(self) -> dict[str, str | None]:
+        shared = (_attack_code(), [model.folders for model in self.models])
+        return {attack.label: attack.plugin and digest(*shared, attack.identity) for attack in self.attacks}
+
+    def only(self, names: Sequence[str]) -> "Attacking":
+        return replace(self, attacks=[attack for attack in self.attacks if attack.label in names])
+
+    def run(self, store: Store) -> Outcomes:
+        observers = {model: model.observer(store) for model in self.models}
+        return {choice.label: _attempt(lambda c=choice: _attack_all(c, observers)) for choice in self.attacks}  # type: ignore[misc]
+
+
+Task = Training | Attacking
+
+
+def training_tasks(cell: Cell) -> list[Training]:
+    return [Training(model) for pool in cell.group.pools for model in cell.models(pool)]
+
+
+def attack_tasks(cell: Cell, random: bool) -> Iterator[Attacking]:
+    attacks = attacks_on(cell, random)
+    by_reference = [choice for choice in attacks if choice.make().knowledge == "reference"]
+    by_shadow = [choice for choice in attacks if choice.make().knowledge == "shadow"]
+    for pool in cell.group.pools if by_reference else ():
+        yield Attacking(cell.models(pool), by_reference)
+    for model in cell.models("clean") if by_shadow else ():
+        if model.quarter < shadow_of(model.quarter):
+            yield Attacking([model, replace(model, quarter=shadow_of(model.quarter))], by_shadow)
+
+
+def attacks_on(cell: Cell, random: bool) -> list[Choice]:
+    """Against a predictor that answers at random, each probability attack also runs on the mean of many queries."""
+    attacks = {choice.identity: choice for choice in (*cell.group.attacks, *cell.extra_attacks)}
+    for choice in list(attacks.values()) if random else ():
+        if choice.make().access == "probabilities" and choice.params["queries"] == 1:
+            averaged = choice.but(queries=QUERIES_AGAINST_RANDOM)
+            attacks.setdefault(averaged.identity, averaged)
+    return list(attacks.values())
+
+
+def _attack_all(choice: Choice, observers: dict[Model, Observer]) -> Entry:
+    arrays, targets = {}, []
+    for index, target in enumerate(observers):
+        attack = choice.make()
+        purpose = digest(choice.identity[:2], target.round, target.quarter)
+        with seeded(derive_seed(target.seed, purpose)):
+            verdicts, queries = attack_one(attack, target, observers, purpose)
+        arrays[f"score {index}"] = np.stack([verdict.score for verdict in verdicts])
+        arrays[f"threshold {index}"] = np.stack([verdict.threshold for verdict in verdicts])
+        scalers = [float(verdict.scaler) for verdict in verdicts if verdict.scaler is not None]
+        notes = sorted({str(verdict.note) for verdict in verdicts if verdict.note})
+        targets.append({"queries": queries, "scalers": scalers, "notes": notes})
+    return Entry(arrays, {"targets": targets})
+
+
+def attack_one(
+    attack: Attack, target: Model, observers: dict[Model, Observer], purpose: str = ""
+) -> tuple[list[Verdict], float]:
+    """The verdicts on the target's trials, and the queries a graph that each took."""
+    by_reference = attack.knowledge == "reference"
+
+    def shown(model: Model) -> np.ndarray:
+        return np.arange(len(observers[model].graphs)) if by_reference else model.trials
+
+    def oracle(model: Model) -> Oracle:
+        return Oracle(observers[model], shown(model), attack.access, attack.queries, purpose)
+
+    if by_reference:
+        # The target's siblings stay out too: a graph that is a member of none of them is a member of the target.
+        others = [model for model in observers if model.round != target.round]
+    else:
+        others = [replace(target, quarter=shadow_of(target.quarter))]
+    asked = oracle(target)
+    result = attack.run(asked, [Known(oracle(model), model.member[shown(model)], model.round) for model in others])
+    verdicts = [result] if isinstance(result, Verdict) else result
+    if not isinstance(verdicts, Sequence) or not verdicts or not all(isinstance(v, Verdict) for v in verdicts):
+        raise TypeError(f"{attack.name}.run must return a Verdict or a list of them")
+    judged = target.trials if by_reference else np.arange(len(asked))
+    return [_checked(v, len(asked), judged) for v in verdicts], asked.count / len(asked) / len(verdicts)
+
+
+def _checked(verdict: Verdict, graphs: int, judged: np.ndarray) -> Verdict:
+    score = np.asarray(verdict.score, np.float64)
+    if score.shape != (graphs,):
+        raise ValueError(f"an attack must score each of the target's {graphs} graphs, not return shape {score.shape}")
+    threshold = np.broadcast_to(np.asarray(verdict.threshold, np.float64), graphs)
+    if not np.isfinite(score).all() or np.isnan(threshold).any():
+        raise ValueError("the attack's scores are NaN or infinite")
+    return replace(verdict, score=score[judged], threshold=threshold[judged])
+
+
+@dataclass(frozen=True, eq=False)
+class Preflight:
+    """Find defenses that cannot go together, and a model that does not fit the data, before anything is trained."""
+
+    model: Model
+
+    @property
+    def models(self) -> Sequence[Model]:
+        return [self.model]
+
+    def run(self, store: Store) -> Outcomes:
+        cell, base = self.model.cell, self.model.recipe()
+        try:
+            queries = Queries(base.graphs[:2])
+            check_answer(ModelPredictor(base.model(base))(queries), queries, base.classes)
+        except Exception as error:
+            problem = "must take a Recipe and give a module with forward(x, edge_index, batch) -> [graphs, classes]"
+            raise InputError(f"The model {cell.group.model_name} {problem}: {type(error).__name__}: {error}") from None
+        try:
+            with seeded(0):
+                recipe, _ = configure_all([choice.make() for choice in cell.stack], base)
+                recipe.step(recipe, recipe.model(recipe))
+        except InputError as error:
+            raise InputError(f"{cell.label}: {error}") from None
+        except (Exception, SystemExit):
+            pass  # a fault in one defense, which training will meet again and fail only this cell for
+        return {}

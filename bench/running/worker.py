@@ -1,0 +1,137 @@
+"""A child process that runs one function at a time, on one thread.
+
+Each has pipes of its own, so that a defense which kills its process fails no other task. It exits when its input
+closes, which happens however the parent ends. This module imports little, so that this holds from the start.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import cloudpickle
+
+from bench.errors import InputError, MachineError
+
+T = TypeVar("T")
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+# glibc would hand every large array back to the system, and fault its pages in again for the next batch.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
+
+class WorkerDied(Exception):
+    pass
+
+
+def pickled(thing: object) -> bytes:
+    try:
+        return cloudpickle.dumps(thing)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"An object cannot be sent to a worker: {error}. Run it with jobs=0.") from None
+
+
+class Workers:
+    """Starts a process whenever none is idle. Safe to call from several threads."""
+
+    def __init__(self) -> None:
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._all: set[subprocess.Popen[bytes]] = set()
+        self._lock, self._closed = threading.Lock(), False
+
+    def call(self, function: Callable[[], T]) -> T:
+        return pickle.loads(self.send(pickled(function)))
+
+    def send(self, message: bytes) -> bytes:
+        """From a pickled function to its pickled value.
+
+        A process that dies is replaced once: it may have been killed from outside, and not by the function.
+        """
+        try:
+            return self._exchange(message)
+        except WorkerDied:
+            return self._exchange(message)
+
+    def _exchange(self, message: bytes) -> bytes:
+        process = self._take()
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump(message, process.stdin)
+            process.stdin.flush()
+            reply = pickle.load(process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self._end(process)
+            raise WorkerDied(f"its process ended twice, last with status {process.returncode}") from None
+        self._idle.append(process)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _take(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._closed:
+                raise MachineError("The run has stopped.")
+            if self._idle:
+                return self._idle.pop()
+            environment = {**os.environ, **_ONE_THREAD, **_KEEP_MEMORY, "PYTHONPATH": os.pathsep.join(sys.path)}
+            command = [sys.executable, "-P", "-m", __name__]
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+            self._all.add(process)
+            return process
+
+    def _end(self, process: subprocess.Popen[bytes]) -> None:
+        process.kill()
+        with suppress(OSError), process:
+            self._all.discard(process)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for process in list(self._all):
+            self._end(process)
+
+
+_of_dask_worker = Workers()
+
+
+def call_in_child(message: bytes) -> bytes:
+    """What a Dask worker runs. It never imports torch itself, and its children end with it."""
+    return _of_dask_worker.send(message)
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # a defense's `print` must not reach the pipe
+    messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                messages.put(pickle.load(requests))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        reply: bytes | Exception
+        try:
+            reply = pickle.dumps(pickle.loads(messages.get())())
+        except (InputError, MachineError) as error:
+            reply = error
+        except Exception as error:
+            reply = MachineError(f"A worker could not start its task: {type(error).__name__}: {error}")
+        sys.stdout.flush()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()
