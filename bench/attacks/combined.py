@@ -14,6 +14,6 @@ class Combined(CalibratedGlo):
     name = "combined"
     access = "probabilities"
 
-    def signals(self, scaler: float, oracle: Oracle) -> np.ndarray:
-        margin = true_margin(oracle)
-        return np.column_stack([super().signals(scaler, oracle), margin, np.arcsinh(margin)])
+    def signals(self, oracle: Oracle, scaler: float) -> tuple[np.ndarray, np.ndarray]:
+        (details, summaries), margin = super().signals(oracle, scaler), true_margin(oracle)
+        return np.column_stack([details, margin]), np.column_stack([summaries, np.arcsinh(margin)])

@@ -4,6 +4,7 @@ Each has pipes of its own, so that a defense which kills its process fails no ot
 closes, which happens however the parent ends. This module imports little, so that this holds from the start.
 """
 
+import io
 import os
 import pickle
 import queue
@@ -13,6 +14,8 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 from typing import TypeVar
 
 import cloudpickle
@@ -30,9 +33,19 @@ class WorkerDied(Exception):
     pass
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, thing: object) -> object:
+        # A function that uses both `torch` and `recipe.classes` makes cloudpickle send torch.classes, a module of a
+        # subclass that it does not know.
+        if type(thing) is not ModuleType and isinstance(thing, ModuleType):
+            return import_module, (thing.__name__,)
+        return super().reducer_override(thing)
+
+
 def pickled(thing: object) -> bytes:
     try:
-        return cloudpickle.dumps(thing)
+        _Pickler(buffer := io.BytesIO()).dump(thing)
+        return buffer.getvalue()
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(f"An object cannot be sent to a worker: {error}. Run it with jobs=0.") from None
 

@@ -1,5 +1,6 @@
 """Batches by index. PyG's collate works out again, for every graph of every batch, how each attribute joins."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +8,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
+_TYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
+
 
 def _joins_by_rows(graph: Data, key: str) -> bool:
     value = graph[key]
-    plain = isinstance(value, Tensor) and value.dim() > 0 and value.layout == torch.strided
+    plain = isinstance(value, Tensor) and value.dim() > 0 and value.layout == torch.strided and value.dtype in _TYPES
     return plain and graph.__cat_dim__(key, value) == 0 and graph.__inc__(key, value) == 0
 
 
@@ -25,9 +28,9 @@ class Collator:
             for g in graphs
         )
         if self._simple:
-            self._columns = {key: [graph[key] for graph in graphs] for key in sorted(keys)}
+            self._columns = {key: [graph[key].numpy(force=True) for graph in graphs] for key in sorted(keys)}
             self._lengths = {
-                key: np.array([value.size(-1 if key == "edge_index" else 0) for value in column])
+                key: np.array([value.shape[-1 if key == "edge_index" else 0] for value in column])
                 for key, column in self._columns.items()
             }
             self._empty = Batch(_base_cls=Data)
@@ -38,12 +41,16 @@ class Collator:
         index = np.asarray(positions)
         lengths = {key: column[index] for key, column in self._lengths.items()}
         ends = {key: torch.from_numpy(np.concatenate([[0], length.cumsum()])) for key, length in lengths.items()}
-        batch = type(self._empty)()
-        for key, column in self._columns.items():
-            batch[key] = torch.cat([column[i] for i in positions], dim=-1 if key == "edge_index" else 0)
+        joined = {
+            key: np.concatenate([column[i] for i in positions], axis=-1 if key == "edge_index" else 0)
+            for key, column in self._columns.items()
+        }
         offsets = ends["x"][:-1]
-        batch.edge_index += torch.from_numpy(np.repeat(offsets.numpy(), lengths["edge_index"]))
-        batch.batch = torch.from_numpy(np.repeat(np.arange(len(index)), lengths["x"]))
+        joined["edge_index"] += np.repeat(offsets.numpy(), lengths["edge_index"])
+        joined["batch"] = np.repeat(np.arange(len(index)), lengths["x"])
+        batch = copy.copy(self._empty)
+        for key, values in joined.items():
+            batch[key] = torch.from_numpy(values)
         batch.ptr = ends["x"]
         # What `Batch.to_data_list` needs to take the batch apart again.
         batch._num_graphs, batch._slice_dict = len(index), ends

@@ -1,0 +1,146 @@
+"""Attacks inside the protocol, mostly against simulated models, whose leak is known."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+
+from bench import Attack, Defense, InputError, Verdict
+from bench.running.api import Machine
+from bench.running.plan import ALL_ATTACKS
+from bench.running.store import Store
+from bench.running.suite import load_suite
+from bench.running.tasks import attack_one
+from tests.support import observer_of, random_graphs, registry, run
+
+CHEAP = {
+    "glo_mia": "glo_mia(perturbations=20, search_perturbations=5)",
+    "calibrated_glo": "calibrated_glo(perturbations=20)",
+    "combined": "combined(perturbations=20)",
+}
+EVERY = [CHEAP.get(spec, spec) for spec in ALL_ATTACKS]
+
+
+@dataclass(frozen=True)
+class Blind(Defense):
+    """Trains on other graphs than it is given, so its models saw none of the population."""
+
+    name = "blind"
+
+    def configure(self, recipe):
+        return replace(recipe, graphs=random_graphs(40, seed=recipe.seed))
+
+
+@dataclass(frozen=True)
+class Saturated(Defense):
+    name = "saturated"
+
+    def serve(self, predict, generator):
+        return lambda queries: (1e4 * predict(queries)).log_softmax(-1)
+
+
+def test_every_attack_is_at_chance_against_models_that_never_saw_the_population():
+    attacks = run(random_graphs(320), defenses=[Blind()], attacks=EVERY, rounds=3, epochs=25).attacks
+    blind, none = (attacks[attacks.defense == name].set_index("attack") for name in ("blind", "none"))
+    assert list(blind.index) == EVERY
+    assert (blind.auc - 0.5).abs().max() < 0.04 and (blind.acc - 0.5).abs().max() < 0.04
+    assert (none.auc.drop("confidence") > 0.6).all()  # so the same attacks do find a leak
+
+
+@pytest.fixture(scope="module")
+def board(toy, tmp_path_factory):
+    defenses = ["label_only", "constant", "output_noise(sigma=30)", Saturated()]
+    return run(toy, defenses=defenses, attacks=EVERY, rounds=3, epochs=40, cache=tmp_path_factory.mktemp("cache"))
+
+
+@pytest.mark.xdist_group("board")
+class TestOneBoard:
+    def test_gap_accuracy_is_a_half_plus_half_the_generalisation_gap(self, board):
+        gap = board.runs[board.runs.attack == "gap"]  # also for the defense that answers at random
+        assert len(gap) == 5 * 12
+        np.testing.assert_allclose(gap.acc, 0.5 + (gap.train_acc - gap.test_acc) / 2, atol=2e-6)
+
+    def test_attacks_hold_up_under_constant_saturated_and_one_hot_outputs(self, board):
+        assert not board.leaderboard["flags"].str.contains("failed").any()
+        auc = board.attacks.set_index(["defense", "attack"]).auc
+        assert (auc["constant"] - 0.5).abs().max() < 0.05
+        assert auc["saturated", "loss"] > 0.7 and auc["saturated", "lira"] > 0.7 and auc["label_only", "lira"] > 0.65
+
+    def test_one_hot_outputs_keep_their_label_only_leakage(self, board):
+        rows = board.leaderboard.set_index("defense")
+        assert rows.label_only_leakage["label_only"] == rows.label_only_leakage["none"] > 0.7
+        assert rows.loss_auc["label_only"] == rows.gap_auc["none"] < rows.loss_auc["none"]
+
+    def test_output_noise_does_not_hide_from_repeated_queries(self, board):
+        attacks = board.attacks.set_index(["defense", "attack"])
+        noisy = attacks.loc["output_noise(sigma=30)"]
+        assert noisy.auc["loss(queries=32)"] > noisy.auc["loss"] + 0.08
+        assert noisy.queries_per_graph["loss(queries=32)"] == 32
+        assert not noisy.adaptive.any() and "loss(queries=32)" not in attacks.loc["none"].index
+
+    def test_a_constant_predictor_never_outranks_a_useful_one(self, board):
+        rows = board.leaderboard.set_index("defense")
+        assert "collapsed" in rows["flags"]["constant"]
+        assert rows["rank"]["constant"] > rows["rank"][["none", "label_only", "saturated"]].max()
+
+
+def test_a_defense_that_serves_one_hot_outputs_is_flagged_masking():
+    attacks = ["gap", "loss", "glo_mia(perturbations=100, scaler=2)"]
+    board = run(random_graphs(160), defenses=["label_only"], attacks=attacks, epochs=150).leaderboard
+    assert board.set_index("defense")["flags"].to_dict() == {"none": "", "label_only": "masking"}
+
+
+def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack(toy, tmp_path):
+    [cell] = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": 3, "epochs": 10})).cells
+    observers = {model: model.observer(Store(tmp_path)) for model in cell.models("clean")}
+    garbage = observer_of(lambda q: torch.randn(len(q), q.copies, 3).double().log_softmax(-1), cell.group.population)
+    target = cell.models("clean")[5]
+
+    def score(attack, spoilt):
+        swapped = {model: garbage if spoilt(model) else observer for model, observer in observers.items()}
+        [verdict], _ = attack_one(attack, target, swapped)
+        return [*verdict.score, *verdict.threshold]
+
+    attacks = [a for spec in EVERY if (a := registry().attack_choices(spec)[0].make()).knowledge == "reference"]
+    assert len(attacks) == 5
+    for attack in attacks:
+        honest = score(attack, lambda model: False)
+        assert score(attack, lambda model: model.round == 1 and model != target) == honest
+        assert score(attack, lambda model: model.round == 2) != honest
+
+
+def test_reference_attacks_need_three_rounds_and_then_run_by_default(toy):
+    with pytest.raises(InputError, match="--rounds 3"):
+        run(toy, attacks=["lira"], rounds=2)
+    for rounds, count in ((2, 5), (3, 11)):
+        plan = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": rounds}))
+        assert [attack.label for attack in plan.cells[0].group.attacks] == list(ALL_ATTACKS[:count])
+
+
+def test_canaries_are_judged_alone_and_leave_the_clean_pool_as_it_was(toy):
+    plain, planted = (run(toy, attacks=["lira"], rounds=3, epochs=60, canaries=share) for share in (0, 0.25))
+    assert planted.runs[planted.runs.pool == "clean"].equals(plain.runs)
+    trials = planted.scores[planted.scores.pool == "canary"].groupby("graph").member
+    assert trials.size().tolist() == [12] * 20 and trials.sum().tolist() == [3] * 20
+    assert planted.leaderboard.canary_auc[0] > planted.leaderboard.leakage[0] == plain.leaderboard.leakage[0]
+    assert plain.leaderboard.canary_auc.isna().all()
+
+
+def test_repeats_average_metrics_and_not_scores(toy):
+    results = run(toy, attacks=["glo_mia(perturbations=2, scaler=3, repeats=3)"], epochs=30)
+    first = results.scores[results.scores.quarter == 0]
+    members, others = (first[first.member == m].pivot(index="graph", columns="repeat", values="score").to_numpy() for m in (True, False))
+    each = (np.sign(members[:, None] - others[None]).mean((0, 1)) + 1) / 2
+    assert len(set(each)) > 1 and results.runs.auc[0] == pytest.approx(each.mean(), abs=1e-6)
+
+
+@pytest.mark.parametrize("score", [lambda n: np.arange(n), lambda n: np.arange(n) % 2])
+def test_the_order_of_the_graphs_says_nothing_about_membership(score):
+    class ByPosition(Attack):
+        name, access = "by_position", "labels"
+
+        def run(self, target, known):
+            return Verdict(score(len(target)), 0.5)
+
+    assert run(random_graphs(400), attacks=[ByPosition()], defenses=[], epochs=1, rounds=2).attacks.auc[0] == pytest.approx(0.5, abs=0.04)

@@ -1,0 +1,157 @@
+"""Each defense's defining property."""
+
+import ast
+import math
+
+import pytest
+import torch
+from pytorch_lightning.callbacks import LambdaCallback
+from torch_geometric.data import Batch, Data
+
+import bench
+from bench import Queries, Recipe
+from bench.checking.conformance import check_spec
+from bench.training.lightning import fit_model
+from bench.training.recipe import cross_entropy
+from tests.support import ROOT, fit, random_graphs, registry, stack_of
+
+BRIEFER = {"selena": "selena(teachers=3, withheld=1)"}
+
+
+def configured(spec, graphs, **recipe):
+    return stack_of(spec)[0].configure(Recipe(graphs=graphs, **{"classes": 10} | recipe))
+
+
+def served(spec, predict):
+    return stack_of(spec)[0].serve(predict, torch.Generator().manual_seed(0))
+
+
+def always(*probabilities):
+    answer = torch.tensor(probabilities, dtype=torch.float64).log()
+    return lambda queries: answer.repeat(len(queries), queries.copies, 1)
+
+
+def copies(graph, count):
+    return Queries([graph], [graph.x.repeat(count, 1, 1)])
+
+
+@pytest.mark.parametrize("name", registry().defenses)
+def test_every_defense_passes_the_conformance_checks(name):
+    assert [finding.problem for finding in check_spec(BRIEFER.get(name, name), [])] == [""] * 4
+
+
+def test_defenses_import_only_the_public_api():
+    for path in (ROOT / "defenses").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("bench"):
+                assert node.module == "bench" and {alias.name for alias in node.names} <= set(bench.__all__)
+
+
+def test_weight_decay_shrinks_the_weights(graphs):
+    def norm(spec):
+        return fit_model(configured(spec, graphs, epochs=20), "cpu")[0].head.weight.norm()
+
+    assert norm("weight_decay(strength=1)") < norm("none") / 2
+
+
+def test_dropout_acts_in_training_and_not_in_answers(graphs):
+    dropped, queries = fit("dropout", graphs).predict, Queries(graphs)
+    assert torch.equal(dropped(queries), dropped(queries))
+    assert not torch.allclose(dropped(queries), fit("none", graphs).predict(queries))
+
+
+def test_label_smoothing_is_at_rest_at_the_smoothed_label(graphs):
+    logits = torch.tensor([[0.85, 0.05, 0.05, 0.05]]).log().requires_grad_()
+    configured("label_smoothing(alpha=0.2)", graphs).loss(logits, Data(y=torch.tensor([0]))).sum().backward()
+    assert logits.grad.abs().max() < 1e-6
+
+
+def test_early_stopping_restores_the_weights_of_the_best_epoch():
+    torch.manual_seed(0)
+    losses = []
+    watch = LambdaCallback(on_train_epoch_end=lambda trainer, _: losses.append(float(trainer.callback_metrics["val_loss"])))
+    recipe = configured("early_stopping(patience=5)", random_graphs(40), classes=3, callbacks=(lambda: watch,))
+    model, batch = fit_model(recipe, "cpu")[0], Batch.from_data_list(recipe.validation)
+    assert (len(recipe.graphs), len(recipe.validation)) == (32, 8)
+    assert losses.index(min(losses)) == len(losses) - 6
+    assert cross_entropy(model(batch.x, batch.edge_index, batch.batch), batch).mean().item() == pytest.approx(min(losses))
+
+
+def test_drop_edge_drops_its_share_in_both_directions(graphs):
+    torch.manual_seed(0)
+    batch = Batch.from_data_list(graphs)
+    before, after = batch.num_edges, configured("drop_edge(p=0.3)", graphs).augmentations[0](batch)
+    assert after.num_edges / before == pytest.approx(0.7, abs=0.04)
+    assert after.is_undirected()
+
+
+def test_feature_noise_moves_only_non_zero_features(graphs):
+    torch.manual_seed(0)
+    x = configured("feature_noise(sigma=0.3)", graphs).augmentations[0](Data(x=torch.tensor([[0.0, 1]] * 2000))).x
+    assert x.std(0).tolist() == pytest.approx([0, 0.3], abs=0.02)
+
+
+def test_relax_loss_descends_above_alpha_and_below_it_ascends_or_flattens(graphs):
+    def gradient(alpha, epoch):
+        recipe = configured(f"relax_loss(alpha={alpha})", graphs)
+        logits = torch.tensor([[0.6, 0.3, 0.1]]).log().requires_grad_()  # a loss of 0.51
+        recipe.reduce(recipe.loss(logits, Data(y=torch.tensor([0]))), epoch).backward()
+        return logits.grad[0].tolist()
+
+    assert gradient(0.4, 0) == gradient(0.4, 1) == pytest.approx([-0.4, 0.3, 0.1])
+    assert gradient(0.6, 0) == pytest.approx([0.4, -0.3, -0.1])
+    assert gradient(0.6, 1) == pytest.approx([0, 0.1, -0.1], abs=1e-6)
+
+
+def test_hamp_trains_towards_labels_of_the_stated_entropy(graphs):
+    gamma = -(0.7 * math.log(0.7) + 0.3 * math.log(0.1)) / math.log(4)
+    loss = configured(f"hamp(gamma={gamma}, alpha=0.5)", graphs).loss
+    value = loss(torch.tensor([[0.1, 0.7, 0.1, 0.1]]).log(), Data(y=torch.tensor([1])))
+    assert value.item() == pytest.approx(-0.5 * gamma * math.log(4), abs=1e-5)  # no divergence, only the entropy bonus
+
+
+def test_hamp_keeps_the_order_of_the_classes_and_nothing_else(graphs):
+    predict = fit("hamp", graphs).predict
+    first, second = (served("hamp", predict)(Queries(part)) for part in (graphs[:12], graphs[12:]))
+    assert torch.equal(first.argsort(-1), predict(Queries(graphs[:12])).argsort(-1))
+    torch.testing.assert_close(first.sort(-1).values, second.sort(-1).values)
+
+
+def test_selena_labels_each_graph_by_the_teachers_that_never_saw_it(graphs):
+    recipes = []
+
+    def train(recipe):
+        recipes.append(recipe)
+        seen = {id(graph) for graph in recipe.graphs}
+        return lambda q: torch.tensor([[[0.9, 0.1] if id(g) in seen else [0.2, 0.8]] for g in q.graphs]).double().log()
+
+    stack_of("selena(teachers=5, withheld=2)")[0].fit(Recipe(graphs=graphs, classes=2), train)
+    *teachers, student = recipes
+    assert [sum(any(g is graph for g in teacher.graphs) for teacher in teachers) for graph in graphs] == [3] * 24
+    batch = Batch.from_data_list(student.graphs)
+    torch.testing.assert_close(batch.soft_label, torch.tensor([[0.2, 0.8]] * 24))
+    assert student.loss(torch.tensor([[0.5, 0.5]] * 24), batch).tolist() == pytest.approx([math.log(2)] * 24)
+
+
+def test_output_noise_is_fresh_and_of_the_stated_size(graphs):
+    answers = served("output_noise(sigma=3)", always(0.5, 0.5))(copies(graphs[0], 4000))
+    assert float(answers.diff().std()) == pytest.approx(3 * math.sqrt(2), rel=0.05)
+
+
+def test_label_only_serves_one_hot_outputs(graphs):
+    assert served("label_only", always(0.3, 0.5, 0.2))(Queries(graphs[:1])).exp().tolist() == [[[0, 1, 0]]]
+
+
+def test_randomized_smoothing_serves_the_vote_under_gaussian_noise():
+    def by_sign(queries):
+        return (torch.stack(queries.x)[..., 0, :].double() * torch.tensor([0, 1])).log_softmax(-1)
+
+    graph = Data(x=torch.tensor([[0.5]]), edge_index=torch.zeros(2, 0).long())
+    shares = served("randomized_smoothing(sigma=0.5, samples=8)", by_sign)(copies(graph, 1000)).exp()[..., 1]
+    assert float(shares.mean()) == pytest.approx(0.8413, abs=0.015)  # the normal distribution at 1
+    torch.testing.assert_close(shares * 8, (shares * 8).round())
+
+
+def test_constant_serves_the_majority_class(graphs):
+    members = [*graphs[:10], graphs[13]]
+    assert fit("constant", members).predict(Queries(graphs)).argmax(-1).unique().tolist() == [3]

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from torch_geometric.data import Batch, Data
+
+from bench import Queries, per_graph_gradients
+from bench.models.draws import perturb
+from bench.models.gnn import GNN, MODELS
+from bench.models.queries import ModelPredictor, check_answer
+from bench.training.recipe import cross_entropy
+from tests.reference import plain
+
+each_model = pytest.mark.parametrize("name", MODELS)
+
+
+def awkward(name, seed):
+    """A model with no parameter at 0, and graphs with one node, isolated nodes, loops and repeated one-way edges."""
+    torch.manual_seed(seed)
+    model = GNN(name, 5, 3)
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    graphs = [
+        Data(x=torch.randn(n, 5) * (torch.rand(n, 5) < 0.7), edge_index=torch.randint(n, (2, e)), y=torch.randint(3, (1,)))
+        for n, e in [(1, 0), (4, 0), (7, 4), (1, 1), (9, 30), (2, 5)]
+    ]
+    return model, graphs
+
+
+@each_model
+@settings(max_examples=8)
+@given(st.integers(0, 1000))
+def test_logits_and_gradients_agree_with_pyg(name, seed):
+    model, graphs = awkward(name, seed)
+    batch = Batch.from_data_list(graphs)
+    assert model.can_tune(batch.x, batch.batch)
+    tuned, twin = model(batch.x, batch.edge_index, batch.batch), plain.logits(model, batch.x, batch.edge_index, batch.batch)
+    torch.testing.assert_close(tuned, twin, atol=2e-5, rtol=2e-5)
+    gradients = [torch.autograd.grad(F.cross_entropy(z, batch.y), list(model.parameters())) for z in (tuned, twin)]
+    torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-4)
+
+
+@each_model
+@pytest.mark.parametrize("hooked", [False, True])
+def test_per_graph_gradients_equal_a_loop_over_graphs(name, hooked):
+    model, graphs = awkward(name, 0)
+    if hooked:  # which the kernels know nothing of, so the general path must take over
+        model.convs[0].register_forward_hook(lambda module, inputs, output: 2 * output)
+    gradients = per_graph_gradients(model, Batch.from_data_list(graphs), cross_entropy)
+    assert list(gradients) == list(model.parameters())
+    torch.testing.assert_close(list(gradients.values()), plain.per_graph_gradients(model, graphs), atol=5e-5, rtol=1e-4)
+
+
+def test_a_loss_that_looks_across_the_batch_is_shown_one_graph_at_a_time():
+    model, graphs = awkward("gcn", 0)
+    gradients = per_graph_gradients(model, Batch.from_data_list(graphs), lambda z, b: cross_entropy(z, b) * len(z))
+    torch.testing.assert_close(list(gradients.values()), plain.per_graph_gradients(model, graphs), atol=2e-5, rtol=1e-4)
+
+
+def test_per_graph_gradients_follow_dropped_edges():
+    model, graphs = awkward("sage", 0)
+    model.head.register_forward_hook(lambda *_: None)
+    batch = Batch.from_data_list(graphs)
+    batch.edge_index = batch.edge_index[:, 4:]
+    graphs[2].edge_index = graphs[2].edge_index[:, :0]
+    gradients = per_graph_gradients(model, batch, cross_entropy)
+    torch.testing.assert_close(list(gradients.values()), plain.per_graph_gradients(model, graphs))
+
+
+@each_model
+def test_dropout_has_the_gradient_of_its_own_mask(name):
+    model, graphs = awkward(name, 1)
+    model.dropout, batch = 0.4, Batch.from_data_list(graphs)
+    tape = model.tuned_pass(batch.x, batch.edge_index, batch.batch)
+    kept = torch.from_numpy(tape._tape.h).view(2, -1, len(batch.x), 64)[:, -1] > 0
+    x, shares = batch.x, []
+    for conv, mask in zip(model.convs, kept, strict=True):
+        x = conv(x, batch.edge_index).relu()
+        shares.append(mask[x > 0].float().mean())
+        x = x * mask / 0.6
+    twin = plain.global_mean_pool(x, batch.batch)
+    assert shares == pytest.approx([0.6, 0.6], abs=0.06)
+    gradients = [torch.autograd.grad(z.square().sum(), list(model.convs.parameters())) for z in (tape.differentiable(), twin)]
+    torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)
+
+
+@each_model
+@pytest.mark.parametrize("hooked", [False, True])
+def test_copies_are_answered_as_separate_graphs_would_be(name, hooked):
+    model, graphs = awkward(name, 2)
+    if hooked:
+        model.convs[1].register_forward_hook(lambda module, inputs, output: -output)
+    copies = [plain.perturbed_copies(graph, 4, 1.0) for graph in graphs]
+    expected = torch.stack([plain.log_probs(model, clones) for clones in copies])
+    dense = Queries(graphs, [torch.stack([clone.x for clone in clones]) for clones in copies])
+    sparse = Queries._of_nonzeros(graphs, [np.stack([c.x[g.x != 0] for c in cs]) for g, cs in zip(graphs, copies, strict=True)])
+    for queries in (dense, sparse):
+        torch.testing.assert_close(ModelPredictor(model)(queries), expected, atol=2e-5, rtol=2e-5)
+    torch.testing.assert_close(sparse.x, dense.x)
+
+
+def test_perturbations_are_independent_and_have_the_papers_distribution():
+    noise = perturb(np.zeros(40, np.float32), 7, 0, 2000, 0.2, 1.0)
+    twin = torch.cat([c.x - 9 for c in plain.perturbed_copies(Data(x=torch.full((1, 40), 9.0)), 500, 2.0)])
+    assert stats.ks_2samp(noise.ravel(), twin.ravel()).statistic < 0.02
+    assert stats.kstest(np.abs(noise).ravel(), "uniform", (0.2, 0.8)).pvalue > 0.001
+    assert np.abs(np.corrcoef(noise.T) - np.eye(40)).max() < 0.1
+    assert abs(np.corrcoef(noise[1:].ravel(), noise[:-1].ravel())[0, 1]) < 0.015
+
+
+def test_draws_are_shared_across_chunks_and_scalers():
+    zeros = np.zeros(5, np.float32)
+    np.testing.assert_allclose(perturb(zeros, 1, 6, 4, 0.3, 1.5), 3 * perturb(zeros, 1, 0, 10, 0.1, 0.5)[6:], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (torch.full((2, 1, 2), 0.5).log(), "float64"),
+        (torch.full((2, 1, 2), 0.5).double(), "sum to 1"),
+        (torch.full((2, 1, 2), torch.nan).double(), "NaN"),
+        (torch.full((2, 2), 0.5).double().log(), "copies"),
+    ],
+)
+def test_an_invalid_answer_is_an_error(graphs, answer, message):
+    with pytest.raises(ValueError, match=message):
+        check_answer(answer, Queries(graphs[:2]), 2)

@@ -1,0 +1,79 @@
+"""The plain twins of the fast paths: what a competent PyG user would write."""
+
+import tempfile
+
+import pytorch_lightning as pl
+import torch
+import torch.nn.functional as F
+from torch_geometric.loader import DataLoader
+from torch_geometric.nn import global_mean_pool
+
+
+def logits(model, x, edge_index, batch):
+    """The model's own PyG layers, called directly."""
+    for conv in model.convs:
+        x = conv(x, edge_index).relu()
+    return model.head(global_mean_pool(x, batch))
+
+
+def perturbed_copies(graph, copies, scaler, low=0.1, high=0.5):
+    """Algorithm 1 of the GLO-MIA paper."""
+    mask = graph.x != 0
+    clones = []
+    for _ in range(copies):
+        clone = graph.clone()
+        size = torch.empty(int(mask.sum())).uniform_(low * scaler, high * scaler)
+        clone.x[mask] += torch.where(torch.rand_like(size) < 0.5, size, -size)
+        clones.append(clone)
+    return clones
+
+
+@torch.no_grad()
+def log_probs(model, graphs):
+    model.eval()
+    batches = DataLoader(graphs, batch_size=64)
+    return torch.cat([logits(model, b.x, b.edge_index, b.batch) for b in batches]).double().log_softmax(1)
+
+
+class Classifier(pl.LightningModule):
+    def __init__(self, model, lr):
+        super().__init__()
+        self.model, self.lr = model, lr
+
+    def training_step(self, batch):
+        return F.cross_entropy(logits(self.model, batch.x, batch.edge_index, batch.batch), batch.y)
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), lr=self.lr)
+
+
+def train(model, graphs, epochs, lr=0.01, batch_size=64, callbacks=()):
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = pl.Trainer(
+            accelerator="cpu",
+            max_epochs=epochs,
+            callbacks=list(callbacks),
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            default_root_dir=folder,
+        )
+        trainer.fit(Classifier(model.train(), lr), DataLoader(graphs, batch_size=batch_size, shuffle=True))
+    return model
+
+
+def per_graph_gradients(model, graphs):
+    """For each parameter, [graphs, *shape]."""
+    rows = []
+    for graph in graphs:
+        loss = F.cross_entropy(logits(model, graph.x, graph.edge_index, None), graph.y)
+        rows.append(torch.autograd.grad(loss, list(model.parameters())))
+    return [torch.stack(column) for column in zip(*rows, strict=True)]
+
+
+def private_step(model, private_optimizer, graphs):
+    private_optimizer.zero_grad()
+    for parameter, gradients in zip(model.parameters(), per_graph_gradients(model, graphs), strict=True):
+        parameter.grad_sample = gradients
+    private_optimizer.step()

@@ -1,0 +1,111 @@
+import copy
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+import torch
+from torch_geometric.data import Batch
+
+from bench import Defense, InputError, Queries, Recipe
+from bench.models.gnn import GNN, MODELS
+from bench.running.store import Store
+from bench.training.collate import Collator
+from bench.training.lightning import fit_model
+from tests.reference import plain
+from tests.support import count_trainings, fit, stack_of
+
+
+@dataclass(frozen=True)
+class Twice(Defense):
+    name = "twice"
+    dp_safe = True
+
+    def fit(self, recipe, train):
+        first, second = train(recipe), train(recipe)
+        return lambda queries: (first(queries) + second(queries)).log_softmax(-1)
+
+
+@pytest.mark.parametrize("extra", [{}, {"soft": torch.rand(1, 3)}, {"note": "text"}, {"node_index": torch.tensor([1])}])
+def test_batches_equal_pygs(graphs, extra):
+    graphs = [graph.update(extra) for graph in graphs]
+    ours, theirs = Collator(graphs)([5, 0, 7]), Batch.from_data_list([graphs[i] for i in (5, 0, 7)])
+    for one, other in [(ours, theirs), *zip(ours.to_data_list(), theirs.to_data_list(), strict=True)]:
+        assert set(one.keys()) == set(other.keys())
+        assert all(one[k] == other[k] if k == "note" else torch.equal(one[k], other[k]) for k in one.keys())  # noqa: SIM118
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_training_agrees_with_plain_lightning(graphs, name):
+    torch.manual_seed(0)
+    start = GNN(name, 3, 10)
+    ours, _ = fit_model(Recipe(graphs=graphs, classes=10, model=lambda _: copy.deepcopy(start), epochs=5), "cpu")
+    twin = plain.train(copy.deepcopy(start), graphs, 5)
+    torch.testing.assert_close(plain.log_probs(ours, graphs), plain.log_probs(twin, graphs), atol=2e-3, rtol=0)
+    assert not torch.allclose(plain.log_probs(ours, graphs), plain.log_probs(start, graphs), atol=0.05)
+
+
+def test_lightning_ignores_a_slurm_job_and_leaves_no_files(graphs, monkeypatch):
+    expected = fit("none", graphs).predict(Queries(graphs))
+    for key, value in {"NTASKS": "4", "JOB_ID": "7", "JOB_NAME": "a", "PROCID": "2", "LOCALID": "2", "NODEID": "0"}.items():
+        monkeypatch.setenv(f"SLURM_{key}", value)
+    Path("hpc_ckpt_1.ckpt").write_text("of another job")
+    assert torch.equal(fit("none", graphs).predict(Queries(graphs)), expected)
+    assert os.listdir() == ["hpc_ckpt_1.ckpt"]
+
+
+def test_each_train_call_has_its_own_seed_and_is_restored_from_the_store(graphs, monkeypatch):
+    trained, memo = count_trainings(monkeypatch), Store(Path("store")).memo("model")
+    fresh, restored = (fit([*stack_of("dp_sgd(noise_multiplier=1, epochs=2)"), Twice()], graphs, memo) for _ in range(2))
+    assert len(trained) == len({recipe.seed for recipe in trained}) == 2
+    assert torch.equal(fresh.predict(Queries(graphs)), restored.predict(Queries(graphs)))
+    assert fresh.guarantee() == restored.guarantee() is not None
+
+
+def test_epsilon_composes_over_train_calls(graphs):
+    twice = fit([*stack_of("dp_sgd(noise_multiplier=2, epochs=3)"), Twice()], graphs)
+    assert twice.guarantee() == pytest.approx(fit("dp_sgd(noise_multiplier=2, epochs=6)", graphs).guarantee())
+
+
+@pytest.mark.parametrize(("other", "kept"), [("dropout", True), ("label_only", True), ("early_stopping", False)])
+def test_epsilon_needs_every_other_defense_to_be_dp_safe(graphs, other, kept):
+    assert (fit(f"dp_sgd(noise_multiplier=2, epochs=2) + {other}", graphs).guarantee() is not None) == kept
+
+
+def test_one_run_that_is_not_private_empties_epsilon(graphs):
+    class Leaky(Twice):
+        def fit(self, recipe, train):
+            train(Recipe(graphs=recipe.graphs, classes=10, epochs=1))
+            return train(recipe)
+
+    assert fit([*stack_of("dp_sgd(noise_multiplier=2, epochs=2)"), Leaky()], graphs).guarantee() is None
+
+
+def test_two_defenses_cannot_replace_the_same_part(graphs):
+    with pytest.raises(InputError, match="label_smoothing and hamp both replace `loss`"):
+        fit("label_smoothing + hamp", graphs)
+
+
+def test_divergence_is_an_error(graphs):
+    class Diverging(Defense):
+        def configure(self, recipe):
+            return replace(recipe, reduce=lambda losses, epoch: losses.mean() * torch.nan)
+
+    with pytest.raises(FloatingPointError, match="diverged"):
+        fit([Diverging()], graphs)
+
+
+def test_served_randomness_depends_on_the_seed_and_the_purpose(graphs):
+    fitted = fit("output_noise", graphs)
+    first, again, other = (fitted.serve(purpose)(Queries(graphs)) for purpose in "aab")
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+def test_a_secret_that_serve_draws_once_is_the_same_for_every_purpose(graphs):
+    class Biased(Defense):
+        def serve(self, predict, generator):
+            bias = torch.randn(10, generator=generator)
+            return lambda queries: (predict(queries) + bias).log_softmax(-1)
+
+    fitted = fit([Biased()], graphs)
+    assert torch.equal(fitted.serve("a")(Queries(graphs)), fitted.serve("b")(Queries(graphs)))
