@@ -23,8 +23,8 @@ class DPSGD(Defense):
     noise_multiplier: PositiveFloat | None = None
     delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
     clip: PositiveFloat = 1.0
-    epochs: PositiveInt = 30
-    lr: PositiveFloat = 0.02
+    epochs: PositiveInt = 100
+    lr: PositiveFloat = 0.015
     batch_size: PositiveInt = 64
 
     def __post_init__(self) -> None:

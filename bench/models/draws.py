@@ -20,7 +20,7 @@ def _mix(value: int) -> int:
 def draw(seed: int, row: int, column: int) -> int:
     """32 random bits."""
     key = _mix(_mix(seed) + row)
-    return _mix(_mix(key + column) ^ _mix(key ^ seed))
+    return _mix(_mix(key + column) ^ key)
 
 
 @njit(cache=True, nogil=True)

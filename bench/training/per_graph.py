@@ -33,11 +33,13 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
 
 
 def _singles(batch: Batch) -> list[Batch]:
-    """A batch of one for each graph. `Batch.to_data_list` alone would cut the edges as they were before augmentation."""
+    """A batch of one for each graph."""
     nodes, edges, owner = batch.num_nodes, batch.edge_index, batch.batch
     if not torch.equal(owner[edges[0]], owner[edges[1]]) or nodes != batch.ptr[-1]:
         raise ValueError("an augmentation joined graphs, or changed their node counts without rebuilding the batch")
-    graphs = batch.to_data_list()
+    without_edges = copy.copy(batch)  # `to_data_list` would cut the edges as they were before any augmentation
+    without_edges._slice_dict = {key: ends for key, ends in batch._slice_dict.items() if key != "edge_index"}
+    graphs = without_edges.to_data_list()
     for i, graph in enumerate(graphs):
         graph.edge_index = edges[:, owner[edges[0]] == i] - batch.ptr[i]
     return [Batch.from_data_list([graph]) for graph in graphs]
