@@ -69,7 +69,9 @@ def test_auc_and_threshold_agree_with_brute_force(values):
     assert auc(score, member) == pytest.approx(roc_auc_score(member, score))
     if len(set(values)) > 1:
         threshold = best_threshold(score, member)
-        advantage = [(score[member] > t).mean() - (score[~member] > t).mean() for t in (threshold, *sorted(set(values))[:-1])]
+        advantage = [
+            (score[member] > t).mean() - (score[~member] > t).mean() for t in (threshold, *sorted(set(values))[:-1])
+        ]
         assert threshold not in score and advantage[0] == pytest.approx(max(advantage))
 
 

@@ -130,7 +130,10 @@ def test_canaries_are_judged_alone_and_leave_the_clean_pool_as_it_was(toy):
 def test_repeats_average_metrics_and_not_scores(toy):
     results = run(toy, attacks=["glo_mia(perturbations=2, scaler=3, repeats=3)"], epochs=30)
     first = results.scores[results.scores.quarter == 0]
-    members, others = (first[first.member == m].pivot(index="graph", columns="repeat", values="score").to_numpy() for m in (True, False))
+    members, others = (
+        first[first.member == m].pivot(index="graph", columns="repeat", values="score").to_numpy()
+        for m in (True, False)
+    )
     each = (np.sign(members[:, None] - others[None]).mean((0, 1)) + 1) / 2
     assert len(set(each)) > 1 and results.runs.auc[0] == pytest.approx(each.mean(), abs=1e-6)
 
@@ -143,4 +146,6 @@ def test_the_order_of_the_graphs_says_nothing_about_membership(score):
         def run(self, target, known):
             return Verdict(score(len(target)), 0.5)
 
-    assert run(random_graphs(400), attacks=[ByPosition()], defenses=[], epochs=1, rounds=2).attacks.auc[0] == pytest.approx(0.5, abs=0.04)
+    assert run(random_graphs(400), attacks=[ByPosition()], defenses=[], epochs=1, rounds=2).attacks.auc[
+        0
+    ] == pytest.approx(0.5, abs=0.04)

@@ -99,7 +99,13 @@ def test_canaries_and_no_other_graphs_get_a_wrong_label():
     ],
 )
 def test_real_datasets_run(real_data, name, graphs, features):
-    results = run(name, data_dir=real_data, epochs=1, train_size=30, attacks=["gap", "mentr", "glo_mia(perturbations=2, scaler=1)"])
+    results = run(
+        name,
+        data_dir=real_data,
+        epochs=1,
+        train_size=30,
+        attacks=["gap", "mentr", "glo_mia(perturbations=2, scaler=1)"],
+    )
     about = results.about["datasets"][name]
     assert (about["graphs"], about["features"]) == (graphs, features)
     assert results.leaderboard.leakage.between(0.5, 1).all()

@@ -120,7 +120,12 @@ def test_input_past_a_limit_is_refused_before_it_is_parsed(monkeypatch, limit):
         read(small())
 
 
-@given(st.sampled_from(list(SMALL)), st.integers(0, 40), st.integers(0, 3), st.text("0123456789 ,;.\n\t-+e_nafi\0\x0c٣", max_size=22))
+@given(
+    st.sampled_from(list(SMALL)),
+    st.integers(0, 40),
+    st.integers(0, 3),
+    st.text("0123456789 ,;.\n\t-+e_nafi\0\x0c٣", max_size=22),
+)
 def test_any_damage_gives_a_dataset_or_an_input_error(name, at, cut, inserted):
     text = SMALL[name]
     try:

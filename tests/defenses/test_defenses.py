@@ -69,12 +69,16 @@ def test_label_smoothing_is_at_rest_at_the_smoothed_label(graphs):
 def test_early_stopping_restores_the_weights_of_the_best_epoch():
     torch.manual_seed(0)
     losses = []
-    watch = LambdaCallback(on_train_epoch_end=lambda trainer, _: losses.append(float(trainer.callback_metrics["val_loss"])))
+    watch = LambdaCallback(
+        on_train_epoch_end=lambda trainer, _: losses.append(float(trainer.callback_metrics["val_loss"]))
+    )
     recipe = configured("early_stopping(patience=5)", random_graphs(40), classes=3, callbacks=(lambda: watch,))
     model, batch = fit_model(recipe, "cpu")[0], Batch.from_data_list(recipe.validation)
     assert (len(recipe.graphs), len(recipe.validation)) == (32, 8)
     assert losses.index(min(losses)) == len(losses) - 6
-    assert cross_entropy(model(batch.x, batch.edge_index, batch.batch), batch).mean().item() == pytest.approx(min(losses))
+    assert cross_entropy(model(batch.x, batch.edge_index, batch.batch), batch).mean().item() == pytest.approx(
+        min(losses)
+    )
 
 
 def test_drop_edge_drops_its_share_in_both_directions(graphs):

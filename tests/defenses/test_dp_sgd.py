@@ -74,7 +74,9 @@ def test_epsilon_is_that_of_the_gaussian_mechanism_at_full_batches(graphs):
 
 @pytest.mark.parametrize("epsilon", [0.5, 1000])
 def test_the_epsilon_asked_for_is_spent_and_not_exceeded(graphs, epsilon):
-    assert 0.998 * epsilon < fit(f"dp_sgd(epsilon={epsilon}, epochs=2, batch_size=10)", graphs).guarantee()[0] <= epsilon
+    assert (
+        0.998 * epsilon < fit(f"dp_sgd(epsilon={epsilon}, epochs=2, batch_size=10)", graphs).guarantee()[0] <= epsilon
+    )
 
 
 class Normalised(nn.Module):

@@ -24,7 +24,11 @@ def awkward(name, seed):
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     graphs = [
-        Data(x=torch.randn(n, 5) * (torch.rand(n, 5) < 0.7), edge_index=torch.randint(n, (2, e)), y=torch.randint(3, (1,)))
+        Data(
+            x=torch.randn(n, 5) * (torch.rand(n, 5) < 0.7),
+            edge_index=torch.randint(n, (2, e)),
+            y=torch.randint(3, (1,)),
+        )
         for n, e in [(1, 0), (4, 0), (7, 4), (1, 1), (9, 30), (2, 5)]
     ]
     return model, graphs
@@ -37,7 +41,10 @@ def test_logits_and_gradients_agree_with_pyg(name, seed):
     model, graphs = awkward(name, seed)
     batch = Batch.from_data_list(graphs)
     assert model.can_tune(batch.x, batch.batch)
-    tuned, twin = model(batch.x, batch.edge_index, batch.batch), plain.logits(model, batch.x, batch.edge_index, batch.batch)
+    tuned, twin = (
+        model(batch.x, batch.edge_index, batch.batch),
+        plain.logits(model, batch.x, batch.edge_index, batch.batch),
+    )
     torch.testing.assert_close(tuned, twin, atol=2e-5, rtol=2e-5)
     gradients = [torch.autograd.grad(F.cross_entropy(z, batch.y), list(model.parameters())) for z in (tuned, twin)]
     torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-4)
@@ -83,7 +90,9 @@ def test_dropout_has_the_gradient_of_its_own_mask(name):
         x = x * mask / 0.6
     twin = plain.global_mean_pool(x, batch.batch)
     assert shares == pytest.approx([0.6, 0.6], abs=0.06)
-    gradients = [torch.autograd.grad(z.square().sum(), list(model.convs.parameters())) for z in (tape.differentiable(), twin)]
+    gradients = [
+        torch.autograd.grad(z.square().sum(), list(model.convs.parameters())) for z in (tape.differentiable(), twin)
+    ]
     torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)
 
 
@@ -96,7 +105,9 @@ def test_copies_are_answered_as_separate_graphs_would_be(name, hooked):
     copies = [plain.perturbed_copies(graph, 4, 1.0) for graph in graphs]
     expected = torch.stack([plain.log_probs(model, clones) for clones in copies])
     dense = Queries(graphs, [torch.stack([clone.x for clone in clones]) for clones in copies])
-    sparse = Queries._of_nonzeros(graphs, [np.stack([c.x[g.x != 0] for c in cs]) for g, cs in zip(graphs, copies, strict=True)])
+    sparse = Queries._of_nonzeros(
+        graphs, [np.stack([c.x[g.x != 0] for c in cs]) for g, cs in zip(graphs, copies, strict=True)]
+    )
     for queries in (dense, sparse):
         torch.testing.assert_close(ModelPredictor(model)(queries), expected, atol=2e-5, rtol=2e-5)
     torch.testing.assert_close(sparse.x, dense.x)

@@ -133,7 +133,10 @@ def measure(dataset):
             "query": (twin, query),
             "train": (clock.median(), epoch),
             "dp": dp_seconds(recipe),
-            "query_own_model": (twin, seconds(partial(votes, OwnModel(model), population, asked, COPIES), 1) / len(asked)),
+            "query_own_model": (
+                twin,
+                seconds(partial(votes, OwnModel(model), population, asked, COPIES), 1) / len(asked),
+            ),
             "train_own_model": (clock.median(), epoch_seconds(own)[0]),
             "train_augmented": (clock.median(), epoch_seconds(FeatureNoise().configure(recipe))[0]),
         }

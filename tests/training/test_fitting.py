@@ -40,14 +40,24 @@ def test_training_agrees_with_plain_lightning(graphs, name):
     torch.manual_seed(0)
     start = GNN(name, 3, 10)
     ours, _ = fit_model(Recipe(graphs=graphs, classes=10, model=lambda _: copy.deepcopy(start), epochs=5), "cpu")
-    twin = plain.train(copy.deepcopy(start), graphs, 5)
+    # In float64: where float32 rounding flips one ReLU, Adam turns that into a whole step.
+    twin = plain.train(
+        copy.deepcopy(start).double(), [g.clone().update({"x": g.x.double()}) for g in graphs], 5
+    ).float()
     torch.testing.assert_close(plain.log_probs(ours, graphs), plain.log_probs(twin, graphs), atol=2e-3, rtol=0)
     assert not torch.allclose(plain.log_probs(ours, graphs), plain.log_probs(start, graphs), atol=0.05)
 
 
 def test_lightning_ignores_a_slurm_job_and_leaves_no_files(graphs, monkeypatch):
     expected = fit("none", graphs).predict(Queries(graphs))
-    for key, value in {"NTASKS": "4", "JOB_ID": "7", "JOB_NAME": "a", "PROCID": "2", "LOCALID": "2", "NODEID": "0"}.items():
+    for key, value in {
+        "NTASKS": "4",
+        "JOB_ID": "7",
+        "JOB_NAME": "a",
+        "PROCID": "2",
+        "LOCALID": "2",
+        "NODEID": "0",
+    }.items():
         monkeypatch.setenv(f"SLURM_{key}", value)
     Path("hpc_ckpt_1.ckpt").write_text("of another job")
     assert torch.equal(fit("none", graphs).predict(Queries(graphs)), expected)
@@ -56,7 +66,9 @@ def test_lightning_ignores_a_slurm_job_and_leaves_no_files(graphs, monkeypatch):
 
 def test_each_train_call_has_its_own_seed_and_is_restored_from_the_store(graphs, monkeypatch):
     trained, memo = count_trainings(monkeypatch), Store(Path("store")).memo("model")
-    fresh, restored = (fit([*stack_of("dp_sgd(noise_multiplier=1, epochs=2)"), Twice()], graphs, memo) for _ in range(2))
+    fresh, restored = (
+        fit([*stack_of("dp_sgd(noise_multiplier=1, epochs=2)"), Twice()], graphs, memo) for _ in range(2)
+    )
     assert len(trained) == len({recipe.seed for recipe in trained}) == 2
     assert torch.equal(fresh.predict(Queries(graphs)), restored.predict(Queries(graphs)))
     assert fresh.guarantee() == restored.guarantee() is not None

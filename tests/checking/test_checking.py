@@ -1,0 +1,69 @@
+import math
+import re
+
+import pytest
+from opacus.optimizers import optimizer
+
+from bench.checking.audit import lower_bound, p_value
+from tests.support import cli, write_plugin
+
+SHAPE = """
+class Idea(Defense):
+    name = "idea"
+
+    def configure(self, recipe):
+        {configure}
+        return recipe
+
+    def serve(self, predict, generator):
+        def served(queries):
+            answer = predict(queries)
+            {serve}
+            return answer
+
+        return served
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "line"),
+    [
+        ({"configure": "recipe.no_such_field"}, "trains", 11),
+        ({"configure": "recipe = None"}, "trains", 12),
+        ({"configure": "recipe.graphs[3].x.numpy()[0] += 1"}, "leaves its input unchanged", 11),
+        ({"serve": "queries.x[0].mul_(2)"}, "leaves its input unchanged", 17),
+        ({"configure": "recipe = replace(recipe, lr=np.random.default_rng().random())"}, "is reproducible", 11),
+        ({"serve": "answer = answer.exp()"}, "serves valid outputs", 18),
+        ({"serve": "answer = answer[:, :1]"}, "serves valid outputs", 18),
+    ],
+)
+def test_check_points_at_the_line_that_is_wrong(capsys, fault, check, line):
+    plugin = write_plugin("idea", SHAPE.format(**{"configure": "pass", "serve": "pass"} | fault))
+    assert cli("check", "idea", "--plugin", plugin) == 1
+    output = capsys.readouterr().out
+    assert output.count("FAILED") == 1
+    assert re.search(rf"FAILED +idea {check}.*\(gcn, gat, sage, gin\)\n.*idea.py, line {line}:", output)
+
+
+def test_the_audits_p_value_and_bound_match_hand_calculations():
+    # Three guesses, each right with chance 3/4: P[B = 1] = 9/64, and P[B = 2] = P[B = 3] = 27/64.
+    assert p_value(10, 3, 3, math.log(3), 0.001) == pytest.approx(27 / 64 + 2 * 10 * 0.001 * 27 / 64)
+    assert p_value(10, 3, 2, math.log(3), 0.001) == pytest.approx(54 / 64 + 2 * 10 * 0.001 * 9 / 64)
+    chance = 0.05 ** (1 / 100)
+    assert lower_bound(100, 100, 100, 0, 0.05) == pytest.approx(math.log(chance / (1 - chance)))
+    assert lower_bound(100, 100, 50, 1e-5, 0.05) == 0
+
+
+@pytest.mark.parametrize("spec", ["none", "label_only"])
+def test_the_audit_refutes_a_claim_for_a_model_that_memorises(capsys, spec):
+    assert cli("audit", spec, "--epsilon", 0.5, "--epochs", 30) == 1
+    assert "REFUTED" in capsys.readouterr().out
+
+
+def test_the_audit_refutes_dp_sgd_only_once_its_noise_is_removed(capsys, monkeypatch):
+    assert cli("audit", "dp_sgd(epsilon=1, epochs=20)") == 0
+    assert "not refuted" in capsys.readouterr().out
+    real = optimizer._generate_noise
+    monkeypatch.setattr(optimizer, "_generate_noise", lambda **arguments: 0 * real(**arguments))
+    assert cli("audit", "dp_sgd(epsilon=1, epochs=20)") == 1
+    assert "REFUTED" in capsys.readouterr().out

@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.results.boards import board_of
+from tests.support import ROOT, cli, count_trainings
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, bench.cli; print({'torch', 'pandas', 'numpy', 'pydantic'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "set()\n"
+
+
+def test_without_arguments_the_suite_quick_runs_and_its_board_is_shown(monkeypatch, capsys):
+    def execute(suite, machine, out):
+        asked.append((suite.name, out))
+        return board_of({"none": (0.6, 0.8), "odd(x='[bold]')": (0.6, 0.7)})
+
+    asked = []
+    monkeypatch.setattr("bench.running.api.execute", execute)
+    assert cli() == 0
+    assert asked == [("quick", Path("leaderboards/local/quick"))]
+    assert "1  odd(x='[bold]')  0.600 ± 0.000  0.700 ± 0.000  loss" in capsys.readouterr().out
+
+
+def test_a_dry_run_counts_models_and_trains_and_writes_nothing(monkeypatch, capsys, tmp_path):
+    trained = count_trainings(monkeypatch)
+    assert cli("run", "quick", "--rounds=2", "--dry-run") == 0
+    assert "4 cells and 32 models, of which 0 are stored" in capsys.readouterr().out
+    assert not trained and not list(tmp_path.iterdir())
+
+
+def test_list_shows_every_kind_with_its_parameters(capsys):
+    assert cli("list") == 0
+    output = capsys.readouterr().out
+    assert all(
+        word in output for word in ("DIGITS", "ENZYMES", "sage", "strength=0.001", "perturbations=1000", "quick")
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", "quik"],
+        ["run", "missing.toml"],
+        ["run", "quick", "--rounds=0"],
+        ["run", "quick", "--jobs=-1"],
+        ["run", "quick", "--device=gpu"],
+        ["run", "quick", "--plugin=missing.py"],
+        ["run", "--no-such-flag"],
+        ["check", "missing"],
+        ["audit", "none", "--epsilon=-1"],
+        ["new", "my-idea"],
+        ["new", "dropout"],
+        ["report", "missing"],
+        ["merge", "missing", "--out=o"],
+    ],
+    ids=" ".join,
+)
+def test_bad_usage_exits_with_2_and_a_message(arguments, capsys):
+    assert cli(*arguments) == 2
+    assert "Error: " in capsys.readouterr().err
+
+
+def test_new_writes_a_defense_that_passes_check_and_overwrites_nothing():
+    assert cli("new", "my_idea") == 0
+    assert cli("check", "my_idea", "--plugin", "my_idea.py") == 0
+    Path("my_idea.py").write_text("my work")
+    assert cli("new", "my_idea") == 2
+    assert Path("my_idea.py").read_text() == "my work"

@@ -1,0 +1,109 @@
+from pathlib import Path
+
+import pytest
+
+from bench import InputError
+from bench.plugins.registry import Registry
+from tests.support import cli, registry, write_plugin
+
+IDEA = """
+@dataclass(frozen=True)
+class Idea(Defense):
+    name = "idea"
+    strength: float = 1
+"""
+
+
+def choice(path, name="idea"):
+    return Registry([path]).stacks(name)[0][0]
+
+
+def test_all_built_in_defenses_load():
+    assert len(registry().defenses) == 15 and not registry().problems
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        pytest.param(lambda text: text.replace("\n", "\r\n"), id="crlf"),
+        pytest.param(lambda text: "\ufeff" + text, id="byte-order mark"),
+        pytest.param(lambda text: text.replace("\n", "\n\n"), id="blank lines"),
+        pytest.param(str.rstrip, id="no final newline"),
+        pytest.param(lambda text: text.replace("    ", "\t"), id="tabs"),
+        pytest.param(lambda text: '"""Naïve."""\n# A comment.\n' + text, id="comments"),
+    ],
+)
+def test_a_plugin_saved_another_way_is_the_same_entry(resave):
+    path = write_plugin("idea", IDEA)
+    Path("other.py").write_bytes(resave(path.read_text()).encode())
+    assert choice(Path("other.py")).identity == choice(path).identity
+
+
+def test_a_default_and_the_same_value_spelt_out_are_one_entry():
+    path = write_plugin("idea", IDEA)
+    assert (
+        choice(path).identity
+        == choice(path, "idea(strength=1.0)").identity
+        != choice(path, "idea(strength=2)").identity
+    )
+
+
+@pytest.mark.parametrize(
+    ("helper", "statement", "value"),
+    [
+        ("helper.py", "import helper", "helper.VALUE"),
+        ("helper.py", "from . import helper", "helper.VALUE"),
+        ("tools/deep.py", "import tools.deep", "tools.deep.VALUE"),
+        ("tools/deep.py", "from tools.deep import VALUE", "VALUE"),
+    ],
+)
+def test_editing_an_imported_module_changes_the_hash_and_the_code_that_runs(helper, statement, value):
+    path = write_plugin("idea", f"{IDEA}    def value(self):\n        {statement}\n        return {value}\n")
+    Path(helper).parent.mkdir(exist_ok=True)
+    versions = []
+    for number in (1, 2):
+        Path(helper).write_text(f"VALUE = {number}")
+        versions.append(choice(path))
+    assert [version.make().value() for version in versions] == [1, 2]
+    assert versions[0].hash != versions[1].hash
+
+
+def test_a_plugin_can_extend_a_built_in_defense_whose_source_it_then_carries():
+    chosen = choice(
+        write_plugin("idea", "from defenses.dropout import Dropout\nclass Idea(Dropout):\n    name = 'idea'")
+    )
+    assert chosen.params == {"p": 0.5} and "defenses.dropout" in chosen.plugin.source.files
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("x = (", r"idea.py, line 6: SyntaxError"),
+        ("x = 1\nimport not_installed", r"idea.py, line 7: ModuleNotFoundError"),
+        ("raise SystemExit", r"line 6: SystemExit"),
+        ("class Idea(Defense): pass", "no subclass of Defense or Attack with"),
+        (IDEA.replace('"idea"', '"Dropout"'), "taken already"),
+        (IDEA.replace('"idea"', '"my-idea"'), "underscores"),
+        (IDEA.replace("@dataclass(frozen=True)", ""), "@dataclass"),
+        (IDEA.replace("Defense", "Attack"), "access is"),
+    ],
+)
+def test_a_broken_file_is_an_error_that_names_the_cause(body, message):
+    with pytest.raises(InputError, match=message):
+        Registry([write_plugin("idea", body)])
+
+
+def test_entry_points_are_found_and_a_broken_one_stops_nothing(tmp_path, monkeypatch, capsys):
+    write_plugin("site/good_plugin", IDEA)
+    write_plugin("site/bad_plugin", "1 / 0")
+    (info := tmp_path / "site" / "ideas-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: ideas\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[leakboard.plugins]\nbad = bad_plugin\ngone = absent\nidea = good_plugin:Idea\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    found = Registry()
+    assert found.stacks("idea")[0][0].make().strength == 1
+    assert len(found.problems) == 2
+    assert cli("list") == 0
+    assert "Skipped the plug-in bad = bad_plugin: ZeroDivisionError" in capsys.readouterr().out

@@ -1,0 +1,161 @@
+"""Writing an output folder, reading it back, and merging several."""
+
+import csv
+import io
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from bench import InputError
+from bench.results.merging import merge
+from bench.results.reading import read_results
+from bench.results.tables import FILES, table_files
+from tests.results.boards import board_of
+from tests.support import CSV_FILES, cli, csv_bytes, run, write_plugin
+
+TEXT_FILES = [name for name in CSV_FILES if name.endswith(".csv")]
+
+
+def saved(results, folder="out"):
+    Path(folder).mkdir()
+    for name, content in table_files(results).items():
+        Path(folder, name).write_bytes(content)
+    return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def results(toy, tmp_path_factory):
+    defenses = ["dropout(p=[0.1, 0.5])", "dp_sgd(noise_multiplier=1, epochs=2)"]
+    return run(toy, defenses=defenses, epochs=20, cache=tmp_path_factory.mktemp("cache"))
+
+
+def respelt(text, delimiter=",", cell=lambda value: value, **options):
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=delimiter, **options).writerows(
+        map(cell, row) for row in csv.reader(io.StringIO(text))
+    )
+    return buffer.getvalue()
+
+
+def as_in_germany(value):
+    return (
+        value.replace(".", ",")
+        if re.fullmatch(r"[-\d.e]+", value)
+        else {"True": "TRUE", "False": "FALSE"}.get(value, value)
+    )
+
+
+def test_tables_read_back_as_they_were_written(results):
+    again = read_results(saved(results))
+    for name in FILES:
+        pd.testing.assert_frame_equal(getattr(again, name), getattr(results, name), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        pytest.param(respelt, id="crlf"),
+        pytest.param(lambda text: "\ufeff" + text, id="byte-order mark"),
+        pytest.param(lambda text: respelt(text, ";", as_in_germany), id="semicolons and decimal commas"),
+        pytest.param(lambda text: respelt(text, ",", as_in_germany), id="quoted decimal commas"),
+        pytest.param(lambda text: respelt(text, "\t"), id="tabs"),
+        pytest.param(lambda text: respelt(text, quoting=csv.QUOTE_ALL), id="all quoted"),
+        pytest.param(lambda text: "\n" + text.replace("\n", "\n\n") + ",,,\n", id="empty rows"),
+        pytest.param(lambda text: text.replace("\n", ",\n").rstrip(), id="an empty column, no final newline"),
+        pytest.param(lambda text: text.replace("dataset,model", "Dataset, Model", 1), id="header case"),
+    ],
+)
+def test_files_that_a_spreadsheet_saved_again_read_the_same(results, resave):
+    folder = saved(results)
+    for name in TEXT_FILES:
+        (folder / name).write_bytes(resave((folder / name).read_text()).encode())
+    assert table_files(read_results(folder)) == table_files(results)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("runs.csv", lambda text: text.replace(",0.", ",45%", 1), r"runs.csv, row \d+: .*not a fraction"),
+        ("runs.csv", lambda text: text[: text.rindex("TOY")], "does not follow from its rows in runs.csv"),
+        ("runs.csv", lambda text: text + text.splitlines()[1], "there twice"),
+        ("attacks.csv", lambda text: text[: text.rindex("TOY")], "does not follow"),
+        ("attacks.csv", lambda text: text.replace("False", "FALSCH"), "not TRUE or FALSE"),
+        ("leaderboard.csv", lambda text: text.replace("leakage,", "leak,", 1), "the column leakage"),
+        ("leaderboard.csv", lambda text: "", "Cannot read"),
+        ("datapackage.json", lambda text: text.replace('"format": 1', '"format": 2'), "results format 1"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_its_cause(results, name, damage, message):
+    path = saved(results) / name
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(InputError, match=message):
+        read_results(path.parent)
+
+
+@pytest.mark.parametrize("name", ["=1+1", "@x", "'=1", "NA", "007"])
+def test_a_name_stays_text_in_a_spreadsheet_and_comes_back_unchanged(name):
+    folder = saved(board_of({"none": (0.6, 0.8)}, dataset=name))
+    assert (folder / "runs.csv").read_text().splitlines()[1][0] not in "=@"
+    assert read_results(folder).leaderboard.dataset[0] == name
+
+
+def test_the_data_package_describes_every_column_and_the_run(results):
+    package = json.loads((saved(results) / "datapackage.json").read_text())
+    for resource in package["resources"]:
+        assert [field["name"] for field in resource["schema"]["fields"]] == list(
+            pd.read_csv(Path("out", resource["path"]))
+        )
+    about = package["leakboard"]
+    assert about["format"] == 1 and about["protocols"][results.leaderboard.protocol[0]]["epochs"] == 20
+    assert about["datasets"]["TOY"]["graphs"] == 80 and "torch" in about["libraries"]
+
+
+def test_merging_separate_runs_equals_running_together(toy):
+    for out, defenses in {
+        "a": ["dropout"],
+        "b": ["label_only", "dropout(p=0.5)"],
+        "both": ["dropout", "label_only"],
+    }.items():
+        saved(run(toy, defenses=defenses, epochs=20), out)
+    assert cli("merge", "a", "b", "--out", "merged") == 0
+    assert csv_bytes("merged") == csv_bytes("both")
+    Path("a/scores.csv.gz").unlink()
+    assert cli("merge", "a", "--out", "merged") == 0
+    assert not Path("merged/scores.csv.gz").exists() and not list(Path("merged/figures").glob("*scores*"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"epochs": 4}, "`epochs` is 3 in the first and 4"),
+        ({"seed": 1}, "`seed`"),
+        ({"attacks": ["gap"]}, "`attacks` has loss"),
+    ],
+)
+def test_merge_refuses_another_protocol_and_names_the_setting(toy, change, message):
+    with pytest.raises(InputError, match=message):
+        merge({"a": read_results(saved(run(toy))), "b": run(toy, **change)})
+
+
+def test_merge_refuses_two_entries_that_differ_under_one_name(toy):
+    def version(lr):
+        body = f"class Idea(Defense):\n    name = 'idea'\n    def configure(self, r): return replace(r, lr={lr})"
+        return run(toy, defenses=["idea"], plugins=[write_plugin("idea", body)])
+
+    with pytest.raises(InputError, match="idea has different code in a and b"):
+        merge({"a": version(0.1), "b": version(0.2)})
+
+
+def test_merge_keeps_an_adaptive_attack_whichever_board_has_it(toy):
+    shutil.copytree(toy, "TOY")
+    Path("s.toml").write_text('datasets = ["TOY"]\nattacks = ["gap"]')
+    boards = {
+        name: run("TOY", suite="s.toml", attacks=extra, epochs=30) for name, extra in (("a", None), ("b", ["loss"]))
+    }
+    merged = merge(boards)[0].leaderboard
+    assert merged.equals(boards["b"].leaderboard) and merged["flags"][0] == "adaptive"
+    assert merged.leakage[0] > boards["a"].leaderboard.leakage[0]
