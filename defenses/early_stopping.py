@@ -22,8 +22,8 @@ class EarlyStopping(Defense):
     def configure(self, recipe: Recipe) -> Recipe:
         graphs = [recipe.graphs[i] for i in torch.randperm(len(recipe.graphs))]
         held = min(max(round(self.holdout * len(graphs)), 1), len(graphs) - 1)
-        callbacks = (*recipe.callbacks, partial(KeepBest, self.patience))
-        return replace(recipe, graphs=graphs[held:], validation=graphs[:held], callbacks=callbacks)
+        keep = partial(KeepBest, self.patience)
+        return replace(recipe, graphs=graphs[held:], validation=graphs[:held], callbacks=(*recipe.callbacks, keep))
 
 
 class KeepBest(Callback):

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.observer import Perturbation
-from bench.attacks.oracle import Oracle
+from bench.attacks.oracle import Access, Oracle
 from bench.attacks.references import by_classifier
 
 PILOT_SCALERS = 2.0 ** np.arange(-7, 13)
@@ -46,7 +46,7 @@ class CalibratedGlo(Attack):
     """Robustness at several scalers, against the same graph's under reference models."""
 
     name = "calibrated_glo"
-    access = "labels"
+    access: ClassVar[Access] = "labels"
     knowledge = "reference"
     perturbations: Annotated[int, Field(ge=len(LADDER))] = 996
 

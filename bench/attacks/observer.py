@@ -66,7 +66,7 @@ class Observer:
         start = 0
         while start < len(positions):
             fitting = np.searchsorted(np.cumsum(values[start:]) * copies, _FEATURE_VALUES_A_CALL, side="right")
-            group = np.arange(start, start + max(fitting, 1))
+            group = np.arange(start, start + max(int(fitting), 1))
             most = max(_FEATURE_VALUES_A_CALL // int(values[group].sum()), 1)
             for first in range(0, copies, most):
                 yield group, first, min(most, copies - first)

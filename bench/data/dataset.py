@@ -72,7 +72,7 @@ class Dataset:
     def relabelled(self, y: np.ndarray) -> Dataset:
         return replace(self, graphs=tuple(g._replace(y=int(c)) for g, c in zip(self.graphs, y, strict=True)))
 
-    def data(self, position: int, *, labelled: bool = True) -> Data:
+    def data(self, position: int | np.integer, *, labelled: bool = True) -> Data:
         """A new PyG graph, which shares no memory with the dataset."""
         graph = self.graphs[position]
         nodes, attributes = graph.attributes.shape

@@ -8,11 +8,13 @@ bounds. Numba's cache does not see edits to this file: touch `kernels.py` after 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 WIDTH = 64
+
+intrinsic: Any = extending.intrinsic  # Numba's hints keep the first argument, which callers do not pass
 
 _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, WIDTH)

@@ -19,6 +19,9 @@ from bench.results.sweeps import Sweep, find_sweeps
 from bench.results.tables import Results
 
 STYLE: dict[Any, Any] = {
+    "figure.dpi": 150,
+    "figure.constrained_layout.w_pad": 0.08,
+    "text.hinting": "none",  # so that text is as wide in the PDF as in the layout
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.spines.top": False,
@@ -33,7 +36,7 @@ MOST_ENTRIES = 40
 """Beyond these, a figure with a row or panel for each entry shows the best ranked."""
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")  # Okabe and Ito's
-_MARKERS = "os^DvPX<>p"
+_MARKERS = "os^DvPX<>p*hd1x"
 _DASHES = ("-", "--", "-.", ":")
 _GREY = "#777777"
 
@@ -41,7 +44,7 @@ CAPTIONS = {
     "tradeoff": "Accuracy against leakage, with 95% intervals. Up and to the left is better. Lines join a sweep.",
     "differences": "Differences from none, paired by target, with 95% intervals.",
     "attacks": "Mean AUC of each attack on each entry, mirrored at 0.5. The highest in a row is framed.",
-    "roc": "Pooled ROC curves of the attack that finds most members at 1% false positives, or else of the worst attack.",
+    "roc": "Pooled ROC curves of the best attack at 1% false positives; with too few trials, of the worst attack.",
     "scores": "Scores of members and non-members under the worst attack, or under each setting of a swept attack.",
     "defense-sweeps": "Accuracy and leakage along each swept parameter of a defense, with 95% intervals.",
     "attack-sweeps": "Attack accuracy and AUC along each swept parameter of an attack, with 95% intervals.",
@@ -84,12 +87,11 @@ def _errors(frame: pd.DataFrame, key: str) -> np.ndarray:
 
 
 def _wrapped(text: str, width: int = 34) -> str:
-    return textwrap.fill(text, width)
+    """Broken before an opening bracket, if need be, and not within a name."""
+    return text if len(text) <= width else textwrap.fill(text.replace("(", " ("), width).replace(" (", "(")
 
 
-def _panels(
-    count: int, most_columns: int, width: float, height: float, **shared: bool
-) -> tuple[Figure, Sequence[Axes]]:
+def _panels(count: int, most_columns: int, width: float, height: float, **shared: Any) -> tuple[Figure, Sequence[Axes]]:
     columns = math.ceil(count / math.ceil(count / most_columns))
     rows = math.ceil(count / columns)
     figure = Figure((max(columns * width, 3.6), rows * height + 0.7), layout="constrained")
@@ -140,7 +142,7 @@ def _tradeoff(tables: Tables) -> Figure | None:
 
 def _number(ax: Axes, points: np.ndarray) -> None:
     """Put each point's number on the nearest spot that is clear of all points and earlier numbers."""
-    size = ax.figure.bbox.size / ax.figure.dpi * 72 * (0.6, 0.85)  # roughly that of the axes, in points
+    size = np.array(ax.figure.bbox.size) / ax.figure.dpi * 72 * (0.6, 0.85)  # roughly that of the axes, in points
     ax.autoscale_view()
     taken = list(ax.transLimits.transform(points) * size)
     turns = np.pi / 4 + np.arange(12) * np.pi / 6
@@ -149,7 +151,7 @@ def _number(ax: Axes, points: np.ndarray) -> None:
         room = np.linalg.norm(taken[number - 1] + offsets[:, None] - np.array(taken), axis=2).min(1)
         offset = offsets[np.minimum(room, 9.9).argmax()]
         taken.append(taken[number - 1] + offset)
-        leader = {"arrowstyle": "-", "linewidth": 0.4, "shrinkA": 0, "patchA": None, "color": _GREY}
+        leader = {"arrowstyle": "-", "linewidth": 0.4, "shrinkA": 5, "patchA": None, "color": _GREY}
         ax.annotate(
             str(number),
             point,
@@ -158,7 +160,7 @@ def _number(ax: Axes, points: np.ndarray) -> None:
             ha="center",
             va="center",
             fontsize=7,
-            arrowprops=leader | {"shrinkA": 5},
+            arrowprops=leader,
         )
 
 
@@ -221,14 +223,11 @@ def _roc(tables: Tables) -> Figure | None:
     ticks = [0.001, 0.01, 0.1, 1]
     for ax, spec in zip(axes, board.index, strict=True):
         ax.plot(ticks, ticks, ":", color=_GREY, label="chance")
-        for entry, look, label in (
-            ("none", {"color": _GREY, "linestyle": "--"}, "none"),
-            (spec, {"color": _COLOURS[0]}, "the entry"),
-        ):
+        for entry, colour, dashes, label in (("none", _GREY, "--", "none"), (spec, _COLOURS[0], "-", "the entry")):
             if (curve := curves.get((entry, attack.get(entry)))) is not None:
-                ax.plot(curve.fpr.clip(1e-5), curve.tpr.clip(1e-5), drawstyle="steps-post", label=label, **look)
+                ax.plot(curve.fpr.clip(1e-5), curve.tpr.clip(1e-5), dashes, color=colour, ds="steps-post", label=label)
         ax.set(
-            xscale="log", yscale="log", xlim=(1e-3, 1), ylim=(1e-3, 1), title=f"{_wrapped(spec, 30)}\nby {attack[spec]}"
+            xscale="log", yscale="log", xlim=(1e-3, 1), ylim=(1e-3, 1), title=f"{_wrapped(spec, 26)}\nby {attack[spec]}"
         )
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -240,18 +239,11 @@ def _roc(tables: Tables) -> Figure | None:
 
 
 def _scores(tables: Tables) -> Figure | None:
-    swept = [
-        spec
-        for sweep in find_sweeps(zip(tables.attacks.attack, tables.attacks.params, strict=True))
-        for _, spec in sweep.points
-    ]
-    wanted = [*tables.board.worst_attack.items(), *itertools.product(tables.board.index, swept)]
+    sweeps = find_sweeps(zip(tables.attacks.attack, tables.attacks.params, strict=True))
+    swept = list(itertools.product(tables.board.index, [spec for sweep in sweeps for _, spec in sweep.points]))
+    wanted = swept if swept and len(tables.board) == 1 else [*tables.board.worst_attack.items(), *swept]
     groups = dict(iter(tables.scores.groupby(["defense", "attack"])))
-    shown = [
-        key
-        for key in dict.fromkeys(wanted[len(tables.board) :] if len(tables.board) == 1 and swept else wanted)
-        if key in groups
-    ][:MOST_ENTRIES]
+    shown = [key for key in dict.fromkeys(wanted) if key in groups][:MOST_ENTRIES]
     if not shown:
         return None
     figure, axes = _panels(len(shown), 5, 1.9, 1.6 if len(shown) > 1 else 2.4)
@@ -262,7 +254,7 @@ def _scores(tables: Tables) -> Figure | None:
         for member, look in ((True, {"fill": True, "color": "#9ecae1"}), (False, {"color": "k"})):
             counts = np.histogram(score[scores.member == member], edges)[0]
             ax.stairs(counts / counts.sum(), edges, label="members" if member else "non-members", **look)
-        ax.set_title(f"{_wrapped(defense, 30)}\n{_wrapped(f'by {attack}', 30)}")
+        ax.set_title(f"{_wrapped(defense, 26)}\n{_wrapped(f'by {attack}', 26)}")
         ax.locator_params(nbins=4)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, title="score")
     figure.supylabel("share of trials", fontsize=8)

@@ -41,7 +41,7 @@ def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:
 
 
 def _report_is_current(folder: Path) -> bool:
-    """Drawing is most of the time that a fully stored run takes. The tables are renamed into place before the report."""
+    """Drawing would be most of a fully stored run. The tables are renamed into place before the report."""
     report = [folder / name for name in ("figures", "report.html", "leaderboard.md", "leaderboard.tex")]
     tables = (folder / "datapackage.json").stat().st_mtime_ns
     return all(path.exists() and path.stat().st_mtime_ns >= tables for path in report)

@@ -52,7 +52,7 @@ def _measured(cell: Row, runs: pd.DataFrame, attacks: pd.DataFrame) -> Row:
     flags = set(cell["flags"].split()) & {"own_model", "failed"} | ({"adaptive"} if attacks.adaptive.any() else set())
     clean = runs[runs.pool == "clean"].set_index(["round", "quarter"]).sort_index(kind="stable")
     targets = clean[~clean.index.duplicated()]
-    row = cell | {"flags": flags, "pareto": False, "n_models": len(targets), "_accuracy": targets.test_acc}
+    row: Row = cell | {"flags": flags, "pareto": False, "n_models": len(targets), "_accuracy": targets.test_acc}
     row |= with_interval("test_acc", targets.test_acc) | dict(targets[["test_balanced_acc", "train_acc"]].mean())
     if row["test_acc"] <= row["majority_acc"] + COLLAPSE_MARGIN + _TOLERANCE:
         flags.add("collapsed")

@@ -19,7 +19,7 @@ _ROUNDING = 6e-4  # a spreadsheet may keep only three decimals
 
 
 def read_results(folder: Path) -> Results:
-    """scores.csv.gz and datapackage.json may be missing. An entry deleted from leaderboard.csv is left out everywhere."""
+    """scores.csv.gz and datapackage.json may be missing. An entry deleted from leaderboard.csv is left out."""
     about = _read_about(folder / "datapackage.json")
     tables = {
         name: _read_table(name, folder / file) if name != "scores" or (folder / file).exists() else table(name, [])

@@ -31,7 +31,7 @@ def find_sweeps(entries: Iterable[tuple[str, str]]) -> list[Sweep]:
         swept: list[tuple[dict[str, Any], Any]] = [
             (json.loads(o), points) for o, points in by_others.items() if len(points) > 1
         ]
-        for others, points in swept:
-            telling = [f"{k}={v!r}" for k, v in others.items() if any(rest.get(k) != v for rest, _ in swept)]
+        for fixed, points in swept:
+            telling = [f"{k}={v!r}" for k, v in fixed.items() if any(rest.get(k) != v for rest, _ in swept)]
             sweeps.append(Sweep(f"{name}({', '.join(telling)})" if telling else name, key, sorted(points)))
     return sweeps

@@ -43,7 +43,8 @@ class Progress:
         self._console.print(text)
 
     def expect(self, cell: Cell) -> None:
-        self._left[cell] = Counter(map(_kind, [*training_tasks(cell), *attack_tasks(cell, random=False)]))
+        tasks: list[Task] = [*training_tasks(cell), *attack_tasks(cell, random=False)]
+        self._left[cell] = Counter(map(_kind, tasks))
         self._total += self._left[cell].total()
 
     def abandon(self, cell: Cell) -> None:
@@ -81,7 +82,8 @@ class Progress:
         now = time.monotonic()
         if self._console.is_terminal or now - self._shown >= _SECONDS_BETWEEN_LINES:
             done, self._shown = self._total - sum(left.total() for left in self._left.values()), now
-            line = f"{done} of {self._total} tasks done in {timedelta(seconds=round(now - self._begun))}{self._remaining()}"
+            elapsed = timedelta(seconds=round(now - self._begun))
+            line = f"{done} of {self._total} tasks done in {elapsed}{self._remaining()}"
             if self._console.is_terminal:
                 self._live.update(Text(line), refresh=True)
             else:

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +70,7 @@ class Training:
         return self
 
     def run(self, store: Store) -> Outcomes:
-        return {"training": _attempt(lambda: self._train(store))}
+        return {"training": _attempt(partial(self._train, store))}
 
     def _train(self, store: Store) -> Entry:
         fitted = self.model.fit(store)
@@ -91,14 +91,14 @@ class Attacking:
 
     def store_keys(self) -> dict[str, str | None]:
         shared = (_attack_code(), [model.folders for model in self.models])
-        return {attack.label: attack.plugin and digest(*shared, attack.identity) for attack in self.attacks}
+        return {attack.label: digest(*shared, attack.identity) if attack.plugin else None for attack in self.attacks}
 
     def only(self, names: Sequence[str]) -> "Attacking":
         return replace(self, attacks=[attack for attack in self.attacks if attack.label in names])
 
     def run(self, store: Store) -> Outcomes:
         observers = {model: model.observer(store) for model in self.models}
-        return {choice.label: _attempt(lambda c=choice: _attack_all(c, observers)) for choice in self.attacks}  # type: ignore[misc]
+        return {choice.label: _attempt(partial(_attack_all, choice, observers)) for choice in self.attacks}
 
 
 Task = Training | Attacking

@@ -87,7 +87,7 @@ class TestOneBoard:
 
 def test_a_defense_that_serves_one_hot_outputs_is_flagged_masking():
     attacks = ["gap", "loss", "glo_mia(perturbations=100, scaler=2)"]
-    board = run(random_graphs(160), defenses=["label_only"], attacks=attacks, epochs=150).leaderboard
+    board = run(random_graphs(160, features=20), defenses=["label_only"], attacks=attacks, epochs=150).leaderboard
     assert board.set_index("defense")["flags"].to_dict() == {"none": "", "label_only": "masking"}
 
 

@@ -14,7 +14,7 @@ LABEL_ATTACKS = ("gap", "glo_mia", "calibrated_glo")
 
 
 def board_of(entries, majority=0.2, dataset="D", params=None):
-    """`entries` gives each defense's test accuracy and its attacks' AUCs, as one number or one for each of four targets."""
+    """`entries` gives each defense's test accuracy and its attacks' AUCs, as one number or one a target."""
     cells, runs, attacks, roc = [], [], [], []
     for defense, (accuracy, aucs) in entries.items():
         names = {"dataset": dataset, "model": "gcn", "defense": defense}

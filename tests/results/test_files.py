@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -151,10 +150,9 @@ def test_merge_refuses_two_entries_that_differ_under_one_name(toy):
 
 
 def test_merge_keeps_an_adaptive_attack_whichever_board_has_it(toy):
-    shutil.copytree(toy, "TOY")
-    Path("s.toml").write_text('datasets = ["TOY"]\nattacks = ["gap"]')
+    Path("s.toml").write_text('attacks = ["confidence"]')
     boards = {
-        name: run("TOY", suite="s.toml", attacks=extra, epochs=30) for name, extra in (("a", None), ("b", ["loss"]))
+        name: run(toy, suite="s.toml", attacks=extra, epochs=30) for name, extra in (("a", None), ("b", ["loss"]))
     }
     merged = merge(boards)[0].leaderboard
     assert merged.equals(boards["b"].leaderboard) and merged["flags"][0] == "adaptive"

@@ -99,7 +99,7 @@ def test_an_attack_that_scores_nan_fails_its_cells(toy):
         ({"defenses": ["relax_loss + dp_sgd"]}, "reduce"),
         ({"defenses": ["dp_sgd"], "models": [Net]}, "mixes graphs"),
         ({"models": [nn.Identity]}, "forward"),
-        ({"models": ["gnc"]}, "Did you mean 'gcn'"),
+        ({"models": ["gcnn"]}, "Did you mean 'gcn'"),
         ({"train_size": 21}, "--train-size 20"),
         ({"epoch": 3}, "Did you mean 'epochs'"),
         ({"out": "file/below"}, "Cannot write to the output folder"),

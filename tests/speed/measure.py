@@ -1,6 +1,5 @@
 """`make speed`: the product against its plain twins, side by side in one worker, so on one thread."""
 
-import resource
 import time
 import warnings
 from contextlib import closing
@@ -146,9 +145,14 @@ def measure(dataset):
     return rows, floors
 
 
-def scaling(work, graphs, copies):
+def peak_megabytes():
+    """On Linux. `getrusage` would not do: a child starts from its parent's peak."""
+    status = Path("/proc/self/status")
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024 if status.exists() else np.nan
+
+
+def scaling(population, work, graphs, copies):
     """Seconds and the process's peak memory in MB, for GAT on DD. The largest graph is always among those used."""
-    population = population_of("DD")
     positions = np.array([population.sizes.argmax(), *range(graphs - 1)])
     model = GNN("gat", population.features, population.classes)
     if work == "query":
@@ -157,7 +161,7 @@ def scaling(work, graphs, copies):
     else:
         members = [population.data(i) for i in positions]
         taken = epoch_seconds(Recipe(graphs=members, classes=2, model=Architecture("gat"), epochs=6))[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = peak_megabytes()
     return work, graphs, int(population.sizes[positions].sum()), copies, taken, peak
 
 
@@ -175,7 +179,8 @@ def main():
     floor = pd.DataFrame([row for _, rows in measured for row in rows], columns=columns)
     sizes = [("query", 25, 100), ("query", 25, 1000), ("query", 250, 100), ("train", 100, 0), ("train", 1000, 0)]
     columns = ["work", "graphs", "nodes", "perturbations", "seconds", "peak_mb"]
-    growth = pd.DataFrame([in_new_worker(scaling, *size) for size in sizes], columns=columns)
+    largest = population_of("DD")
+    growth = pd.DataFrame([in_new_worker(scaling, largest, *size) for size in sizes], columns=columns)
     for name, frame in (("speed", speed), ("floor", floor), ("scaling", growth)):
         frame.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
     ratios = speed.pivot(index=["dataset", "model"], columns="work", values="ratio")[speed.work.unique()]
