@@ -1,11 +1,12 @@
 """The subcommands and their flags."""
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
+
+from bench.version import __version__
 
 app = typer.Typer(
     add_completion=False,
@@ -29,7 +30,7 @@ Device = Annotated[str, Option(metavar="cpu|cuda|auto", help="Where models run."
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"leakboard {version('leakboard')}")
+        print(f"leakboard {__version__}")
         raise typer.Exit
 
 

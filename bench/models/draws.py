@@ -3,12 +3,14 @@
 So the first 100 of 1000 perturbed copies are the 100 copies, at every scaler, in chunks of any size and on any device.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, uint32
 
 
 @njit(inline="always")
-def _mix(value: int) -> int:
+def _mix(value: Any) -> Any:
     # The finaliser of MurmurHash3. Numba widens to 64 bits after each operation; the casts let LLVM stay in 32.
     value = uint32(value)
     value = uint32(uint32(value ^ (value >> 16)) * uint32(0x85EBCA6B))

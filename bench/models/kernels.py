@@ -25,8 +25,8 @@ _SLOPE = np.float32(0.2)  # of GATConv's LeakyReLU
 _ONE = np.float32(1)
 
 # Without reference counting, handing arrays to a helper costs nothing; in return these functions cannot allocate.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_helper = njit(error_model="numpy", _nrt=False, forceinline=True)
+_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+_helper = njit(error_model="numpy", _nrt=False, forceinline=True)  # type: ignore[call-overload]
 
 
 class Weights(NamedTuple):

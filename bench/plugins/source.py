@@ -80,9 +80,9 @@ class Source:
 
     @cached_property
     def hash(self) -> str:
-        return fingerprint(
-            sorted(((name != self.module and name) or "", code_of(f[1])) for name, f in self.files.items())
-        )
+        """Without the plug-in file's own name, so that a renamed copy is the same entry."""
+        codes = {"" if name == self.module else name: code_of(text) for name, (_, text) in self.files.items()}
+        return fingerprint(sorted(codes.items()))
 
     @cached_property
     def package(self) -> str:

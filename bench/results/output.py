@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.errors import MachineError
 from bench.files import write_together
-from bench.results.report import FIGURE_FILE, report_files
+from bench.results.report import FIGURE_MARK, report_files
 from bench.results.tables import FILES, Results, table_files
 
 LOG = "run.log"
@@ -31,9 +31,8 @@ def redraw(results: Results, folder: Path) -> None:
 
 
 def _figures(folder: Path) -> list[Path]:
-    """Those that a report draws, and not other files that a user keeps beside them."""
-    drawn = (folder / "report.html").exists()
-    return [path for path in folder.glob("figures/*") if drawn and FIGURE_FILE.fullmatch(path.name)]
+    files = [path for path in folder.glob("figures/*") if path.suffix in (".png", ".pdf") and path.is_file()]
+    return [path for path in files if FIGURE_MARK.encode() in path.read_bytes()]
 
 
 def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:

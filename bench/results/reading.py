@@ -59,14 +59,19 @@ def _read_table(name: str, path: Path) -> pd.DataFrame:
     header = [] if text.empty else text.iloc[0].str.lower().tolist()
     if wrong := [key for key in TABLES[name] if header.count(key) != 1]:
         raise InputError(f"{path} must have the column {wrong[0]} once, named in its first row.")
-    columns = {key: _parse(path, key, column, text.iloc[1:, header.index(key)]) for key, column in TABLES[name].items()}
+    fields = {key: text.iloc[1:, header.index(key)] for key in TABLES[name]}
+    numbers = "".join(
+        fields[key].str.cat() for key, column in TABLES[name].items() if column.type in ("rate", "number")
+    )
+    mark = max(".,", key=numbers.count)
+    columns = {key: _parse(path, key, column, fields[key], mark) for key, column in TABLES[name].items()}
     frame = table(name, columns)
     if name in _KEYS and (twice := frame.duplicated(_KEYS[name])).any():
         raise InputError(f"{path}, row {text.index[1 + twice.argmax()] + 1}: this row is there twice.")
     return frame
 
 
-def _parse(path: Path, key: str, column: Column, text: pd.Series) -> pd.Series:
+def _parse(path: Path, key: str, column: Column, text: pd.Series, mark: str) -> pd.Series:
     if column.type == "string":
         values, expected = text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True), "JSON"
         good = text.map(_is_json_object) if key == "params" else text.notna()
@@ -74,9 +79,8 @@ def _parse(path: Path, key: str, column: Column, text: pd.Series) -> pd.Series:
         values, expected = text.str.lower().map(_TRUTH), "TRUE or FALSE"
         good = values.notna()
     else:
-        # 1,001 is a thousand and one to some spreadsheets. Only in a rate can it be nothing but a decimal comma.
-        ambiguous = text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}") & (column.type != "rate")
-        numeric = text.str.replace(",", ".")
+        # The mark that is not the file's decimal mark may group thousands: an epsilon of 1,000 must not read as 1.
+        numeric = text.str.replace("," if mark == "." else ".", "?").str.replace(",", ".")
         good = pd.to_numeric(numeric, errors="coerce").abs() < np.inf
         values = numeric.where(good).astype(float)  # exact, which to_numeric is not
         expected = {"rate": "a fraction from 0 to 1", "integer": "a whole number"}.get(column.type, "a plain number")
@@ -84,7 +88,7 @@ def _parse(path: Path, key: str, column: Column, text: pd.Series) -> pd.Series:
             good &= values.between(0, 1)
         elif column.type == "integer":
             good &= values % 1 == 0
-        good = (good & ~(ambiguous & text.str.contains(".", regex=False).any())) | (text == "")
+        good, expected = good | (text == ""), f"{expected} in a file whose decimal mark is {mark!r}"
     if not good.all():
         row = good.idxmin()
         raise InputError(f"{path}, row {row + 1}: {key} is {text[row]!r}, which is not {expected}.")

@@ -17,7 +17,8 @@ from bench.results.columns import FLAGS
 from bench.results.display import Section, latex, markdown, sections
 from bench.results.tables import Results
 
-FIGURE_FILE = re.compile(rf".+-({'|'.join(figures.CAPTIONS)})\.(png|pdf)")
+FIGURE_MARK = "Leakboard report"
+"""In the metadata of each figure, to tell it from a user's own files in the same folder."""
 
 
 def _stem(section: Section) -> str:
@@ -31,8 +32,8 @@ def _saved(figure: Figure) -> dict[str, bytes]:
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
     figure.set_layout_engine(None)  # or each save would work it out again
-    figure.savefig(png, format="png", metadata={"Software": None})
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    figure.savefig(png, format="png", metadata={"Software": FIGURE_MARK})
+    figure.savefig(pdf, format="pdf", metadata={"Creator": FIGURE_MARK, "CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from bench.running.cell import Cell, Group, Model, library_versions
 from bench.running.plan import Plan
 from bench.running.schedule import Record
 from bench.running.tasks import attacks_on
+from bench.version import __version__
 
 Row = dict[str, Any]
 
@@ -150,7 +150,7 @@ def _about(plan: Plan) -> Row:
             for name, d in plan.datasets.items()
         },
         "device": groups[0].device,
-        "libraries": {"leakboard": version("leakboard"), **library_versions()},
+        "libraries": {"leakboard": __version__, **library_versions()},
     }
 
 

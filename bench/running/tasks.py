@@ -6,18 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-import numpy as np
-
-from bench.attacks.attack import Attack, Known, Verdict
-from bench.attacks.observer import Observer
-from bench.attacks.oracle import Oracle
 from bench.data.splits import shadow_of
 from bench.errors import InputError, MachineError
-from bench.hashing import derive_seed, digest
+from bench.hashing import digest
 from bench.memo import Entry
 from bench.models.queries import ModelPredictor, Queries, check_answer
 from bench.plugins.plugin import Choice
 from bench.plugins.source import code_of
+from bench.running.attacking import attack_all
 from bench.running.cell import Cell, Model
 from bench.running.store import Store
 from bench.training.defense import configure_all
@@ -98,7 +94,7 @@ class Attacking:
 
     def run(self, store: Store) -> Outcomes:
         observers = {model: model.observer(store) for model in self.models}
-        return {choice.label: _attempt(partial(_attack_all, choice, observers)) for choice in self.attacks}
+        return {choice.label: _attempt(partial(attack_all, choice, observers)) for choice in self.attacks}
 
 
 Task = Training | Attacking
@@ -127,57 +123,6 @@ def attacks_on(cell: Cell, random: bool) -> list[Choice]:
             averaged = choice.but(queries=QUERIES_AGAINST_RANDOM)
             attacks.setdefault(averaged.identity, averaged)
     return list(attacks.values())
-
-
-def _attack_all(choice: Choice, observers: dict[Model, Observer]) -> Entry:
-    arrays, targets = {}, []
-    for index, target in enumerate(observers):
-        attack = choice.make()
-        purpose = digest(choice.identity[:2], target.round, target.quarter)
-        with seeded(derive_seed(target.seed, purpose)):
-            verdicts, queries = attack_one(attack, target, observers, purpose)
-        arrays[f"score {index}"] = np.stack([verdict.score for verdict in verdicts])
-        arrays[f"threshold {index}"] = np.stack([verdict.threshold for verdict in verdicts])
-        scalers = [float(verdict.scaler) for verdict in verdicts if verdict.scaler is not None]
-        notes = sorted({str(verdict.note) for verdict in verdicts if verdict.note})
-        targets.append({"queries": queries, "scalers": scalers, "notes": notes})
-    return Entry(arrays, {"targets": targets})
-
-
-def attack_one(
-    attack: Attack, target: Model, observers: dict[Model, Observer], purpose: str = ""
-) -> tuple[list[Verdict], float]:
-    """The verdicts on the target's trials, and the queries a graph that each took."""
-    by_reference = attack.knowledge == "reference"
-
-    def shown(model: Model) -> np.ndarray:
-        return np.arange(len(observers[model].graphs)) if by_reference else model.trials
-
-    def oracle(model: Model) -> Oracle:
-        return Oracle(observers[model], shown(model), attack.access, attack.queries, purpose)
-
-    if by_reference:
-        # The target's siblings stay out too: a graph that is a member of none of them is a member of the target.
-        others = [model for model in observers if model.round != target.round]
-    else:
-        others = [replace(target, quarter=shadow_of(target.quarter))]
-    asked = oracle(target)
-    result = attack.run(asked, [Known(oracle(model), model.member[shown(model)], model.round) for model in others])
-    verdicts = [result] if isinstance(result, Verdict) else result
-    if not isinstance(verdicts, Sequence) or not verdicts or not all(isinstance(v, Verdict) for v in verdicts):
-        raise TypeError(f"{attack.name}.run must return a Verdict or a list of them")
-    judged = target.trials if by_reference else np.arange(len(asked))
-    return [_checked(v, len(asked), judged) for v in verdicts], asked.count / len(asked) / len(verdicts)
-
-
-def _checked(verdict: Verdict, graphs: int, judged: np.ndarray) -> Verdict:
-    score = np.asarray(verdict.score, np.float64)
-    if score.shape != (graphs,):
-        raise ValueError(f"an attack must score each of the target's {graphs} graphs, not return shape {score.shape}")
-    threshold = np.broadcast_to(np.asarray(verdict.threshold, np.float64), graphs)
-    if not np.isfinite(score).all() or np.isnan(threshold).any():
-        raise ValueError("the attack's scores are NaN or infinite")
-    return replace(verdict, score=score[judged], threshold=threshold[judged])
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ import torch
 
 from bench import Attack, Defense, InputError, Verdict
 from bench.running.api import Machine
+from bench.running.attacking import attack_one
 from bench.running.plan import ALL_ATTACKS
 from bench.running.store import Store
 from bench.running.suite import load_suite
-from bench.running.tasks import attack_one
 from tests.support import observer_of, random_graphs, registry, run
 
 CHEAP = {

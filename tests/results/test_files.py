@@ -84,6 +84,7 @@ def test_files_that_a_spreadsheet_saved_again_read_the_same(results, resave):
         ("attacks.csv", lambda text: text[: text.rindex("TOY")], "does not follow"),
         ("attacks.csv", lambda text: text.replace("False", "FALSCH"), "not TRUE or FALSE"),
         ("leaderboard.csv", lambda text: text.replace("leakage,", "leak,", 1), "the column leakage"),
+        ("leaderboard.csv", lambda text: re.sub(r"[\d.]+,1e-05", '"1,000",1e-05', text), "epsilon is '1,000'"),
         ("leaderboard.csv", lambda text: "", "Cannot read"),
         ("datapackage.json", lambda text: text.replace('"format": 1', '"format": 2'), "results format 1"),
     ],
@@ -123,7 +124,9 @@ def test_merging_separate_runs_equals_running_together(toy):
     assert cli("merge", "a", "b", "--out", "merged") == 0
     assert csv_bytes("merged") == csv_bytes("both")
     Path("a/scores.csv.gz").unlink()
+    Path("merged/figures/mine-roc.pdf").write_text("a figure of the user's")
     assert cli("merge", "a", "--out", "merged") == 0
+    assert Path("merged/figures/mine-roc.pdf").exists()
     assert not Path("merged/scores.csv.gz").exists() and not list(Path("merged/figures").glob("*scores*"))
 
 

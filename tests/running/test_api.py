@@ -143,3 +143,8 @@ def test_a_defense_that_replaces_the_model_is_flagged(toy):
 def test_a_notebooks_function_that_mentions_torch_and_classes_can_be_sent_to_a_worker():
     function = pickle.loads(pickled(lambda recipe: torch.zeros(recipe.classes)))
     assert len(function(bench.Recipe(graphs=[], classes=3))) == 3
+
+
+def test_a_run_in_which_every_cell_fails_still_writes_a_board_that_reads_back(toy):
+    run(toy, lr=1e30, defenses=["dropout"], out="out")
+    assert read_results(Path("out")).leaderboard["flags"].tolist() == ["failed", "failed"]
