@@ -54,7 +54,7 @@ def test_the_path_from_an_idea_to_a_merged_board(monkeypatch):
 
 
 def test_a_script_can_run_its_own_model_in_workers():
-    board = runpy.run_path(example("running.md", "own_model"))["results"].leaderboard
+    board = runpy.run_path(example("running.md", "own_model"), run_name="__main__")["results"].leaderboard
     assert board.model.tolist() == ["Net"] * 2 and board["rank"].notna().all()
 
 

@@ -60,9 +60,8 @@ def _read_table(name: str, path: Path) -> pd.DataFrame:
     if wrong := [key for key in TABLES[name] if header.count(key) != 1]:
         raise InputError(f"{path} must have the column {wrong[0]} once, named in its first row.")
     fields = {key: text.iloc[1:, header.index(key)] for key in TABLES[name]}
-    numbers = "".join(
-        fields[key].str.cat() for key, column in TABLES[name].items() if column.type in ("rate", "number")
-    )
+    numeric = [key for key, column in TABLES[name].items() if column.type in ("rate", "number")]
+    numbers = "".join(fields[key].str.cat() for key in numeric)
     mark = max(".,", key=numbers.count)
     columns = {key: _parse(path, key, column, fields[key], mark) for key, column in TABLES[name].items()}
     frame = table(name, columns)
