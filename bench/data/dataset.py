@@ -132,6 +132,8 @@ def prepare(raw: Raw, *, standardise: bool) -> Dataset:
         notes.append(f"dropped {len(raw.y) - len(filled)} graphs without nodes")
     if len(distinct) < len(filled):
         notes.append(f"dropped {len(filled) - len(distinct)} duplicate graphs")
+    if not edges.size:
+        notes.append("no graph has an edge")
     if raw.has_edge_features:
         notes.append("edge features are not used")
     classes, y = np.unique([graph.y for graph in distinct.values()], return_inverse=True)

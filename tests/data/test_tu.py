@@ -98,6 +98,11 @@ def test_a_fault_is_named_with_its_file_and_line(changes, message):
         read(small(**changes))
 
 
+def test_an_empty_file_of_edges_does_not_pass_in_silence():
+    assert "no graph has an edge" in read(small(A="")).notes
+    assert "no graph has an edge" not in read(small()).notes
+
+
 def test_graph_attributes_do_not_replace_the_classes():
     assert read(small(graph_attributes="0.1\n0.2\n0.3\n")).y.tolist() == [0, 1, 1]
 
