@@ -90,9 +90,10 @@ def _difference(key: str, one: Any, other: Any) -> str:
 
 def _about(boards: Mapping[str, Results]) -> dict[str, Any]:
     abouts = [results.about for results in boards.values()]
+    descriptions = {str(about.get("description", "")) for about in abouts}
     return {
         "suite": " + ".join(dict.fromkeys(str(about.get("suite", "merged")) for about in abouts)),
-        "description": "",
+        "description": descriptions.pop() if len(descriptions) == 1 else "",
         "protocols": {key: value for about in abouts for key, value in about.get("protocols", {}).items()},
         "datasets": {key: value for about in reversed(abouts) for key, value in about.get("datasets", {}).items()},
         "merged": abouts,

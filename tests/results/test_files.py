@@ -143,6 +143,13 @@ def test_merge_refuses_another_protocol_and_names_the_setting(toy, change, messa
         merge({"a": read_results(saved(run(toy))), "b": run(toy, **change)})
 
 
+@pytest.mark.parametrize(("second", "kept"), [("Ours.", "Ours."), ("Theirs.", "")])
+def test_merge_keeps_a_description_that_the_boards_share(second, kept):
+    boards = {name: board_of({"none": (0.6, 0.8)}) for name in "ab"}
+    boards["a"].about["description"], boards["b"].about["description"] = "Ours.", second
+    assert merge(boards)[0].about["description"] == kept
+
+
 def test_merge_refuses_two_entries_that_differ_under_one_name(toy):
     def version(lr):
         body = f"class Idea(Defense):\n    name = 'idea'\n    def configure(self, r): return replace(r, lr={lr})"
