@@ -1,6 +1,8 @@
 """The bridge between PyG's parameters and the kernels."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,20 @@ Stages = Sequence[Sequence[Tensor]]
 def _empty(*shape: int) -> np.ndarray:
     # torch aligns to 64 bytes and NumPy does not; a row that straddles cache lines is loaded at half the rate.
     return torch.empty(shape, dtype=torch.float32).numpy()
+
+
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """Count numbers below 1e-38 as zero. Weight decay makes many, and Intel processors are very slow on them.
+
+    Only around the kernels: elsewhere the setting would also take the smallest float64 probabilities.
+    """
+    before = sys.float_info.min / 2 == 0  # torch cannot be asked
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(before)
 
 
 def _tape(weights: Weights, a: Sparse) -> Tape:
@@ -68,7 +84,8 @@ class Packed:
             raise ValueError("the copies do not match the graph's non-zero features")
         a = kernels.adjacency(self.weights.kind, edge_index.contiguous().numpy(), np.zeros(len(x), np.int64))
         out = _empty(len(values), WIDTH)
-        kernels.embed_copies(self.weights, features, a, _tape(self.weights, a), np.ascontiguousarray(values), out)
+        with _without_subnormals():
+            kernels.embed_copies(self.weights, features, a, _tape(self.weights, a), np.ascontiguousarray(values), out)
         return torch.from_numpy(out)
 
 
@@ -86,7 +103,8 @@ class Pass:
         self._tape = _tape(weights, self._a)
         self.embeddings = _empty(len(self._ptr) - 1, WIDTH)
         seed = int(torch.randint(2**32, ())) if dropout else 0
-        kernels.embed_batch(weights, self._x, self._a, self._tape, self._ptr, self._dropout, seed, self.embeddings)
+        with _without_subnormals():
+            kernels.embed_batch(weights, self._x, self._a, self._tape, self._ptr, self._dropout, seed, self.embeddings)
 
     def gradients(self, dout: Tensor, *, per_graph: bool) -> list[Tensor]:
         """Given the embeddings' gradient, each parameter's: [graphs, *shape] if `per_graph`, else [1, *shape]."""
@@ -94,7 +112,8 @@ class Pass:
         grads = torch.zeros(len(dout) if per_graph else 1, *weights.table.shape, dtype=torch.float32).numpy()
         work = _empty(3, np.diff(self._ptr).max(), WIDTH)
         forward = (self._x, self._a, self._tape, self._ptr, self._dropout)
-        kernels.backward(weights, self.packed.transposed(), *forward, dout.contiguous().numpy(), work, grads)
+        with _without_subnormals():
+            kernels.backward(weights, self.packed.transposed(), *forward, dout.contiguous().numpy(), work, grads)
         return self.packed.unpack(grads)
 
     def differentiable(self) -> Tensor:

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -48,6 +50,28 @@ def test_logits_and_gradients_agree_with_pyg(name, seed):
     torch.testing.assert_close(tuned, twin, atol=2e-5, rtol=2e-5)
     gradients = [torch.autograd.grad(F.cross_entropy(z, batch.y), list(model.parameters())) for z in (tuned, twin)]
     torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this processor cannot flush subnormal numbers")
+@pytest.mark.parametrize("callers_setting", [False, True])
+def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(callers_setting):
+    model, graphs = awkward("gcn", 0)
+    for parameter in model.convs[1].parameters():
+        parameter.data.fill_(1e-40)
+    batch, graph = Batch.from_data_list(graphs), graphs[4]
+    values, dout = graph.x[graph.x != 0][None].numpy(), torch.full((len(graphs), 64), 1e-40)
+    ordinary = awkward("gcn", 0)[0].tuned_pass(batch.x, batch.edge_index, batch.batch)
+    torch.set_flush_denormal(callers_setting)
+    try:
+        outputs = [
+            torch.from_numpy(model.tuned_pass(batch.x, batch.edge_index, batch.batch).embeddings),
+            model.packed().embed_copies(graph.x, graph.edge_index, values),
+            *ordinary.gradients(dout, per_graph=False),
+        ]
+        assert (sys.float_info.min / 2 == 0) == callers_setting
+    finally:
+        torch.set_flush_denormal(False)
+    assert not any(output.any() for output in outputs)
 
 
 @each_model

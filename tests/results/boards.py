@@ -26,7 +26,8 @@ def board_of(entries, majority=0.2, dataset="D", params=None):
             runs.append(table("runs", pd.DataFrame(own | figures)))
             access = "labels" if attack in LABEL_ATTACKS else "probabilities"
             attacks.append(own | metrics.summary(runs[-1]) | {"access": access, "adaptive": False, "params": "{}"})
-            roc += [own | {"fpr": fpr, "tpr": fpr ** (1 / np.mean(auc) - 1)} for fpr in (0, 0.001, 0.01, 0.1, 1)]
+            power = 1 / max(np.mean(auc), 0.01) - 1
+            roc += [own | {"fpr": fpr, "tpr": fpr**power} for fpr in (0, 0.001, 0.01, 0.1, 1)]
     runs, attacks = table("runs", pd.concat(runs)), table("attacks", attacks)
     board = leaderboard(table("leaderboard", cells), runs, attacks)
     return Results(board, attacks, runs, table("scores", []), table("roc", roc), {})
