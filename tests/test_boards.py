@@ -43,11 +43,9 @@ def test_ranks_and_means_follow_from_the_runs(folder):
 
 
 @each_board
-def test_a_run_of_the_same_suite_could_be_merged_with_it(folder, real_data):
+def test_a_board_holds_exactly_the_entries_that_its_suite_runs(folder, real_data):
     cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
     planned = {(c.group.dataset, c.group.model_name, c.label, c.hash, fingerprint(c.group.protocol)) for c in cells}
     board = pd.read_csv(folder / "leaderboard.csv")
     published = set(board[["dataset", "model", "defense", "defense_hash", "protocol"]].itertuples(index=False))
-    assert published <= planned
-    stated = f"| `{folder.name}` | {len(published)} of {len(planned)} |"
-    assert stated in (ROOT / "leaderboards" / "README.md").read_text()
+    assert published == planned
