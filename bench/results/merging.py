@@ -15,7 +15,7 @@ from bench.results.tables import Results, table
 def merge(boards: Mapping[str, Results]) -> tuple[Results, list[str]]:
     """The merged tables, and notes. Of identical entries the first is kept, with any further attacks of the others."""
     cells = pd.concat([results.leaderboard.assign(board=name) for name, results in boards.items()], ignore_index=True)
-    about = _about(boards)
+    about = _about(boards, cells)
     for (dataset, model), group in cells.groupby(["dataset", "model"]):
         _require_one_protocol(group, about["protocols"])
         if "none" not in set(group.defense):
@@ -88,13 +88,15 @@ def _difference(key: str, one: Any, other: Any) -> str:
     return f"`{key}` is {one} in the first and {other} in the second"
 
 
-def _about(boards: Mapping[str, Results]) -> dict[str, Any]:
+def _about(boards: Mapping[str, Results], cells: pd.DataFrame) -> dict[str, Any]:
     abouts = [results.about for results in boards.values()]
     descriptions = {str(about.get("description", "")) for about in abouts}
+    protocols = {key: value for about in abouts for key, value in about.get("protocols", {}).items()}
+    datasets = {key: value for about in reversed(abouts) for key, value in about.get("datasets", {}).items()}
     return {
         "suite": " + ".join(dict.fromkeys(str(about.get("suite", "merged")) for about in abouts)),
         "description": descriptions.pop() if len(descriptions) == 1 else "",
-        "protocols": {key: value for about in abouts for key, value in about.get("protocols", {}).items()},
-        "datasets": {key: value for about in reversed(abouts) for key, value in about.get("datasets", {}).items()},
+        "protocols": {key: value for key, value in protocols.items() if key in set(cells.protocol)},
+        "datasets": {key: value for key, value in datasets.items() if key in set(cells.dataset)},
         "merged": abouts,
     }

@@ -14,7 +14,7 @@ from bench.results.merging import merge
 from bench.results.reading import read_results
 from bench.results.tables import FILES, table_files
 from tests.results.boards import board_of
-from tests.support import CSV_FILES, cli, csv_bytes, run, write_plugin
+from tests.support import CSV_FILES, cli, csv_bytes, run, write_plugin, write_tu
 
 TEXT_FILES = [name for name in CSV_FILES if name.endswith(".csv")]
 
@@ -148,6 +148,16 @@ def test_merge_keeps_a_description_that_the_boards_share(second, kept):
     boards = {name: board_of({"none": (0.6, 0.8)}) for name in "ab"}
     boards["a"].about["description"], boards["b"].about["description"] = "Ours.", second
     assert merge(boards)[0].about["description"] == kept
+
+
+def test_merge_describes_only_the_protocols_and_datasets_that_still_have_rows(toy):
+    kept, other = run(toy), run(write_tu(Path("OTHER")), seed=1)
+    folder = saved(merge({"kept": kept, "other": other})[0])
+    lines = (folder / "leaderboard.csv").read_text().splitlines(keepends=True)
+    (folder / "leaderboard.csv").write_text("".join(line for line in lines if not line.startswith("OTHER")))
+    about = merge({"edited": read_results(folder)})[0].about
+    assert list(about["protocols"]) == list(kept.about["protocols"])
+    assert list(about["datasets"]) == list(kept.about["datasets"])
 
 
 def test_merge_refuses_two_entries_that_differ_under_one_name(toy):
