@@ -19,7 +19,8 @@ if _REAL_DATA:  # under another name, for the processes of pytest-xdist
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """Each test has its own folder and store, and any download goes to a folder that does not exist."""
+    """Each test has its own folder, store and draws, and any download goes to a folder that does not exist."""
+    torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LEAKBOARD_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("LEAKBOARD_MIRROR", (tmp_path / "no-mirror").as_uri())

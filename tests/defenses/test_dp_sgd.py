@@ -30,7 +30,9 @@ def clipped_sum(step, graphs):
 def test_removing_one_graph_moves_the_clipped_sum_by_at_most_the_bound(graphs, name):
     graphs[0].x *= 100
     recipe = private(graphs, "dp_sgd(noise_multiplier=1, clip=0.1)", model=Architecture(name))
-    step = recipe.step(recipe, recipe.model(recipe))
+    model, large = recipe.model(recipe), Batch.from_data_list(graphs[:1])
+    graphs[0].y = model(large.x, large.edge_index, large.batch).argmin(1)  # a sure, right answer has no gradient
+    step = recipe.step(recipe, model)
     whole = clipped_sum(step, graphs[:6])
     moves = [float((whole - clipped_sum(step, graphs[:i] + graphs[i + 1 : 6])).norm()) for i in range(6)]
     assert moves == pytest.approx([0.1] * 6, rel=1e-4)
