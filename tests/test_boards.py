@@ -49,3 +49,4 @@ def test_a_board_holds_exactly_the_entries_that_its_suite_runs(folder, real_data
     board = pd.read_csv(folder / "leaderboard.csv")
     published = set(board[["dataset", "model", "defense", "defense_hash", "protocol"]].itertuples(index=False))
     assert published == planned
+    assert f"| `{folder.name}` | {len(published)} |" in (ROOT / "leaderboards" / "README.md").read_text()
