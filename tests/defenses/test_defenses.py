@@ -67,7 +67,6 @@ def test_label_smoothing_is_at_rest_at_the_smoothed_label(graphs):
 
 
 def test_early_stopping_restores_the_weights_of_the_best_epoch():
-    torch.manual_seed(0)
     losses = []
     watch = LambdaCallback(
         on_train_epoch_end=lambda trainer, _: losses.append(float(trainer.callback_metrics["val_loss"]))
@@ -82,7 +81,6 @@ def test_early_stopping_restores_the_weights_of_the_best_epoch():
 
 
 def test_drop_edge_drops_its_share_in_both_directions(graphs):
-    torch.manual_seed(0)
     batch = Batch.from_data_list(graphs)
     before, after = batch.num_edges, configured("drop_edge(p=0.3)", graphs).augmentations[0](batch)
     assert after.num_edges / before == pytest.approx(0.7, abs=0.04)
@@ -90,7 +88,6 @@ def test_drop_edge_drops_its_share_in_both_directions(graphs):
 
 
 def test_feature_noise_moves_only_non_zero_features(graphs):
-    torch.manual_seed(0)
     x = configured("feature_noise(sigma=0.3)", graphs).augmentations[0](Data(x=torch.tensor([[0.0, 1]] * 2000))).x
     assert x.std(0).tolist() == pytest.approx([0, 0.3], abs=0.02)
 

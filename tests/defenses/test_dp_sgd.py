@@ -40,7 +40,6 @@ def test_removing_one_graph_moves_the_clipped_sum_by_at_most_the_bound(graphs, n
 
 @pytest.mark.parametrize("count", [0, 5])
 def test_the_noise_has_the_accounted_size_also_on_an_empty_batch(graphs, count):
-    torch.manual_seed(0)
     recipe = private(graphs, "dp_sgd(epsilon=2, clip=0.5, batch_size=7)")
     step = recipe.step(recipe, recipe.model(recipe))
     signal = clipped_sum(step, graphs[:count])

@@ -37,7 +37,6 @@ def test_batches_equal_pygs(graphs, extra):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_training_agrees_with_plain_lightning(graphs, name):
-    torch.manual_seed(0)
     start = GNN(name, 3, 10)
     ours, _ = fit_model(Recipe(graphs=graphs, classes=10, model=lambda _: copy.deepcopy(start), epochs=5), "cpu")
     # In float64: where float32 rounding flips one ReLU, Adam turns that into a whole step.
