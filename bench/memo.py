@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Entry(NamedTuple):
+class Stored(NamedTuple):
     arrays: dict[str, np.ndarray]
     info: dict[str, Any]
     """JSON values."""
 
 
-Memo = Callable[[str, Callable[[], Entry]], Entry]
+Memo = Callable[[str, Callable[[], Stored]], Stored]
 """`memo(key, compute)` gives the entry remembered under `key`, computing it if there is none."""
 
+Memos = Callable[[str], Memo]
+"""`memos(folder)` gives the memo of one model's weights, or of its answers."""
 
-def forgetful(key: str, compute: Callable[[], Entry]) -> Entry:
+
+def forgetful(key: str, compute: Callable[[], Stored]) -> Stored:
     return compute()

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from bench.hashing import fingerprint
+from bench.protocol.suite import load_suite
 from bench.results.columns import ATTACK_KEY
 from bench.results.ranking import leaderboard
 from bench.results.reading import read_results
 from bench.running.api import Machine
-from bench.running.suite import load_suite
 from tests.support import ROOT
 
 BOARDS = sorted(path.parent for path in (ROOT / "leaderboards").glob("*/datapackage.json"))

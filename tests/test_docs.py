@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from bench.protocol.suite import BUILT_IN, Settings, load_suite
 from bench.results.columns import FLAGS, TABLES
 from bench.results.reading import read_results
-from bench.running.suite import BUILT_IN, Settings, load_suite
 from tests.support import ROOT, cli, run
 
 PAGES = [ROOT / "README.md", ROOT / "leaderboards" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

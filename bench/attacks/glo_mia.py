@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.observer import Perturbation
 from bench.attacks.oracle import Oracle
-from bench.attacks.threshold import auc, balanced_accuracy, best_threshold
+from bench.rates import auc, balanced_accuracy, best_threshold
 
 SCALERS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.margins import true_margin
 from bench.attacks.oracle import Oracle
-from bench.attacks.threshold import by_shadow
+from bench.attacks.shadow import by_shadow
 
 
 @dataclass(frozen=True)

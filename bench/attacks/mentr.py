@@ -7,7 +7,7 @@ from scipy.special import log_expit, logsumexp
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.margins import margins
 from bench.attacks.oracle import Oracle
-from bench.attacks.threshold import best_threshold
+from bench.rates import best_threshold
 
 
 def _score(oracle: Oracle) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 
 from bench.data.dataset import Dataset
 from bench.hashing import derive_seed, digest
-from bench.memo import Entry, Memo
+from bench.memo import Memo, Stored
 from bench.models.draws import perturb
 from bench.models.queries import Predictor, Queries, check_answer, nonzeros
 from bench.training.seeded import seeded
@@ -40,7 +40,7 @@ class Observer:
     ) -> None:
         self.graphs, self._serve, self._memo = graphs, serve, memo
         self._run_seed, self._model_seed = run_seed, model_seed
-        self._seen: dict[str, Entry] = {}
+        self._seen: dict[str, Stored] = {}
 
     def asker(self, purpose: str) -> Callable[[Queries], np.ndarray]:
         """A function from queries to checked log-probabilities. The model is loaded at its first call."""
@@ -54,7 +54,7 @@ class Observer:
 
         return ask
 
-    def _remembered(self, compute: Callable[[Callable[[Queries], np.ndarray]], Entry], *purpose: object) -> Entry:
+    def _remembered(self, compute: Callable[[Callable[[Queries], np.ndarray]], Stored], *purpose: object) -> Stored:
         key = digest(*purpose)
         if key not in self._seen:
             self._seen[key] = self._memo(key, lambda: compute(self.asker(key)))
@@ -77,10 +77,12 @@ class Observer:
         return np.concatenate([ask(Queries([self.graphs.data(i, labelled=False) for i in g]))[:, 0] for g in groups])
 
     @cached_property
-    def _once(self) -> Entry:
-        def compute(ask: Callable[[Queries], np.ndarray]) -> Entry:
+    def _once(self) -> Stored:
+        def compute(ask: Callable[[Queries], np.ndarray]) -> Stored:
             first, second = self._ask_all(ask), self._ask_all(ask)
-            return Entry({"log_probs": first, "labels": first.argmax(1)}, {"random": not np.array_equal(first, second)})
+            return Stored(
+                {"log_probs": first, "labels": first.argmax(1)}, {"random": not np.array_equal(first, second)}
+            )
 
         return self._remembered(compute, "plain", 1)
 
@@ -89,16 +91,16 @@ class Observer:
         """Whether the same query got two different answers."""
         return self._once.info["random"]
 
-    def plain(self, queries: int = 1) -> dict[str, np.ndarray]:
+    def unchanged(self, queries: int = 1) -> dict[str, np.ndarray]:
         """The unchanged graphs' `log_probs` [graphs, classes] and `labels` [graphs], over `queries` answers each."""
 
-        def compute(ask: Callable[[Queries], np.ndarray]) -> Entry:
+        def compute(ask: Callable[[Queries], np.ndarray]) -> Stored:
             answers = np.stack([self._ask_all(ask) for _ in range(queries)])
             votes = np.eye(self.graphs.classes, dtype=bool)[answers.argmax(2)].sum(0)
             # The geometric mean undoes noise on logits and keeps large margins, but one zero would wipe out a class.
             with np.errstate(divide="ignore"):
                 mean = answers.mean(0) if np.isfinite(answers).all() else np.log(np.exp(answers).mean(0))
-            return Entry({"log_probs": log_softmax(mean, axis=1), "labels": votes.argmax(1)}, {})
+            return Stored({"log_probs": log_softmax(mean, axis=1), "labels": votes.argmax(1)}, {})
 
         return (self._once if queries == 1 or not self.random else self._remembered(compute, "plain", queries)).arrays
 
@@ -106,7 +108,7 @@ class Observer:
         """How many perturbed copies of each graph get each label: [positions, classes]."""
         low, high = perturbation.scaler * perturbation.low, perturbation.scaler * perturbation.high
 
-        def compute(ask: Callable[[Queries], np.ndarray]) -> Entry:
+        def compute(ask: Callable[[Queries], np.ndarray]) -> Stored:
             votes = np.zeros((len(positions), self.graphs.classes), np.int64)
             for group, first, copies in self._calls(positions, perturbation.copies):
                 graphs = [self.graphs.data(i, labelled=False) for i in positions[group]]
@@ -118,6 +120,6 @@ class Observer:
                 ]
                 labels = ask(Queries._of_nonzeros(graphs, values)).argmax(2)
                 votes[group] += [np.bincount(row, minlength=votes.shape[1]) for row in labels]
-            return Entry({"votes": votes}, {})
+            return Stored({"votes": votes}, {})
 
         return self._remembered(compute, "votes", [float(v) for v in astuple(perturbation)], positions).arrays["votes"]

@@ -32,7 +32,7 @@ class Oracle:
                 raise PermissionError('this attack declares access = "labels", so it gets no probabilities')
             if asked is None:
                 self.count, counted = self.count + (0 if counted else queries * len(positions)), True
-                return observer.plain(queries)[form][positions]
+                return observer.unchanged(queries)[form][positions]
             self.count += len(asked) * asked.copies
             return ask(asked) if form == "log_probs" else ask(asked).argmax(2)
 

@@ -10,7 +10,7 @@ import numpy as np
 from bench.attacks.attack import Known, Verdict
 from bench.attacks.classifier import classify
 from bench.attacks.oracle import Oracle
-from bench.attacks.threshold import best_threshold
+from bench.rates import best_threshold
 
 Signal = Callable[[Oracle], np.ndarray]
 """[graphs] or [graphs, signals]"""

@@ -24,11 +24,11 @@ from bench.errors import InputError
 from bench.hashing import derive_seed
 from bench.memo import forgetful
 from bench.plugins.registry import Registry
+from bench.protocol.cell import Cell
+from bench.protocol.suite import Suite
+from bench.protocol.tasks import QUERIES_AGAINST_RANDOM
 from bench.running.api import Machine
-from bench.running.cell import Cell
 from bench.running.executors import InProcess
-from bench.running.suite import Suite
-from bench.running.tasks import QUERIES_AGAINST_RANDOM
 from bench.training.fitting import fit_stack
 from bench.training.recipe import Step
 

@@ -11,7 +11,7 @@ import torch
 from bench.checking.tracing import snapshot, trace
 from bench.data.dataset import Dataset, prepare
 from bench.data.digits import read_digits
-from bench.memo import Entry
+from bench.memo import Stored
 from bench.models.gnn import MODELS
 from bench.models.queries import Predictor, Queries, check_answer
 from bench.plugins.registry import Registry, Stack, where
@@ -62,7 +62,7 @@ class _Trial:
         return snapshot([self.recipe.graphs, *(q.graphs for q in self.queries), *(q.x for q in self.queries)])
 
     def run(self) -> None:
-        def keep(key: str, compute: Callable[[], Entry]) -> Entry:
+        def keep(key: str, compute: Callable[[], Stored]) -> Stored:
             entry = compute()
             self.results.append(snapshot(entry.arrays))
             return entry

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv, global_mean_pool
 
 from bench.models import kernels
+from bench.models.fused import Packed, Pass, Stages
 from bench.models.rows import WIDTH
-from bench.models.tuned import Packed, Pass, Stages
 
 MODELS = {"gcn": kernels.GCN, "gat": kernels.GAT, "sage": kernels.SAGE, "gin": kernels.GIN}
 
@@ -43,8 +43,8 @@ class GNN(nn.Module):
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Tensor:
         """Logits [graphs, classes]."""
-        if self.can_tune(x, batch):
-            return self.head(self.tuned_pass(x, edge_index, batch).differentiable())
+        if self.can_fuse(x, batch):
+            return self.head(self.fused_pass(x, edge_index, batch).differentiable())
         return self.definition(x, edge_index, batch)
 
     def definition(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Tensor:
@@ -63,17 +63,17 @@ class GNN(nn.Module):
             for module in self.modules()
         ]
 
-    def is_plain(self) -> bool:
+    def is_as_built(self) -> bool:
         """Whether the kernels describe this model: a defense may have swapped, hooked or moved a layer."""
         weight = next(self.parameters())
         return weight.is_cpu and weight.dtype == torch.float32 and self._layout() == self._as_built
 
-    def can_tune(self, x: Tensor, batch: Tensor) -> bool:
+    def can_fuse(self, x: Tensor, batch: Tensor) -> bool:
         suits_kernels = x.dtype == torch.float32 and not x.requires_grad and len(x) > 0
-        return suits_kernels and self.is_plain() and bool((batch[1:] >= batch[:-1]).all())
+        return suits_kernels and self.is_as_built() and bool((batch[1:] >= batch[:-1]).all())
 
     def packed(self) -> Packed:
         return Packed(self.kind, [stage for conv in self.convs for stage in _stages(conv)])
 
-    def tuned_pass(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Pass:
+    def fused_pass(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Pass:
         return Pass(self.packed(), x, edge_index, batch, self.dropout if self.training else 0.0)

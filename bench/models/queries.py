@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from bench.models.fused import Packed
 from bench.models.gnn import GNN
-from bench.models.tuned import Packed
 
 
 def nonzeros(x: Tensor) -> np.ndarray:
@@ -82,17 +82,17 @@ class ModelPredictor:
 
     def __init__(self, model: nn.Module, device: str = "cpu") -> None:
         self._model, self._device = model.to(device).eval(), device
-        self._packed = model.packed() if type(model) is GNN and model.is_plain() else None
+        self._packed = model.packed() if type(model) is GNN and model.is_as_built() else None
 
     @torch.no_grad()
     def __call__(self, queries: Queries) -> Tensor:
         if self._packed is not None:
-            logits = self._tuned(self._packed, queries)
+            logits = self._fused(self._packed, queries)
         else:
             logits = torch.cat([self._model(*batch).cpu() for batch in self._batches(queries)])
         return logits.double().view(len(queries), queries.copies, -1).log_softmax(-1)
 
-    def _tuned(self, packed: Packed, queries: Queries) -> Tensor:
+    def _fused(self, packed: Packed, queries: Queries) -> Tensor:
         embeddings = []
         for i, graph in enumerate(queries.graphs):
             pattern, values = queries._sparse(i)

@@ -1,1 +1,1 @@
-"""Metrics, tables, ranking, figures and the report."""
+"""Metrics, ranks and their files. It needs no torch."""

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from bench.attacks.threshold import auc, balanced_accuracy
+from bench.rates import auc, balanced_accuracy
 
 FPR = 0.01
 LEAST_NON_MEMBERS = round(5 / FPR)

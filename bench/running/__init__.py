@@ -1,1 +1,1 @@
-"""Suites, the plan, the store, and the processes that work through the plan."""
+"""How the work gets done: the store, the schedule, workers and progress."""

@@ -12,17 +12,17 @@ import torch
 
 from bench.errors import InputError, match
 from bench.files import require_writable
-from bench.results.output import write_output
+from bench.protocol.plan import Plan, make_plan
+from bench.protocol.suite import Suite, load_suite
+from bench.protocol.tabulate import log_text, tabulate
+from bench.protocol.tasks import training_tasks
+from bench.report.output import write_output
 from bench.results.tables import Results
 from bench.running.cluster import Cluster
 from bench.running.executors import Executor, InProcess, Local, usable_cores
-from bench.running.plan import Plan, make_plan
 from bench.running.progress import Progress
 from bench.running.schedule import Schedule, StoreOf, preflight, stored
 from bench.running.store import FOLDER, Store
-from bench.running.suite import Suite, load_suite
-from bench.running.tabulate import log_text, tabulate
-from bench.running.tasks import training_tasks
 
 
 @dataclass(frozen=True)

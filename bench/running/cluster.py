@@ -11,9 +11,9 @@ from pathlib import Path
 import cloudpickle
 
 from bench.errors import InputError, MachineError
-from bench.running.cell import PROTOCOL_VERSION, library_versions
+from bench.protocol.cell import PROTOCOL_VERSION, library_versions
+from bench.protocol.tasks import Outcomes, Preflight, Task
 from bench.running.store import Store
-from bench.running.tasks import Outcomes, Preflight, Task
 from bench.running.worker import WorkerDied, call_in_child, pickled
 
 
@@ -33,7 +33,7 @@ def _run_remotely(
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         store.unpack(files)
-        outcomes = task.run(store)
+        outcomes = task.run(store.memo)
         after = store.pack(_folders(task))
     return outcomes, {name: content for name, content in after.items() if files.get(name) != content}
 

@@ -8,8 +8,8 @@ from typing import Protocol
 import torch
 from threadpoolctl import threadpool_limits
 
+from bench.protocol.tasks import Outcomes, Preflight, Task
 from bench.running.store import Store
-from bench.running.tasks import Outcomes, Preflight, Task
 from bench.running.worker import Workers
 
 
@@ -39,7 +39,7 @@ class InProcess:
 
     def submit(self, task: Task | Preflight, store: Store) -> Future[Outcomes]:
         future: Future[Outcomes] = Future()
-        future.set_result(task.run(store))
+        future.set_result(task.run(store.memo))
         return future
 
     def close(self) -> None:
@@ -55,7 +55,7 @@ class Local:
         return self._jobs
 
     def submit(self, task: Task | Preflight, store: Store) -> Future[Outcomes]:
-        return self._threads.submit(self._workers.call, partial(task.run, store))
+        return self._threads.submit(self._workers.call, partial(task.run, store.memo))
 
     def close(self) -> None:
         self._workers.close()

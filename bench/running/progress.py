@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from bench.running.cell import Cell
-from bench.running.tasks import Task, attack_tasks, training_tasks
+from bench.protocol.cell import Cell
+from bench.protocol.tasks import Task, attack_tasks, training_tasks
 
 _SECONDS_BETWEEN_LINES = 30  # where the line cannot be redrawn, as in a log file
 

@@ -2,36 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
 
-from bench.memo import Entry
-from bench.running.cell import Cell, Model
+from bench.memo import Stored
+from bench.protocol.cell import Cell
+from bench.protocol.record import Record
+from bench.protocol.tasks import Attacking, Failure, Outcomes, Preflight, Task, Training, attack_tasks, training_tasks
 from bench.running.executors import Executor
 from bench.running.progress import Progress
 from bench.running.store import Store
-from bench.running.tasks import Attacking, Failure, Outcomes, Preflight, Task, Training, attack_tasks, training_tasks
 from bench.running.worker import WorkerDied
 from bench.training.recipe import Architecture
 
 StoreOf = Callable[[Cell], Store]
-
-
-@dataclass
-class Record:
-    """What became of one cell."""
-
-    cell: Cell
-    trained: dict[Model, Entry] = field(default_factory=dict)
-    attacked: list[tuple[Attacking, str, Entry]] = field(default_factory=list)
-    failures: list[tuple[Task, str, Failure]] = field(default_factory=list)
-
-    @property
-    def fully_trained(self) -> bool:
-        return len(self.trained) == 4 * self.cell.group.rounds * len(self.cell.group.pools)
-
-    @property
-    def random(self) -> bool:
-        return any(entry.info["random"] for entry in self.trained.values())
 
 
 def stored(task: Task, store: Store) -> Outcomes:
@@ -103,7 +85,7 @@ class Schedule:
         except WorkerDied as error:
             outcomes = dict.fromkeys(keys, Failure(f"The worker died: {error}."))
         for name, outcome in outcomes.items():
-            if isinstance(outcome, Entry) and (key := keys[name]):
+            if isinstance(outcome, Stored) and (key := keys[name]):
                 self._store_of(first.cell).put(first.folders[1], key, outcome)
         self._progress.finish(task)
         follow = self._record(task, outcomes)

@@ -16,26 +16,26 @@ from safetensors import SafetensorError
 from bench.errors import MachineError
 from bench.files import write_together
 from bench.hashing import digest
-from bench.memo import Entry, Memo
+from bench.memo import Memo, Stored
 
 FOLDER = "store-v1"
 _INFO = "leakboard info"  # no parameter of a module has a space in its name
 
 
-def _checksum(key: str, entry: Entry) -> str:
+def _checksum(key: str, entry: Stored) -> str:
     return digest(key, entry.info, *(part for item in sorted(entry.arrays.items()) for part in item))
 
 
-def _encode(key: str, entry: Entry) -> bytes:
+def _encode(key: str, entry: Stored) -> bytes:
     arrays = {name: np.array(array, order="C") for name, array in entry.arrays.items()}
     text = json.dumps({"info": entry.info, "checksum": _checksum(key, entry)})
     return safetensors.numpy.save({**arrays, _INFO: np.frombuffer(text.encode(), np.uint8)})
 
 
-def _decode(key: str, content: bytes) -> Entry:
+def _decode(key: str, content: bytes) -> Stored:
     arrays = safetensors.numpy.load(content)
     text = json.loads(arrays.pop(_INFO).tobytes())
-    entry = Entry(arrays, text["info"])
+    entry = Stored(arrays, text["info"])
     if text["checksum"] != _checksum(key, entry):
         raise ValueError("the checksum differs")
     return entry
@@ -45,17 +45,17 @@ def _decode(key: str, content: bytes) -> Entry:
 class Store:
     root: Path
 
-    def get(self, folder: str, key: str) -> Entry | None:
+    def get(self, folder: str, key: str) -> Stored | None:
         try:
             return _decode(folder + key, (self.root / folder / f"{key}.safetensors").read_bytes())
         except (OSError, SafetensorError, ValueError, KeyError):
             return None
 
-    def put(self, folder: str, key: str, entry: Entry) -> None:
+    def put(self, folder: str, key: str, entry: Stored) -> None:
         self.unpack({f"{folder}/{key}.safetensors": _encode(folder + key, entry)})
 
     def memo(self, folder: str) -> Memo:
-        def remembered(key: str, compute: Callable[[], Entry]) -> Entry:
+        def remembered(key: str, compute: Callable[[], Stored]) -> Stored:
             entry = self.get(folder, key)
             if entry is None:
                 self.put(folder, key, entry := compute())

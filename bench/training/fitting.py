@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bench.hashing import derive_seed, digest
-from bench.memo import Entry, Memo
+from bench.memo import Memo, Stored
 from bench.models.queries import ModelPredictor, Predictor
 from bench.training.defense import Defense, configure_all, fit_all, overrides, serve_all
 from bench.training.recipe import Recipe
@@ -62,14 +62,14 @@ def _contents(recipe: Recipe) -> str:
     return digest(*parts)
 
 
-def _train(recipe: Recipe, device: str) -> Entry:
+def _train(recipe: Recipe, device: str) -> Stored:
     from bench.training.lightning import fit_model  # slow to import, and a stored run does not need it
 
     model, step = fit_model(recipe, device)
     private = step.accountant is not None and len(step.accountant.history) > 0
     account = {"history": step.accountant.history, "delta": step.delta} if private else None  # type: ignore[union-attr]
     weights = {name: np.array(value.cpu().numpy()) for name, value in model.state_dict().items()}
-    return Entry(weights, {"account": account})
+    return Stored(weights, {"account": account})
 
 
 def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = "cpu") -> Fitted:

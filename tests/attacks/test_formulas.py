@@ -19,7 +19,7 @@ from bench.attacks.lira import Lira
 from bench.attacks.loss import Loss
 from bench.attacks.mentr import Mentr
 from bench.attacks.rmia import Rmia
-from bench.attacks.threshold import auc
+from bench.rates import auc
 from tests.support import dataset_of, observer_of, oracle_of, random_graphs
 
 HALF = np.array([True, True, False, False])

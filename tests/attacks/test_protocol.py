@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from bench import Attack, Defense, InputError, Verdict
+from bench.protocol.attacking import attack_one
+from bench.protocol.plan import ALL_ATTACKS
+from bench.protocol.suite import load_suite
 from bench.running.api import Machine
-from bench.running.attacking import attack_one
-from bench.running.plan import ALL_ATTACKS
 from bench.running.store import Store
-from bench.running.suite import load_suite
 from tests.support import observer_of, random_graphs, registry, run
 
 CHEAP = {
@@ -93,7 +93,7 @@ def test_a_defense_that_serves_one_hot_outputs_is_flagged_masking():
 
 def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack(toy, tmp_path):
     [cell] = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": 3, "epochs": 10})).cells
-    observers = {model: model.observer(Store(tmp_path)) for model in cell.models("clean")}
+    observers = {model: model.observer(Store(tmp_path).memo) for model in cell.models("clean")}
     garbage = observer_of(lambda q: torch.randn(len(q), q.copies, 3).double().log_softmax(-1), cell.group.population)
     target = cell.models("clean")[5]
 

@@ -42,7 +42,7 @@ def awkward(name, seed):
 def test_logits_and_gradients_agree_with_pyg(name, seed):
     model, graphs = awkward(name, seed)
     batch = Batch.from_data_list(graphs)
-    assert model.can_tune(batch.x, batch.batch)
+    assert model.can_fuse(batch.x, batch.batch)
     tuned, twin = (
         model(batch.x, batch.edge_index, batch.batch),
         plain.logits(model, batch.x, batch.edge_index, batch.batch),
@@ -60,11 +60,11 @@ def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(calle
         parameter.data.fill_(1e-40)
     batch, graph = Batch.from_data_list(graphs), graphs[4]
     values, dout = graph.x[graph.x != 0][None].numpy(), torch.full((len(graphs), 64), 1e-40)
-    ordinary = awkward("gcn", 0)[0].tuned_pass(batch.x, batch.edge_index, batch.batch)
+    ordinary = awkward("gcn", 0)[0].fused_pass(batch.x, batch.edge_index, batch.batch)
     torch.set_flush_denormal(callers_setting)
     try:
         outputs = [
-            torch.from_numpy(model.tuned_pass(batch.x, batch.edge_index, batch.batch).embeddings),
+            torch.from_numpy(model.fused_pass(batch.x, batch.edge_index, batch.batch).embeddings),
             model.packed().embed_copies(graph.x, graph.edge_index, values),
             *ordinary.gradients(dout, per_graph=False),
         ]
@@ -105,7 +105,7 @@ def test_per_graph_gradients_follow_dropped_edges():
 def test_dropout_has_the_gradient_of_its_own_mask(name):
     model, graphs = awkward(name, 1)
     model.dropout, batch = 0.4, Batch.from_data_list(graphs)
-    tape = model.tuned_pass(batch.x, batch.edge_index, batch.batch)
+    tape = model.fused_pass(batch.x, batch.edge_index, batch.batch)
     kept = torch.from_numpy(tape._tape.h).view(2, -1, len(batch.x), 64)[:, -1] > 0
     x, shares = batch.x, []
     for conv, mask in zip(model.convs, kept, strict=True):

@@ -10,9 +10,9 @@ import pytest
 
 import bench
 from bench.hashing import fingerprint
+from bench.protocol.suite import load_suite
 from bench.results.reading import read_results
 from bench.running.api import Machine
-from bench.running.suite import load_suite
 from tests.release.golden import verdict_of
 from tests.support import cli, count_trainings, registry
 
@@ -25,7 +25,7 @@ CORRECTED = set()
 @pytest.fixture
 def released_libraries(monkeypatch):
     """Keys cover the versions of the libraries, which may be newer here."""
-    monkeypatch.setattr("bench.running.cell.library_versions", lambda: KEYS["libraries"])
+    monkeypatch.setattr("bench.protocol.cell.library_versions", lambda: KEYS["libraries"])
 
 
 @pytest.mark.parametrize("run", KEYS["runs"])
@@ -60,7 +60,7 @@ def test_the_released_store_answers_the_released_suite_without_training(released
         archive.extractall("cache", filter="data")
     trained = count_trainings(monkeypatch)
     again = bench.run(RELEASED / "suite.toml", jobs=0).leaderboard
-    released = pd.read_csv(RELEASED / "board" / "leaderboard.csv").fillna({"flags": "", "tpr_attack": ""})
+    released = pd.read_csv(RELEASED / "board" / "leaderboard.csv").dropna(axis=1, how="all").fillna({"flags": ""})
     assert not trained
     pd.testing.assert_frame_equal(again[released.columns], released, check_dtype=False, atol=1e-6)
 
@@ -68,7 +68,7 @@ def test_the_released_store_answers_the_released_suite_without_training(released
 def test_the_released_folder_opens_whole_and_merges_with_a_new_run():
     shutil.copytree(RELEASED / "board", "old")
     for name in ("leaderboard", "attacks", "runs", "roc"):
-        written = pd.read_csv(f"old/{name}.csv").select_dtypes("number").astype(float)
+        written = pd.read_csv(f"old/{name}.csv").dropna(axis=1, how="all").select_dtypes("number").astype(float)
         pd.testing.assert_frame_equal(getattr(read_results(Path("old")), name)[written.columns].astype(float), written)
     bench.run(RELEASED / "suite.toml", defenses=["dropout"], jobs=0, out="new")
     assert cli("merge", "old", "new", "--out", "merged") == 0

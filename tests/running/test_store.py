@@ -8,7 +8,7 @@ import pytest
 
 from bench import Defense
 from bench.errors import MachineError
-from bench.memo import Entry
+from bench.memo import Stored
 from bench.running.store import Store
 from tests.support import count_trainings, csv_bytes, run, write_plugin, write_tu
 
@@ -20,12 +20,12 @@ def trained(monkeypatch):
 
 def test_an_entry_comes_back_whole():
     store, arrays = Store(Path("s")), {"count": np.array(3), "turned": np.arange(6.0).reshape(2, 3).T}
-    store.put("folder", "key", Entry(arrays, {"pair": (1, None)}))
+    store.put("folder", "key", Stored(arrays, {"pair": (1, None)}))
     np.testing.assert_equal(tuple(store.get("folder", "key")), (arrays, {"pair": [1, None]}))
 
 
 def test_every_flipped_byte_and_every_cut_is_noticed_or_harmless():
-    store, entry = Store(Path("s")), Entry({"weight": np.arange(4, dtype=np.float32)}, {"epsilon": 8})
+    store, entry = Store(Path("s")), Stored({"weight": np.arange(4, dtype=np.float32)}, {"epsilon": 8})
     store.put("folder", "key", entry)
     path = Path("s/folder/key.safetensors")
     whole = path.read_bytes()

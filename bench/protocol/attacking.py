@@ -10,13 +10,13 @@ from bench.attacks.observer import Observer
 from bench.attacks.oracle import Oracle
 from bench.data.splits import shadow_of
 from bench.hashing import derive_seed, digest
-from bench.memo import Entry
+from bench.memo import Stored
 from bench.plugins.plugin import Choice
-from bench.running.cell import Model
+from bench.protocol.cell import Target
 from bench.training.seeded import seeded
 
 
-def attack_all(choice: Choice, observers: dict[Model, Observer]) -> Entry:
+def attack_all(choice: Choice, observers: dict[Target, Observer]) -> Stored:
     arrays, targets = {}, []
     for index, target in enumerate(observers):
         attack = choice.make()
@@ -28,19 +28,19 @@ def attack_all(choice: Choice, observers: dict[Model, Observer]) -> Entry:
         scalers = [float(verdict.scaler) for verdict in verdicts if verdict.scaler is not None]
         notes = sorted({str(verdict.note) for verdict in verdicts if verdict.note})
         targets.append({"queries": queries, "scalers": scalers, "notes": notes})
-    return Entry(arrays, {"targets": targets})
+    return Stored(arrays, {"targets": targets})
 
 
 def attack_one(
-    attack: Attack, target: Model, observers: dict[Model, Observer], purpose: str = ""
+    attack: Attack, target: Target, observers: dict[Target, Observer], purpose: str = ""
 ) -> tuple[list[Verdict], float]:
     """The verdicts on the target's trials, and the queries a graph that each took."""
     by_reference = attack.knowledge == "reference"
 
-    def shown(model: Model) -> np.ndarray:
+    def shown(model: Target) -> np.ndarray:
         return np.arange(len(observers[model].graphs)) if by_reference else model.trials
 
-    def oracle(model: Model) -> Oracle:
+    def oracle(model: Target) -> Oracle:
         return Oracle(observers[model], shown(model), attack.access, attack.queries, purpose)
 
     if by_reference:

@@ -17,8 +17,8 @@ from bench.errors import InputError, match
 from bench.models.gnn import MODELS
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Registry, Stack
-from bench.running.cell import Cell, Group
-from bench.running.suite import Settings, Suite
+from bench.protocol.cell import Cell, Group
+from bench.protocol.suite import Settings, Suite
 from bench.training.recipe import Architecture
 
 MOST_CELLS = 2000

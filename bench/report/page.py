@@ -12,9 +12,9 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from bench.hashing import digest
-from bench.results import figures
+from bench.report import figures
+from bench.report.display import Section, latex, markdown, sections
 from bench.results.columns import FLAGS
-from bench.results.display import Section, latex, markdown, sections
 from bench.results.tables import Results
 
 FIGURE_MARK = "Leakboard report"

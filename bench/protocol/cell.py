@@ -16,9 +16,9 @@ from bench.attacks.observer import Observer
 from bench.data.dataset import Dataset
 from bench.data.splits import deal_quarters, plant_canaries, trials
 from bench.hashing import derive_seed, digest, fingerprint
+from bench.memo import Memos
 from bench.plugins.plugin import Choice, code_hash
 from bench.plugins.registry import Stack
-from bench.running.store import Store
 from bench.training.defense import affects_training
 from bench.training.fitting import Fitted, fit_stack
 from bench.training.recipe import Architecture, Recipe
@@ -123,12 +123,12 @@ class Cell:
         training = [choice.identity for choice in self.stack if affects_training(choice.make())]
         return digest("weights", *shared, training), digest("served", *shared, [c.identity for c in self.stack])
 
-    def models(self, pool: str) -> list[Model]:
-        return [Model(self, pool, round_, quarter) for round_ in range(self.group.rounds) for quarter in range(4)]
+    def models(self, pool: str) -> list[Target]:
+        return [Target(self, pool, round_, quarter) for round_ in range(self.group.rounds) for quarter in range(4)]
 
 
 @dataclass(frozen=True)
-class Model:
+class Target:
     cell: Cell
     pool: str
     round: int
@@ -175,18 +175,18 @@ class Model:
             seed=self.seed,
         )
 
-    def fit(self, store: Store) -> Fitted:
+    def fit(self, memos: Memos) -> Fitted:
         stack = [choice.make() for choice in self.cell.stack]
-        return fit_stack(stack, self.recipe(), store.memo(self.folders[0]), self.cell.group.device)
+        return fit_stack(stack, self.recipe(), memos(self.folders[0]), self.cell.group.device)
 
-    def observer(self, store: Store, fitted: Fitted | None = None) -> Observer:
+    def observer(self, memos: Memos, fitted: Fitted | None = None) -> Observer:
         """Without `fitted`, the model is restored only if a question is not in the store."""
         population, seen = self.cell.group.graphs(self.pool)
-        restore = cache(lambda: fitted or self.fit(store))
+        restore = cache(lambda: fitted or self.fit(memos))
         return Observer(
             population.take(seen),
             lambda purpose: restore().serve(purpose),
-            store.memo(self.folders[1]),
+            memos(self.folders[1]),
             run_seed=self.cell.group.seed,
             model_seed=self.seed,
         )

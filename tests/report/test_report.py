@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from bench.results.display import latex, markdown
-from bench.results.output import write_output
-from bench.results.sweeps import Sweep, find_sweeps
+from bench.report.display import latex, markdown
+from bench.report.output import write_output
+from bench.report.sweeps import Sweep, find_sweeps
 from tests.results.boards import board_of
 from tests.support import cli, run
 

@@ -92,7 +92,7 @@ def sections(board: pd.DataFrame) -> Iterator[Section]:
         yield Section(dataset, model, group.sort_values("rank", kind="stable"))
 
 
-def plain(shown: Shown) -> str:
+def as_text(shown: Shown) -> str:
     return f"{shown.text} ± {shown.spread}" if shown.spread else shown.text
 
 
@@ -107,7 +107,7 @@ def markdown(board: pd.DataFrame) -> str:
         rows = [
             [heading for heading, _ in section.headings],
             [":--" if is_text else "--:" for _, is_text in section.headings],
-            *([_markdown_text(plain(shown)) for shown in row] for row in section.rows),
+            *([_markdown_text(as_text(shown)) for shown in row] for row in section.rows),
         ]
         body = "".join(f"| {' | '.join(row)} |\n" for row in rows)
         parts.append(f"## {_markdown_text(section.title)}\n\n{body}\n{section.caption}\n")
@@ -137,7 +137,7 @@ def latex(board: pd.DataFrame) -> str:
     for section in sections(board):
         headings, *rows = (
             " & ".join(map(_latex_text, row)) + r" \\"
-            for row in ([heading for heading, _ in section.headings], *(map(plain, row) for row in section.rows))
+            for row in ([heading for heading, _ in section.headings], *(map(as_text, row) for row in section.rows))
         )
         lines += [
             r"\begin{table*}",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.errors import MachineError
 from bench.files import write_together
-from bench.results.report import FIGURE_MARK, report_files
+from bench.report.page import FIGURE_MARK, report_files
 from bench.results.tables import FILES, Results, table_files
 
 LOG = "run.log"

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bench.hashing import fingerprint
-from bench.memo import Entry
+from bench.memo import Stored
+from bench.protocol.cell import Cell, Group, Target, library_versions
+from bench.protocol.plan import Plan
+from bench.protocol.record import Record
+from bench.protocol.tasks import attacks_on
 from bench.results import metrics
 from bench.results.ranking import leaderboard
 from bench.results.tables import Results, table
-from bench.running.cell import Cell, Group, Model, library_versions
-from bench.running.plan import Plan
-from bench.running.schedule import Record
-from bench.running.tasks import attacks_on
 from bench.version import __version__
 
 Row = dict[str, Any]
@@ -104,7 +104,7 @@ def _attack_rows(record: Record) -> Iterator[tuple[str, Any]]:
             )
 
 
-def _target_rows(names: Row, model: Model, entry: Entry, index: int, ids: np.ndarray) -> tuple[Row, pd.DataFrame]:
+def _target_rows(names: Row, model: Target, entry: Stored, index: int, ids: np.ndarray) -> tuple[Row, pd.DataFrame]:
     score, threshold, info = (
         entry.arrays[f"score {index}"],
         entry.arrays[f"threshold {index}"],

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from bench.results.display import Section
+from bench.report.display import Section
+from bench.report.sweeps import Sweep, find_sweeps
 from bench.results.metrics import interval
 from bench.results.ranking import mirrored, names_in
-from bench.results.sweeps import Sweep, find_sweeps
 from bench.results.tables import Results
 
 STYLE: dict[Any, Any] = {

@@ -9,13 +9,12 @@ from pathlib import Path
 from bench.data.splits import shadow_of
 from bench.errors import InputError, MachineError
 from bench.hashing import digest
-from bench.memo import Entry
+from bench.memo import Memos, Stored
 from bench.models.queries import ModelPredictor, Queries, check_answer
 from bench.plugins.plugin import Choice
 from bench.plugins.source import code_of
-from bench.running.attacking import attack_all
-from bench.running.cell import Cell, Model
-from bench.running.store import Store
+from bench.protocol.attacking import attack_all
+from bench.protocol.cell import Cell, Target
 from bench.training.defense import configure_all
 from bench.training.seeded import seeded
 
@@ -28,10 +27,10 @@ class Failure:
     details: str = ""
 
 
-Outcomes = dict[str, Entry | Failure]
+Outcomes = dict[str, Stored | Failure]
 
 
-def _attempt(work: Callable[[], Entry]) -> Entry | Failure:
+def _attempt(work: Callable[[], Stored]) -> Stored | Failure:
     try:
         return work()
     except MachineError:
@@ -49,13 +48,13 @@ def _attack_code() -> str:
 class Training:
     """Train one model and ask it about the unchanged graphs."""
 
-    model: Model
+    model: Target
 
     def __str__(self) -> str:
         return str(self.model)
 
     @property
-    def models(self) -> Sequence[Model]:
+    def models(self) -> Sequence[Target]:
         return [self.model]
 
     def store_keys(self) -> dict[str, str | None]:
@@ -65,21 +64,21 @@ class Training:
     def only(self, names: Sequence[str]) -> "Training":
         return self
 
-    def run(self, store: Store) -> Outcomes:
-        return {"training": _attempt(partial(self._train, store))}
+    def run(self, memos: Memos) -> Outcomes:
+        return {"training": _attempt(partial(self._train, memos))}
 
-    def _train(self, store: Store) -> Entry:
-        fitted = self.model.fit(store)
-        observer = self.model.observer(store, fitted)
+    def _train(self, memos: Memos) -> Stored:
+        fitted = self.model.fit(memos)
+        observer = self.model.observer(memos, fitted)
         info = {"random": observer.random, "own_model": fitted.own_model, "guarantee": fitted.guarantee()}
-        return Entry({"labels": observer.plain()["labels"]}, info)
+        return Stored({"labels": observer.unchanged()["labels"]}, info)
 
 
 @dataclass(frozen=True, eq=False)
 class Attacking:
     """Attack each of `models`: two that are each other's shadows, or all of a pool for reference attacks."""
 
-    models: Sequence[Model]
+    models: Sequence[Target]
     attacks: Sequence[Choice]
 
     def __str__(self) -> str:
@@ -92,8 +91,8 @@ class Attacking:
     def only(self, names: Sequence[str]) -> "Attacking":
         return replace(self, attacks=[attack for attack in self.attacks if attack.label in names])
 
-    def run(self, store: Store) -> Outcomes:
-        observers = {model: model.observer(store) for model in self.models}
+    def run(self, memos: Memos) -> Outcomes:
+        observers = {model: model.observer(memos) for model in self.models}
         return {choice.label: _attempt(partial(attack_all, choice, observers)) for choice in self.attacks}
 
 
@@ -129,13 +128,13 @@ def attacks_on(cell: Cell, random: bool) -> list[Choice]:
 class Preflight:
     """Find defenses that cannot go together, and a model that does not fit the data, before anything is trained."""
 
-    model: Model
+    model: Target
 
     @property
-    def models(self) -> Sequence[Model]:
+    def models(self) -> Sequence[Target]:
         return [self.model]
 
-    def run(self, store: Store) -> Outcomes:
+    def run(self, memos: Memos) -> Outcomes:
         cell, base = self.model.cell, self.model.recipe()
         try:
             queries = Queries(base.graphs[:2])

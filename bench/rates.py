@@ -1,13 +1,8 @@
-"""Rate scores, and choose a threshold, on a model whose members are known."""
-
-from collections.abc import Callable
+"""How well scores tell two groups apart. Attacks and results share these, so they need no torch."""
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
-
-from bench.attacks.attack import Known, Verdict
-from bench.attacks.oracle import Oracle
 
 
 def best_threshold(score: np.ndarray, member: np.ndarray) -> float:
@@ -27,7 +22,3 @@ def auc(score: np.ndarray, member: np.ndarray) -> float:
 
 def balanced_accuracy(decision: np.ndarray, member: np.ndarray) -> float:
     return float(decision[member].mean() + (~decision[~member]).mean()) / 2
-
-
-def by_shadow(score: Callable[[Oracle], np.ndarray], target: Oracle, shadow: Known) -> Verdict:
-    return Verdict(score(target), best_threshold(score(shadow.oracle), shadow.member))

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from bench import InputError
+from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.api import Machine
-from bench.running.suite import BUILT_IN, load_suite
 from tests.support import registry, write_tu
 
 CLEAN = 'datasets = ["DIGITS"]\nmodels = ["gin"]\ndefenses = ["dropout"]\ntrain_size = 20\n'

@@ -1,0 +1,37 @@
+"""The subcommands that need only output folders."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def merge(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Output folders of runs.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the merged board goes.")],
+) -> None:
+    """Rank the entries of several boards together, without running them again."""
+    from bench.cli.terminal import show_board
+    from bench.files import require_writable
+    from bench.report.output import write_output
+    from bench.results import merging
+    from bench.results.reading import read_results
+
+    results, notes = merging.merge({str(folder): read_results(folder) for folder in folders})
+    require_writable(out, "the output folder")
+    write_output(results, out)
+    for note in notes:
+        print(note)
+    show_board(results.leaderboard, out)
+
+
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run.")]) -> None:
+    """Draw the report, the figures and the Markdown and LaTeX tables again from the CSV files."""
+    from bench.files import require_writable
+    from bench.report.output import redraw
+    from bench.results.reading import read_results
+
+    results = read_results(folder)
+    require_writable(folder, "the output folder")
+    redraw(results, folder)
+    print(f"Wrote {folder / 'report.html'}.")

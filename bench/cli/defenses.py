@@ -1,0 +1,54 @@
+"""The subcommands for one defense: `new`, `check` and `audit`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from bench.cli.options import Cache, DataDir, Device, Epochs, Plugins, Seed, Spec
+
+
+def new(name: Annotated[str, Argument(help="The defense's name, such as my_idea.")]) -> None:
+    """Write NAME.py, a working defense to edit."""
+    from bench.plugins.template import write_template
+
+    path = write_template(name)
+    print(f"Wrote {path}. Edit it, then:")
+    print(f"  leakboard check {path.stem} --plugin {path}")
+    print(f"  leakboard run quick --plugin {path} --defense {path.stem}")
+
+
+def check(spec: Spec, plugins: Plugins = None) -> None:
+    """Check that a defense trains on all models, repeats from its seed, spares its input and serves valid answers."""
+    from bench.checking.conformance import check_spec
+
+    passed = True
+    for finding in check_spec(spec, plugins or ()):
+        print(finding, flush=True)
+        passed &= not finding.problem
+    raise typer.Exit(0 if passed else 1)
+
+
+def audit(
+    spec: Spec,
+    epsilon: Annotated[float | None, Option(metavar="E", help="A claim to test. Default: the defense's own.")] = None,
+    dataset: Annotated[str, Option(metavar="NAME|PATH", help="The graphs to make canaries from.")] = "DIGITS",
+    model: Annotated[str, Option(metavar="gcn|gat|sage|gin", help="The architecture.")] = "gcn",
+    plugins: Plugins = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    data_dir: DataDir = None,
+    cache: Cache = None,
+    device: Device = "cpu",
+) -> None:
+    """Give a 95% lower bound on a defense's epsilon. Exits with 1 if that refutes the claim."""
+    from bench.checking.audit import audit_suite
+    from bench.protocol.suite import load_suite
+    from bench.running.api import Machine
+
+    settings = {"datasets": [dataset], "models": [model], "plugins": plugins, "epochs": epochs, "seed": seed}
+    passed = True
+    for outcome in audit_suite(spec, load_suite(None, settings), Machine.resolve(data_dir, cache, device), epsilon):
+        print(outcome, flush=True)
+        passed &= outcome.passed
+    raise typer.Exit(0 if passed else 1)

@@ -1,0 +1,18 @@
+"""Flags that several subcommands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Spec = Annotated[str, Argument(help="A defense, such as dropout or 'dp_sgd(epsilon=8)'.", metavar="SPEC")]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file of defenses or attacks. Repeatable.")
+]
+Epochs = Annotated[int | None, Option(metavar="E", help="Epochs of the base recipe.")]
+Seed = Annotated[int | None, Option(metavar="S", help="The seed of splits, weights and noise.")]
+DataDir = Annotated[Path | None, Option(metavar="DIR", help="Where datasets are. Default: LEAKBOARD_DATA.")]
+Cache = Annotated[
+    Path | None, Option(metavar="DIR", help="Downloads and the store. Default: LEAKBOARD_CACHE, or ~/.cache/leakboard.")
+]
+Device = Annotated[str, Option(metavar="cpu|cuda|auto", help="Where models run.")]

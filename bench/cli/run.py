@@ -1,0 +1,61 @@
+"""`run` and `list`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from bench.cli.options import Cache, DataDir, Device, Epochs, Plugins, Seed
+
+
+def run(
+    suite: Annotated[str | None, Argument(help="A built-in suite's name, or a TOML file. Flags override it.")] = None,
+    datasets: Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")] = None,
+    models: Annotated[list[str] | None, Option("--model", metavar="gcn|gat|sage|gin", help="Repeatable.")] = None,
+    defenses: Annotated[
+        list[str] | None, Option("--defense", metavar="SPEC", help="Repeatable. none always runs.")
+    ] = None,
+    attacks: Annotated[
+        list[str] | None, Option("--attack", metavar="SPEC", help="Repeatable. Adds to a suite's attacks.")
+    ] = None,
+    plugins: Plugins = None,
+    rounds: Annotated[int | None, Option(metavar="R", help="Four models each. Reference attacks need three.")] = None,
+    train_size: Annotated[int | None, Option(metavar="K", help="Members of each model.")] = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    data_dir: DataDir = None,
+    cache: Cache = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: leaderboards/local/SUITE.")] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Worker processes, or 0 for none. Default: one a core.")
+    ] = None,
+    device: Device = "cpu",
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the input and show the plan. Train nothing.")] = False,
+) -> None:
+    """Train under each defense, attack, and write the leaderboard."""
+    from bench.cli import listing, terminal
+    from bench.protocol.suite import load_suite
+    from bench.running import api
+
+    named = {"datasets": datasets, "models": models, "defenses": defenses, "attacks": attacks, "plugins": plugins}
+    loaded = load_suite(suite, named | {"rounds": rounds, "train_size": train_size, "epochs": epochs, "seed": seed})
+    machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler)
+    if dry_run:
+        return listing.show_plan(*api.dry_run(loaded, machine))
+    out = (out or Path("leaderboards", "local", loaded.name)).expanduser()
+    board = api.execute(loaded, machine, out).leaderboard
+    terminal.show_board(board, out)
+    if failed := board["flags"].str.contains("failed").sum():
+        print(f"{failed} of {len(board)} cells failed. The tracebacks are in {out / 'run.log'}.")
+        raise typer.Exit(1)
+
+
+def list_(plugins: Plugins = None, data_dir: DataDir = None, cache: Cache = None) -> None:
+    """Show the datasets, models, defenses, attacks and suites, with their parameters."""
+    from bench.cli.listing import show_choices
+    from bench.plugins.registry import Registry
+    from bench.running.api import Machine
+
+    show_choices(Registry(plugins or ()), Machine.resolve(data_dir, cache))
