@@ -15,7 +15,7 @@ from bench.training.lightning import fit_model
 from bench.training.recipe import cross_entropy
 from tests.support import ROOT, fit, random_graphs, registry, stack_of
 
-BRIEFER = {"selena": "selena(teachers=3, withheld=1)"}
+BRIEFER = {name: f"{name}(teachers=3, withheld=1)" for name in ("selena", "split_ai")}
 
 
 def configured(spec, graphs, **recipe):
@@ -132,6 +132,46 @@ def test_selena_labels_each_graph_by_the_teachers_that_never_saw_it(graphs):
     batch = Batch.from_data_list(student.graphs)
     torch.testing.assert_close(batch.soft_label, torch.tensor([[0.2, 0.8]] * 24))
     assert student.loss(torch.tensor([[0.5, 0.5]] * 24), batch).tolist() == pytest.approx([math.log(2)] * 24)
+
+
+@pytest.fixture
+def split_ai(graphs):
+    """Its predictor when teacher t always answers class t, and whether each teacher saw each member."""
+    saw = []
+
+    def train(recipe):
+        saw.append([any(graph is member for graph in recipe.graphs) for member in graphs])
+        return always(*torch.eye(5)[len(saw) - 1].tolist())
+
+    predict = stack_of("split_ai(teachers=5, withheld=2)")[0].fit(Recipe(graphs=graphs, classes=5), train)
+    return predict, torch.tensor(saw).T
+
+
+def test_split_ai_answers_a_member_by_the_mean_of_the_teachers_that_never_saw_it(graphs, split_ai):
+    predict, saw = split_ai
+    asked = [Data(x=graph.x.clone(), edge_index=graph.edge_index.clone()) for graph in graphs]
+    torch.testing.assert_close(predict(Queries(asked))[:, 0].exp(), (~saw).double() / 2)
+
+
+def test_split_ai_answers_any_other_copy_by_the_teachers_of_a_random_member(graphs, split_ai):
+    predict, saw = split_ai
+    x = graphs[0].x.repeat(600, 1, 1)
+    x[100:, 0, 0] += 1e-3
+    used = predict(Queries(graphs[:1], [x]))[0].isfinite()
+    assert (used[:100] == ~saw[0]).all()
+    assert torch.equal(used[100:].unique(dim=0), (~saw).unique(dim=0))
+
+
+def test_train_less_scales_the_epochs_and_rate_of_the_suite(graphs):
+    recipe = configured("train_less(epochs_share=0.1, lr_share=0.5)", graphs, epochs=300, lr=0.004)
+    assert (recipe.epochs, recipe.lr) == (30, 0.002)
+    assert configured("train_less(epochs_share=0.01)", graphs, epochs=20).epochs == 1
+
+
+def test_subsample_keeps_a_random_share_of_the_members(graphs):
+    first, second = ({id(graph) for graph in configured("subsample(share=0.25)", graphs).graphs} for _ in range(2))
+    assert len(first) == 6 and first != second and first < set(map(id, graphs))
+    assert len(configured("subsample(share=0.001)", graphs).graphs) == 1
 
 
 def test_output_noise_is_fresh_and_of_the_stated_size(graphs):
