@@ -42,6 +42,8 @@ class Attack:
     name: ClassVar[str]
     access: ClassVar[Access]
     knowledge: ClassVar[Literal["shadow", "reference"]] = "shadow"
+    costly: ClassVar[bool] = False
+    """Whether it asks about changed graphs by the dozen. `judged` holds such an attack to a sample; `tune` skips it."""
     queries: PositiveInt = field(default=1, kw_only=True)
     """How often the oracles ask about each unchanged graph. They answer with the mean, or the commonest label."""
 

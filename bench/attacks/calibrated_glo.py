@@ -48,6 +48,7 @@ class CalibratedGlo(Attack):
     name = "calibrated_glo"
     access: ClassVar[Access] = "labels"
     knowledge = "reference"
+    costly = True
     perturbations: Annotated[int, Field(ge=len(LADDER))] = 996
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:

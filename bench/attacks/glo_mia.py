@@ -18,6 +18,7 @@ class GloMia(Attack):
 
     name = "glo_mia"
     access = "labels"
+    costly = True
     perturbations: PositiveInt = 1000
     search_perturbations: PositiveInt = 100
     scaler: PositiveFloat | None = None

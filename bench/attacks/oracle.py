@@ -1,7 +1,7 @@
 """All that an attack can learn about a model."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from torch_geometric.data import Data
@@ -37,6 +37,7 @@ class Oracle:
             return ask(asked) if form == "log_probs" else ask(asked).argmax(2)
 
         self._answer = answer
+        self._signals: dict[Any, np.ndarray] = {}
         self._votes = lambda perturbation, where: observer.votes(perturbation, positions[where])
         self._graphs = lambda: [observer.graphs.data(i, labelled=False) for i in positions]
 

@@ -7,26 +7,13 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench.attacks import calibrated_glo, combined, confidence, gap, glo_mia, lira, loss, mentr, rmia, shadow_classifier
 from bench.attacks.attack import Attack
+from bench.attacks.built_in import ATTACKS
 from bench.errors import InputError, match
 from bench.plugins.plugin import Choice, Plugin, require_valid
 from bench.plugins.source import BUILT_IN_DEFENSES, Source
 from bench.plugins.spec import parse
 from bench.training.defense import Defense
-
-_ATTACKS = (
-    gap.Gap,
-    glo_mia.GloMia,
-    confidence.Confidence,
-    loss.Loss,
-    mentr.Mentr,
-    shadow_classifier.ShadowClassifier,
-    lira.Lira,
-    rmia.Rmia,
-    calibrated_glo.CalibratedGlo,
-    combined.Combined,
-)
 
 Stack = tuple[Choice, ...]
 
@@ -44,7 +31,7 @@ class Registry:
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self.defenses: dict[str, Plugin] = {}
-        self.attacks = {cls.name: Plugin(cls) for cls in _ATTACKS}
+        self.attacks = {cls.name: Plugin(cls) for cls in ATTACKS}
         self.problems: list[str] = []
         built_in = sorted(BUILT_IN_DEFENSES.glob("[!_.]*.py"))
         for path in built_in:

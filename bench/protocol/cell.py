@@ -51,6 +51,7 @@ class Group:
     canaries: int
     attacks: tuple[Choice, ...]
     device: str
+    judged: int | None = None
 
     @property
     def model_name(self) -> str:

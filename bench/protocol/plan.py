@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from torch_geometric.data import Data
 
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
+from bench.attacks.built_in import default_attacks
 from bench.data.dataset import Dataset, prepare
 from bench.data.limits import require_at_most
 from bench.data.pyg import read_pyg
@@ -22,8 +23,6 @@ from bench.protocol.suite import Settings, Suite
 from bench.training.recipe import Architecture
 
 MOST_CELLS = 2000
-PAPER_ATTACKS = ("gap", "glo_mia", "confidence", "loss", "mentr")
-ALL_ATTACKS = (*PAPER_ATTACKS, "shadow_classifier", "lira", "lira(online=False)", "rmia", "calibrated_glo", "combined")
 
 T = TypeVar("T")
 
@@ -105,7 +104,7 @@ def _choices(
         return _distinct((choice for spec in specs for choice in registry.attack_choices(spec)), lambda c: c.identity)
 
     enough = part.rounds >= LEAST_ROUNDS_FOR_REFERENCES
-    specs = part.attacks or (ALL_ATTACKS if enough else PAPER_ATTACKS)
+    specs = part.attacks or default_attacks(part.rounds)
     own, every = attacks_of(specs), attacks_of([*specs, *extra_specs])
     _require_distinct_labels([choice.label for choice in every])
     by_reference = [choice.label for choice in every if choice.make().knowledge == "reference"]

@@ -41,7 +41,9 @@ def _attempt(work: Callable[[], Stored]) -> Stored | Failure:
 
 @cache
 def _attack_code() -> str:
-    return digest([code_of(path.read_bytes()) for path in sorted((Path(__file__).parents[1] / "attacks").glob("*.py"))])
+    return digest(
+        [code_of(path.read_bytes()) for path in sorted((Path(__file__).parents[1] / "attacks").rglob("*.py"))]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,7 @@ class Attacking:
         return f"{self.models[0].pool} pool"
 
     def store_keys(self) -> dict[str, str | None]:
-        shared = (_attack_code(), [model.folders for model in self.models])
+        shared = (_attack_code(), [model.folders for model in self.models], self.models[0].cell.group.judged)
         return {attack.label: digest(*shared, attack.identity) if attack.plugin else None for attack in self.attacks}
 
     def only(self, names: Sequence[str]) -> "Attacking":

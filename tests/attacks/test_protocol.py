@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from bench import Attack, Defense, InputError, Verdict
-from bench.protocol.attacking import attack_one
-from bench.protocol.plan import ALL_ATTACKS
+from bench.attacks.built_in import default_attacks
+from bench.attacks.experiment import run_attack
+from bench.protocol.attacking import experiments
 from bench.protocol.suite import load_suite
 from bench.running.api import Machine
 from bench.running.store import Store
@@ -19,7 +20,7 @@ CHEAP = {
     "calibrated_glo": "calibrated_glo(perturbations=20)",
     "combined": "combined(perturbations=20)",
 }
-EVERY = [CHEAP.get(spec, spec) for spec in ALL_ATTACKS]
+EVERY = [CHEAP.get(spec, spec) for spec in default_attacks(3)]
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack
 
     def score(attack, spoilt):
         swapped = {model: garbage if spoilt(model) else observer for model, observer in observers.items()}
-        [verdict], _ = attack_one(attack, target, swapped)
+        [verdict], _ = run_attack(attack, dict(experiments(attack, swapped))[target])
         return [*verdict.score, *verdict.threshold]
 
     attacks = [a for spec in EVERY if (a := registry().attack_choices(spec)[0].make()).knowledge == "reference"]
@@ -115,7 +116,7 @@ def test_reference_attacks_need_three_rounds_and_then_run_by_default(toy):
         run(toy, attacks=["lira"], rounds=2)
     for rounds, count in ((2, 5), (3, 11)):
         plan = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": rounds}))
-        assert [attack.label for attack in plan.cells[0].group.attacks] == list(ALL_ATTACKS[:count])
+        assert [attack.label for attack in plan.cells[0].group.attacks] == list(default_attacks(3)[:count])
 
 
 def test_canaries_are_judged_alone_and_leave_the_clean_pool_as_it_was(toy):
