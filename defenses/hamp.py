@@ -30,8 +30,8 @@ def true_class_probability(gamma: float, classes: int) -> float:
 class Hamp(Defense):
     """Train for high entropy, and serve a random input's scores in the true order (Chen and Pattabiraman, 2024).
 
-    gamma sets the entropy of the soft labels and alpha weighs the entropy bonus. The random input, uniform pixels in
-    the source, is here a four-node path with Gaussian features.
+    gamma sets the entropy of the soft labels and alpha weighs the entropy bonus. The random input is a four-node path
+    whose node features are random bits, as the authors' are for tables, and so are valid as category codes too.
     """
 
     name = "hamp"
@@ -46,13 +46,15 @@ class Hamp(Defense):
         classes, log_probs = logits.shape[1], logits.log_softmax(1)
         p = true_class_probability(self.gamma, classes)
         soft = torch.where(F.one_hot(batch.y, classes).bool(), p, (1 - p) / (classes - 1))
-        return (soft * (soft.log() - log_probs) + self.alpha * log_probs.exp() * log_probs).sum(1)
+        # The authors' code averages the divergence over the classes, but sums the entropy.
+        return (soft * (soft.log() - log_probs)).mean(1) + self.alpha * (log_probs.exp() * log_probs).sum(1)
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
         def served(queries: Queries) -> Tensor:
-            real = predict(queries)
-            x = torch.randn(len(queries) * queries.copies, 4, queries.graphs[0].num_features, generator=generator)
-            decoy = predict(Queries([Data(x=x[0], edge_index=PATH)], [x])).view_as(real)
+            real, like = predict(queries), queries.graphs[0]
+            x = torch.randint(2, (len(queries) * queries.copies, 4, like.num_features), generator=generator).float()
+            edge_attr = None if like.edge_attr is None else torch.zeros(PATH.shape[1], like.num_edge_features)
+            decoy = predict(Queries([Data(x=x[0], edge_index=PATH, edge_attr=edge_attr)], [x])).view_as(real)
             order = real.argsort(dim=-1, descending=True, stable=True)
             # A dead network ties the decoy's scores, and a tie would lose the order.
             scores = decoy.sort(descending=True).values - 1e-9 * torch.arange(real.shape[-1], dtype=real.dtype)

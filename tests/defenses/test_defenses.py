@@ -92,23 +92,43 @@ def test_feature_noise_moves_only_non_zero_features(graphs):
     assert x.std(0).tolist() == pytest.approx([0, 0.3], abs=0.02)
 
 
-def test_relax_loss_descends_above_alpha_and_below_it_ascends_or_flattens(graphs):
-    def gradient(alpha, epoch):
-        recipe = configured(f"relax_loss(alpha={alpha})", graphs)
-        logits = torch.tensor([[0.6, 0.3, 0.1]]).log().requires_grad_()  # a loss of 0.51
-        recipe.reduce(recipe.loss(logits, Data(y=torch.tensor([0]))), epoch).backward()
-        return logits.grad[0].tolist()
+def relaxed_gradient(spec, probabilities, epoch):
+    """Of the logits of one graph of class 0."""
+    relax = stack_of(spec)[0]
+    logits = torch.tensor([probabilities]).double().log().requires_grad_()
+    relax.reduce(relax.loss(logits, Data(y=torch.tensor([0]))), epoch).backward()
+    return logits.grad[0].tolist()
 
-    assert gradient(0.4, 0) == gradient(0.4, 1) == pytest.approx([-0.4, 0.3, 0.1])
-    assert gradient(0.6, 0) == pytest.approx([0.4, -0.3, -0.1])
-    assert gradient(0.6, 1) == pytest.approx([0, 0.1, -0.1], abs=1e-6)
+
+@pytest.mark.parametrize(
+    ("arguments", "epoch", "expected"),
+    [
+        ("alpha=0.4", 0, [-0.4, 0.3, 0.1]),
+        ("alpha=0.4", 1, [-0.4, 0.3, 0.1]),
+        ("alpha=0.6", 0, [0.4, -0.3, -0.1]),
+        ("alpha=0.6", 1, [0.4, -0.3, -0.1]),  # classified rightly, so it only ascends
+        ("alpha=0.6, upper=0.5, variant='tables'", 1, [0.1, 0.05, -0.15]),  # towards 0.5, 0.25, 0.25
+    ],
+)
+def test_relax_loss_descends_above_alpha_and_below_it_ascends_or_flattens(arguments, epoch, expected):
+    assert relaxed_gradient(f"relax_loss({arguments})", [0.6, 0.3, 0.1], epoch) == pytest.approx(expected)  # loss 0.51
+
+
+@pytest.mark.parametrize(("variant", "ascent"), [("tables", 0), ("images", 0.6)])
+def test_relax_loss_flattens_with_a_gradient_on_two_classes(variant, ascent):
+    """The soft label is then the answer itself, so the loss is its entropy, whose slope is p q log(q / p)."""
+    slope = 0.4 * 0.6 * math.log(0.6 / 0.4) + ascent
+    assert relaxed_gradient(f"relax_loss(alpha=1, variant={variant!r})", [0.4, 0.6], 1) == pytest.approx(
+        [slope, -slope]
+    )
 
 
 def test_hamp_trains_towards_labels_of_the_stated_entropy(graphs):
-    gamma = -(0.7 * math.log(0.7) + 0.3 * math.log(0.1)) / math.log(4)
-    loss = configured(f"hamp(gamma={gamma}, alpha=0.5)", graphs).loss
-    value = loss(torch.tensor([[0.1, 0.7, 0.1, 0.1]]).log(), Data(y=torch.tensor([1])))
-    assert value.item() == pytest.approx(-0.5 * gamma * math.log(4), abs=1e-5)  # no divergence, only the entropy bonus
+    entropy = -(0.7 * math.log(0.7) + 0.3 * math.log(0.1))
+    loss = configured(f"hamp(gamma={entropy / math.log(4)}, alpha=0.5)", graphs).loss
+    at_label, at_uniform = loss(torch.tensor([[0.1, 0.7, 0.1, 0.1], [0.25] * 4]).log(), Data(y=torch.tensor([1, 1])))
+    assert at_label.item() == pytest.approx(-0.5 * entropy, abs=1e-5)  # no divergence, only the entropy bonus
+    assert at_uniform.item() == pytest.approx((math.log(4) - entropy) / 4 - 0.5 * math.log(4), abs=1e-5)
 
 
 def test_hamp_keeps_the_order_of_the_classes_and_nothing_else(graphs):
