@@ -6,13 +6,31 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bench.cli.options import Cache, DataDir, Device, Epochs, Plugins, Seed
+from bench.cli.options import (
+    Cache,
+    DataDir,
+    Device,
+    Epochs,
+    Features,
+    Jobs,
+    Label,
+    Plugins,
+    Public,
+    Seed,
+    Smiles,
+    Utility,
+)
 
 
 def run(
     suite: Annotated[str | None, Argument(help="A built-in suite's name, or a TOML file. Flags override it.")] = None,
     datasets: Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")] = None,
-    models: Annotated[list[str] | None, Option("--model", metavar="gcn|gat|sage|gin", help="Repeatable.")] = None,
+    label: Label = None,
+    smiles: Smiles = None,
+    features: Features = None,
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="SPEC", help="Such as gcn or 'gin(width=128)'. Repeatable.")
+    ] = None,
     defenses: Annotated[
         list[str] | None, Option("--defense", metavar="SPEC", help="Repeatable. none always runs.")
     ] = None,
@@ -24,12 +42,13 @@ def run(
     train_size: Annotated[int | None, Option(metavar="K", help="Members of each model.")] = None,
     epochs: Epochs = None,
     seed: Seed = None,
+    utility: Utility = None,
+    judged: Annotated[int | None, Option(metavar="N", help="Hold the costly attacks to a sample of N graphs.")] = None,
+    public: Public = None,
     data_dir: DataDir = None,
     cache: Cache = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: leaderboards/local/SUITE.")] = None,
-    jobs: Annotated[
-        int | None, Option(metavar="N", help="Worker processes, or 0 for none. Default: one a core.")
-    ] = None,
+    jobs: Jobs = None,
     device: Device = "cpu",
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the input and show the plan. Train nothing.")] = False,
@@ -40,7 +59,9 @@ def run(
     from bench.running import api
 
     named = {"datasets": datasets, "models": models, "defenses": defenses, "attacks": attacks, "plugins": plugins}
-    loaded = load_suite(suite, named | {"rounds": rounds, "train_size": train_size, "epochs": epochs, "seed": seed})
+    data = {"label": label, "smiles": smiles, "features": features, "train_size": train_size, "public": public}
+    protocol = {"rounds": rounds, "epochs": epochs, "seed": seed, "utility": utility, "judged": judged}
+    loaded = load_suite(suite, {**named, **data, **protocol})
     machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler)
     if dry_run:
         return listing.show_plan(*api.dry_run(loaded, machine))

@@ -10,16 +10,21 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloa
 
 from bench.data.limits import require_at_most
 from bench.errors import InputError, match
+from bench.protocol.command import command
 
 FORMAT = 1
 MOST_BYTES = 2**20
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parents[1] / "suites").glob("*.toml"))}
 
 _Several = Annotated[list[Any], BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])]
+_Word = BeforeValidator(lambda v: str(v).strip().lower().replace("ized", "ised").replace("-", "_"))
 
 
 class Settings(BaseModel):
-    """The lists hold names and SPECs, or from `bench.run` also objects."""
+    """The lists hold names and SPECs, or from `bench.run` also objects.
+
+    `model_fields_set` tells which were given: a table of molecules has defaults of its own for the others.
+    """
 
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
@@ -34,10 +39,16 @@ class Settings(BaseModel):
     lr: PositiveFloat = 0.01
     batch_size: PositiveInt = 64
     seed: int = 0
-    features: Annotated[Literal["standardised", "raw"], BeforeValidator(lambda v: str(v).lower().replace("z", "s"))] = (
-        "standardised"
-    )
+    features: Annotated[Literal["standardised", "raw", "categories"], _Word] = "standardised"
     canaries: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    label: str | None = None
+    smiles: str | None = None
+    utility: Annotated[Literal["accuracy", "roc_auc"], _Word] | None = None
+    judged: Annotated[int, Field(ge=8)] | None = None
+    public: Annotated[int, Field(ge=0)] = 0
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in self if key in self.model_fields_set}
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Suite:
     parts: tuple[Settings, ...]
     extra_attacks: tuple[Any, ...] = ()
     """Beyond the suite's own, and so no part of its protocol."""
+    command: str = ""
 
 
 def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite:
@@ -54,13 +66,14 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
     flags = _keyed({key: value for key, value in overrides.items() if value is not None}, "", set())
     given = _validated(flags, "")
     if source is None:
-        return Suite("custom", "", (given,))
+        return Suite("custom", "", (given,), command=command(None, given.given()))
     path = Path(source).expanduser()
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"The suite file {path} does not exist.")
         path = BUILT_IN[match(str(source), BUILT_IN, "suite")]
-    table = _keyed(_read(path), f"{path}: ", {"format", "description", "part"})
+    table = _keyed(_read(path), f"{path}: ", {"format", "description", "part", "tuning"})
+    table.pop("tuning", None)  # how `leakboard tune` chose the defenses, which a run does not need
     if table.pop("format", FORMAT) != FORMAT:
         raise InputError(f"{path} is not in suite format {FORMAT}, the one that this version reads.")
     description, parts = str(table.pop("description", "")), table.pop("part", [{}])
@@ -76,8 +89,8 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
             "datasets": [_beside(path, dataset) for dataset in own.datasets],
             "plugins": [path.parent / Path(plugin).expanduser() for plugin in own.plugins] + given.plugins,
         }
-        settings.append(Settings(**{**dict(own), **beside, **flags, "plugins": beside["plugins"]}))
-    return Suite(path.stem, description, tuple(settings), tuple(given.attacks or ()))
+        settings.append(Settings(**{**own.given(), **beside, **flags, "plugins": beside["plugins"]}))
+    return Suite(path.stem, description, tuple(settings), tuple(given.attacks or ()), command(source, given.given()))
 
 
 def _beside(suite: Path, dataset: str) -> str:

@@ -84,6 +84,7 @@ def execute(suite: Suite, machine: Machine, out: Path | None) -> Results:
         preflight(plan.cells, executor, store_of)
         records = Schedule(plan.cells, executor, store_of, progress).run()
     results = tabulate(plan, records)
+    results.about["command"] = suite.command
     if out is not None:
         write_output(results, out, log=log_text(plan.notes, records))
     return results
@@ -111,9 +112,9 @@ def run(
     """Run a benchmark as `leakboard run` does, and return its tables. Files are written only if `out` is given.
 
     `settings` are those of a suite file: datasets, models, defenses, attacks, plugins, rounds, train_size, epochs, lr,
-    batch_size, seed, features and canaries. A dataset may also be a PyG dataset or a list of `Data`, a model a function
-    from a `Recipe` to a module, and a defense or attack an instance. Bad input raises `InputError` before any training.
-    A cell that fails raises nothing, and has `failed` in its `flags`.
+    batch_size, seed, features, canaries, label, smiles, utility, judged and public. A dataset may also be a PyG dataset
+    or a list of `Data`, a model a function from a `Recipe` to a module, and a defense or attack an instance. Bad input
+    raises `InputError` before any training. A cell that fails raises nothing, and has `failed` in its `flags`.
     """
     machine = Machine.resolve(data_dir, cache, device, jobs, scheduler)
     return execute(load_suite(suite, settings), machine, None if out is None else Path(out).expanduser())

@@ -4,7 +4,7 @@ import pytest
 
 from bench import InputError
 from bench.plugins.registry import Registry
-from tests.support import cli, registry, write_plugin
+from tests.support import ROOT, cli, registry, write_plugin
 
 IDEA = """
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ def choice(path, name="idea"):
 
 
 def test_all_built_in_defenses_load():
-    assert len(registry().defenses) == 15 and not registry().problems
+    assert set(registry().defenses) == {path.stem for path in (ROOT / "defenses").glob("[!_]*.py")}
+    assert not registry().problems
 
 
 @pytest.mark.parametrize(

@@ -79,3 +79,20 @@ def test_built_in_suites_name_only_what_exists(name):
     for part in load_suite(name.upper(), {}).parts:
         assert part.datasets
         assert all(map(registry().stacks, part.defenses)) and all(map(registry().attack_choices, part.attacks or ()))
+
+
+def test_a_part_knows_which_settings_were_given_and_a_record_of_tuning_is_passed_over():
+    Path("s.toml").write_text("epochs = 1000\n[tuning]\ntrials = 8\n[[part]]\nutility = 'ROC-AUC'")
+    [part] = load_suite("s.toml", {"seed": 0, "lr": None}).parts
+    assert {"epochs", "seed", "utility"} <= part.model_fields_set and part.utility == "roc_auc"
+    assert not {"lr", "batch_size", "features"} & part.model_fields_set
+
+
+def test_the_command_of_a_run_holds_no_absolute_path(tmp_path):
+    flags = {"datasets": ["/data/my.csv"], "defenses": "dropout(p=0.5)", "plugins": [tmp_path / "a/b.py"], "seed": 1}
+    assert load_suite("quick", flags).command == (
+        "leakboard run quick --dataset my.csv --defense 'dropout(p=0.5)' --plugin a/b.py --seed 1"
+    )
+    assert load_suite(None, {"datasets": "/data/X", "models": [dict], "lr": 0.1}).command == (
+        "bench.run(datasets=['X'], models=[<dict>], lr=0.1)"
+    )
