@@ -4,10 +4,11 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from bench.attacks.attack import Verdict
+from bench.attacks.reuse import reused
 
 
-def classify(target: np.ndarray, known: np.ndarray, member: np.ndarray) -> Verdict:
-    """Learn membership from the rows of `known`, and score those of `target` by their log-odds at even prior odds."""
+@reused
+def _trees(known: np.ndarray, member: np.ndarray) -> HistGradientBoostingClassifier:
     learner = HistGradientBoostingClassifier(
         max_depth=3,
         learning_rate=0.05,
@@ -15,5 +16,10 @@ def classify(target: np.ndarray, known: np.ndarray, member: np.ndarray) -> Verdi
         early_stopping=False,
         random_state=0,
     )
+    return learner.fit(known, member)
+
+
+def classify(target: np.ndarray, known: np.ndarray, member: np.ndarray) -> Verdict:
+    """Learn membership from the rows of `known`, and score those of `target` by their log-odds at even prior odds."""
     prior = np.log(member.sum() / (~member).sum())
-    return Verdict(learner.fit(known, member).decision_function(target) - prior, 0.0)
+    return Verdict(_trees(known, member).decision_function(target) - prior, 0.0)

@@ -3,7 +3,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import PositiveFloat
-from scipy.special import logsumexp
 
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.margins import finite_log_probs
@@ -28,6 +27,10 @@ class Rmia(Attack):
         return by_formula(self._score, _log_likelihood, target, known)
 
     def _score(self, log_likelihood: np.ndarray, references: References) -> np.ndarray:
-        sides = [references.side(True), references.side(False)]
-        log_ratio = log_likelihood - np.logaddexp(*(logsumexp(side, axis=1, b=0.5 / side.shape[1]) for side in sides))
-        return np.searchsorted(np.sort(log_ratio), log_ratio - np.log(self.gamma)) / len(log_ratio)
+        inside, outside = (
+            references.total(references.values, side, np.logaddexp) - np.log(2 * references.count(side))
+            for side in (True, False)
+        )
+        log_ratio = log_likelihood - np.logaddexp(inside, outside)
+        beaten = [np.searchsorted(np.sort(row), row - np.log(self.gamma)) for row in np.atleast_2d(log_ratio)]
+        return np.reshape(beaten, log_ratio.shape) / log_ratio.shape[-1]
