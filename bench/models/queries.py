@@ -1,16 +1,17 @@
-"""What a predictor is asked, and the predictor that a trained model makes."""
+"""What a predictor is asked, and what it must answer."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch_geometric.data import Data
 
-from bench.models.fused import Packed
-from bench.models.gnn import GNN
+from bench.models.edges import Edges, Originals
+from bench.models.union import Union
 
 
 def nonzeros(x: Tensor) -> np.ndarray:
@@ -25,6 +26,8 @@ class Queries:
     `Queries(graphs)` asks about each graph as it is. In `Queries(graphs, x)`, x[i] is [copies, nodes, features] and
     stands in for graphs[i].x. A predictor answers with [graphs, copies, classes].
     """
+
+    _union: Union | None = None
 
     def __init__(self, graphs: Sequence[Data], x: Sequence[Tensor] | None = None) -> None:
         self.graphs = tuple(graphs)
@@ -51,8 +54,30 @@ class Queries:
         queries._values, queries.copies = values, len(values[0])
         return queries
 
+    @classmethod
+    def _of_union(cls, union: Union) -> Queries:
+        """One copy of each graph of the union. Their `Data` are built only if a defense reads them."""
+        if not union.size:
+            raise ValueError("Queries needs at least one graph")
+        queries = cls.__new__(cls)
+        queries._union, queries._x, queries._values, queries.copies = union, None, None, 1
+        return queries
+
+    @cached_property
+    def graphs(self) -> tuple[Data, ...]:
+        """The graphs, without their labels."""
+        assert self._union is not None
+        graphs, self._union = tuple(self._union.graphs()), None  # whoever reads them may change them
+        return graphs
+
     def __len__(self) -> int:
-        return len(self.graphs)
+        return len(self.graphs) if self._union is None else self._union.size
+
+    def _originals(self) -> Originals:
+        """The graphs as they are now, for a defense that loses their edge features."""
+        if (union := self._union) is None:
+            return Originals.of(self.graphs)
+        return Originals(lambda: [] if union.edge_attr is None else list(map(Edges.of, union.graphs())))
 
     @property
     def x(self) -> tuple[Tensor, ...]:
@@ -77,39 +102,6 @@ Predictor = Callable[[Queries], Tensor]
 """Answers with float64 log-probabilities: [graphs, copies, classes]."""
 
 
-class ModelPredictor:
-    """Serves a trained module. Queries and answers are on the CPU, wherever the module is."""
-
-    def __init__(self, model: nn.Module, device: str = "cpu") -> None:
-        self._model, self._device = model.to(device).eval(), device
-        self._packed = model.packed() if type(model) is GNN and model.is_as_built() else None
-
-    @torch.no_grad()
-    def __call__(self, queries: Queries) -> Tensor:
-        if self._packed is not None:
-            logits = self._fused(self._packed, queries)
-        else:
-            logits = torch.cat([self._model(*batch).cpu() for batch in self._batches(queries)])
-        return logits.double().view(len(queries), queries.copies, -1).log_softmax(-1)
-
-    def _fused(self, packed: Packed, queries: Queries) -> Tensor:
-        embeddings = []
-        for i, graph in enumerate(queries.graphs):
-            pattern, values = queries._sparse(i)
-            embeddings.append(packed.embed_copies(pattern, graph.edge_index, values))
-        return self._model.get_submodule("head")(torch.cat(embeddings))
-
-    def _batches(self, queries: Queries) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Copies of a graph as one disconnected graph, in pieces that fit a CPU's cache."""
-        most_nodes = 2048 if self._device == "cpu" else 2**20
-        for graph, x in zip(queries.graphs, queries.x, strict=True):
-            nodes, edges = x.shape[1], graph.edge_index.to(self._device)
-            for piece in x.to(self._device, torch.float32).split(max(most_nodes // nodes, 1)):
-                copy = torch.arange(len(piece), device=self._device)
-                edge_index = (edges[:, None] + nodes * copy[:, None]).flatten(1)
-                yield piece.flatten(0, 1), edge_index, copy.repeat_interleave(nodes)
-
-
 def check_answer(answer: object, queries: Queries, classes: int) -> np.ndarray:
     """The answer as an array, if it is valid: a bad one would otherwise read as low leakage."""
     shape = (len(queries), queries.copies, classes)
@@ -123,3 +115,11 @@ def check_answer(answer: object, queries: Queries, classes: int) -> np.ndarray:
         problem = "NaN" if answer.isnan().any() else "values whose exponentials do not sum to 1"
         raise ValueError(f"a predictor must return log-probabilities, and this one returned {problem}")
     return answer.numpy()
+
+
+def __getattr__(name: str) -> object:
+    if name != "ModelPredictor":
+        raise AttributeError(name)
+    from bench.models.predictor import ModelPredictor
+
+    return ModelPredictor

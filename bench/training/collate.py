@@ -1,12 +1,14 @@
 """Batches by index. PyG's collate works out again, for every graph of every batch, how each attribute joins."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
+
+from bench.models.edges import Edges, realign
+from bench.models.union import as_batch, pointers
 
 _TYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 
@@ -33,26 +35,28 @@ class Collator:
                 key: np.array([value.shape[-1 if key == "edge_index" else 0] for value in column])
                 for key, column in self._columns.items()
             }
-            self._empty = Batch(_base_cls=Data)
 
     def __call__(self, positions: Sequence[int]) -> Batch:
         if not self._simple:
             return Batch.from_data_list([self._graphs[i] for i in positions])
         index = np.asarray(positions)
         lengths = {key: column[index] for key, column in self._lengths.items()}
-        ends = {key: torch.from_numpy(np.concatenate([[0], length.cumsum()])) for key, length in lengths.items()}
+        ends = {key: pointers(length) for key, length in lengths.items()}
         joined = {
             key: np.concatenate([column[i] for i in positions], axis=-1 if key == "edge_index" else 0)
             for key, column in self._columns.items()
         }
-        offsets = ends["x"][:-1]
-        joined["edge_index"] += np.repeat(offsets.numpy(), lengths["edge_index"])
-        joined["batch"] = np.repeat(np.arange(len(index)), lengths["x"])
-        batch = copy.copy(self._empty)
-        for key, values in joined.items():
-            batch[key] = torch.from_numpy(values)
-        batch.ptr = ends["x"]
-        # What `Batch.to_data_list` needs to take the batch apart again.
-        batch._num_graphs, batch._slice_dict = len(index), ends
-        batch._inc_dict = dict.fromkeys(ends, torch.zeros_like(offsets)) | {"edge_index": offsets}
-        return batch
+        joined["edge_index"] += np.repeat(ends["x"][:-1], lengths["edge_index"])
+        return as_batch(joined, ends)
+
+
+def augmented(batch: Batch, augmentations: Sequence[Callable[[Batch], Batch]]) -> Batch:
+    """The batch after each augmentation, with edge features that follow the edges."""
+    for augment in augmentations:
+        before = None if batch.edge_attr is None else Edges(batch.x, batch.edge_index.clone(), batch.edge_attr)
+        batch = augment(batch)
+        if not isinstance(batch, Batch):
+            raise TypeError(f"an augmentation must return the batch, not {type(batch).__name__}")
+        if before is not None:
+            realign(batch, before)
+    return batch

@@ -1,17 +1,23 @@
 """Train a stack of defenses on one set of members, remembering each run's weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 
 from bench.hashing import derive_seed, digest
 from bench.memo import Memo, Stored
-from bench.models.queries import ModelPredictor, Predictor
+from bench.models.edges import Originals, given
+from bench.models.predictor import ModelPredictor
+from bench.models.queries import Predictor, Queries
+from bench.training.building import build_model, with_safe_model
 from bench.training.defense import Defense, configure_all, fit_all, overrides, serve_all
+from bench.training.public import PublicGraphs
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 
@@ -25,6 +31,14 @@ class Fitted:
     own_model: bool
     accounts: Sequence[dict[str, Any]]
     """Each run's accountant. Empty unless together they bound all that the predictor learnt."""
+    public: PublicGraphs = field(default_factory=PublicGraphs)
+    edges: bool = False
+    """Whether the members had edge features."""
+
+    @property
+    def used_public(self) -> bool:
+        """Whether a defense has read `Recipe.public`, now or in a training that was restored from the store."""
+        return self.public.read
 
     def serve(self, purpose: str) -> Predictor:
         """What `serve` draws once is the same for every purpose; what it draws for an answer is not."""
@@ -33,7 +47,7 @@ class Fitted:
         with seeded(seed):
             predict = serve_all(self.stack, self.predict, generator)
         generator.manual_seed(derive_seed(seed, purpose))
-        return predict
+        return partial(_keeping_edges, predict) if self.edges and not isinstance(predict, ModelPredictor) else predict
 
     def guarantee(self) -> tuple[float, float] | None:
         """(epsilon, delta) for adding or removing one graph, composed over the runs."""
@@ -53,13 +67,28 @@ RDP_ORDERS = (1.01, 1.02, 1.05, *(1 + i / 10 for i in range(1, 100)), *range(11,
 """Opacus's Rényi orders, extended at both ends so that very small and very large epsilons are not overstated."""
 
 
-def _contents(recipe: Recipe) -> str:
-    """A digest of the recipe's graphs and numbers, so that a `fit` which does not replay exactly trains again."""
-    parts: list[object] = [len(recipe.graphs), *(repr(v) for v in vars(recipe).values() if isinstance(v, int | float))]
-    for graph in (*recipe.graphs, *recipe.validation):
+_KEYED_NUMBERS = ("classes", "dropout", "lr", "weight_decay", "epochs", "batch_size", "seed")
+"""Those of the release. A later field may join a key only where it differs from its default."""
+
+
+def _keeping_edges(predict: Predictor, queries: Queries) -> Tensor:
+    with given(queries._originals()):
+        return predict(queries)
+
+
+def _parts(graphs: Sequence[Data]) -> list[object]:
+    parts: list[object] = []
+    for graph in graphs:
         for key, value in sorted(graph.to_dict().items()):
             parts += [key, value.detach().to_dense().cpu().numpy() if isinstance(value, Tensor) else repr(value)]
-    return digest(*parts)
+    return parts
+
+
+def _contents(recipe: Recipe) -> str:
+    """A digest of the recipe's graphs and numbers, so that a `fit` which does not replay exactly trains again."""
+    numbers = [getattr(recipe, name) for name in _KEYED_NUMBERS]
+    written = [repr(number) for number in numbers if isinstance(number, int | float)]
+    return digest(len(recipe.graphs), *written, *_parts([*recipe.graphs, *recipe.validation]))
 
 
 def _train(recipe: Recipe, device: str) -> Stored:
@@ -76,22 +105,42 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
     """`memo` must be particular to `base` and to the defenses that affect training."""
     if device == "cuda":
         torch.cuda.init()  # before any seeding, which passes over a GPU that is not in use yet
+    offered = base.public._graphs  # type: ignore[attr-defined]
+    public, public_digest = PublicGraphs(offered), cache(lambda: digest(*_parts(offered)))
+    base = with_safe_model(replace(base, public=public))
+    edges = bool(base.graphs) and base.edge_features > 0
+    members = Originals.of(base.graphs if edges else ())
+    at_hand = Originals.of([*base.graphs, *base.validation, *offered] if edges else ())
     runs: list[tuple[bool, dict[str, Any] | None]] = []
+
+    def weights(recipe: Recipe) -> Stored:
+        def compute() -> Stored:
+            entry = _train(recipe, device)
+            return Stored(entry.arrays, entry.info | {"public": True}) if public.read else entry
+
+        key = ["weights", len(runs), _contents(recipe), *([public_digest()] if public else [])]
+        with seeded(recipe.seed):
+            entry = memo(digest(*key), compute)
+        public.read |= entry.info.get("public", False)
+        return entry
 
     def train(recipe: Recipe) -> Predictor:
         if not recipe.graphs:
             raise ValueError("the recipe has no graphs to train on")
         recipe = replace(recipe, seed=derive_seed(recipe.seed, "train", len(runs)))
-        with seeded(recipe.seed):
-            entry = memo(digest("weights", len(runs), _contents(recipe)), lambda: _train(recipe, device))
+        if edges:
+            originals = members if len(recipe.graphs) == len(base.graphs) else at_hand
+            graphs, validation = originals.completed(recipe.graphs), at_hand.completed(recipe.validation)
+            recipe = replace(recipe, graphs=graphs, validation=validation)
+        entry = weights(recipe)
         # Always into a new module, so that a fresh predictor and a restored one cannot differ.
         with seeded(recipe.seed):
-            model = recipe.model(recipe)
+            model = build_model(recipe)
         model.load_state_dict({name: torch.tensor(value) for name, value in entry.arrays.items()})
         runs.append((recipe.model is not base.model, entry.info["account"]))
         return ModelPredictor(model, device)
 
-    with seeded(derive_seed(base.seed, "defense")):
+    with seeded(derive_seed(base.seed, "defense")), given(at_hand):
         recipe, owners = configure_all(stack, base)
         predict = fit_all(stack, recipe, train)
 
@@ -100,4 +149,4 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
     author = owners.get("step", fitters[0] if len(fitters) == 1 else None)
     accounts = [account for _, account in runs if account is not None]
     sound = len(accounts) == len(runs) and all(defense.dp_safe or defense is author for defense in stack)
-    return Fitted(stack, base.seed, predict, own_model=any(own for own, _ in runs), accounts=accounts if sound else [])
+    return Fitted(stack, base.seed, predict, any(own for own, _ in runs), accounts if sound else [], public, edges)

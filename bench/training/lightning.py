@@ -12,7 +12,10 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import nn
 from torch_geometric.data import Batch
 
-from bench.training.collate import Collator
+from bench.models.calling import call_model
+from bench.models.edges import working_on
+from bench.training.building import build_model
+from bench.training.collate import Collator, augmented
 from bench.training.recipe import Recipe, Step, cross_entropy
 
 logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
@@ -65,16 +68,13 @@ class GraphClassifier(pl.LightningModule):
         batch = self._collate(positions.tolist())
         if self.device.type != "cpu":
             batch = batch.to(self.device)
-        for augment in self.recipe.augmentations:
-            batch = augment(batch)
-            if not isinstance(batch, Batch):
-                raise TypeError(f"an augmentation must return the batch, not {type(batch).__name__}")
-        return batch
+        return augmented(batch, self.recipe.augmentations)
 
     def training_step(self, positions: torch.Tensor) -> None:
         self.step.optimizer.zero_grad()
-        self.step.backward(self._batch(positions), self.current_epoch)
-        self.optimizers().step()  # type: ignore[union-attr]
+        with working_on(batch := self._batch(positions)):
+            self.step.backward(batch, self.current_epoch)
+            self.optimizers().step()  # type: ignore[union-attr]
 
     @torch.no_grad()
     def on_train_batch_end(self, outputs: object, batch: object, batch_idx: int) -> None:
@@ -82,14 +82,14 @@ class GraphClassifier(pl.LightningModule):
         if self._validation and self.trainer.is_last_batch:
             self.model.eval()
             batches = [batch.to(self.device) for batch in self._validation]
-            losses = [cross_entropy(self.model(b.x, b.edge_index, b.batch), b) for b in batches]
+            losses = [cross_entropy(call_model(self.model, b), b) for b in batches]
             self.log("val_loss", torch.cat(losses).mean())
             self.model.train()
 
 
 def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
     """Build the recipe's model and train it. Randomness comes from the global generators, which the caller seeds."""
-    model = recipe.model(recipe).to(device)
+    model = build_model(recipe).to(device)
     step = recipe.step(recipe, model)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from bench.errors import InputError
+from bench.models.calling import call_model
 from bench.models.gnn import GNN
+from bench.training.collate import augmented
 from bench.training.recipe import Recipe, cross_entropy, mean_loss
 from bench.training.seeded import seeded
 
@@ -27,7 +29,7 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
         return {p: gradients[p] for p in parameters}
     rows = []
     for graph in _singles(batch):
-        value = loss(model(graph.x, graph.edge_index, graph.batch), graph).sum()
+        value = loss(call_model(model, graph), graph).sum()
         rows.append(torch.autograd.grad(value, parameters, materialize_grads=True))
     return {p: torch.stack(column) for p, column in zip(parameters, zip(*rows, strict=True), strict=True)}
 
@@ -38,10 +40,14 @@ def _singles(batch: Batch) -> list[Batch]:
     if not torch.equal(owner[edges[0]], owner[edges[1]]) or nodes != batch.ptr[-1]:
         raise ValueError("an augmentation joined graphs, or changed their node counts without rebuilding the batch")
     without_edges = copy.copy(batch)  # `to_data_list` would cut the edges as they were before any augmentation
-    without_edges._slice_dict = {key: ends for key, ends in batch._slice_dict.items() if key != "edge_index"}
+    without_edges._slice_dict = {
+        key: ends for key, ends in batch._slice_dict.items() if key not in ("edge_index", "edge_attr")
+    }
     graphs = without_edges.to_data_list()
     for i, graph in enumerate(graphs):
-        graph.edge_index = edges[:, owner[edges[0]] == i] - batch.ptr[i]
+        own = owner[edges[0]] == i
+        graph.edge_index = edges[:, own] - batch.ptr[i]
+        graph.edge_attr = None if batch.edge_attr is None else batch.edge_attr[own]
     return [Batch.from_data_list([graph]) for graph in graphs]
 
 
@@ -66,6 +72,20 @@ def _in_one_pass(model: GNN, batch: Batch, from_logits: Loss) -> dict[Tensor, Te
     return {**dict(zip(done.packed.parameters, below, strict=True)), **head}
 
 
+def _differing_in_second_graph(recipe: Recipe) -> tuple[Batch, Batch]:
+    """Two batches of the same shape. Whole numbers may be codes, so they change only to others of their column."""
+    usual, changed = (Batch.from_data_list([recipe.graphs[0], recipe.graphs[-1]]) for _ in range(2))
+    for key, second in (("x", usual.batch == 1), ("edge_attr", usual.batch[usual.edge_index[0]] == 1)):
+        if key in usual and second.any():
+            values = torch.cat([graph[key] for graph in (*recipe.graphs[:64], recipe.graphs[-1])])
+            low, high, old = values.amin(0), values.amax(0), usual[key][second]
+            whole = (values == values.round()).all(0)
+            changed[key][second] = torch.where(whole, torch.where(old < high, high, low), old + 1 + values.abs().max())
+            if key == "x" and torch.equal(changed.x, usual.x):  # all nodes are alike, so these are no codes
+                changed.x[second] += 1
+    return usual, changed
+
+
 def require_separate_graphs(recipe: Recipe, model: nn.Module) -> None:
     """Refuse a recipe under which one graph can change another's gradient, or the model other than by its gradient.
 
@@ -75,14 +95,10 @@ def require_separate_graphs(recipe: Recipe, model: nn.Module) -> None:
         raise InputError("Private training needs the mean of per-graph losses, and another defense replaced `reduce`.")
     device = next(model.parameters()).device
     outputs = []
-    for shift in (0.0, 1.0):
-        probe = copy.deepcopy(model).train()
-        batch = Batch.from_data_list([recipe.graphs[0], recipe.graphs[-1]]).to(device)
-        batch.x[batch.batch == 1] += shift * (1 + batch.x.abs().max())
+    for batch in _differing_in_second_graph(recipe):
+        probe, batch = copy.deepcopy(model).train(), batch.to(device)
         with torch.no_grad(), seeded(0):
-            for augment in recipe.augmentations:
-                batch = augment(batch)
-            outputs.append(probe(batch.x, batch.edge_index, batch.batch)[0])
+            outputs.append(call_model(probe, augmented(batch, recipe.augmentations))[0])
         after = probe.state_dict()
         for name, before in model.state_dict().items():
             if not torch.equal(before, after[name]):

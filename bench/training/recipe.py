@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,12 +13,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
+from bench.errors import InputError
 from bench.hashing import derive_seed
+from bench.models.calling import call_model
 from bench.models.gnn import GNN
+from bench.training.public import PublicGraphs
+from bench.training.seeded import seeded
 
 if TYPE_CHECKING:
     from opacus.accountants import IAccountant
     from pytorch_lightning import Callback
+
+MOST_WIDTH = 1024
+MOST_LAYERS = 16
 
 
 def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
@@ -34,9 +43,29 @@ class Architecture:
     """The `Recipe.model` of a built-in model."""
 
     name: str
+    width: int = 64
+    layers: int = 2
+    readout: str = "mean"
+
+    def __post_init__(self) -> None:
+        for size, most in (("width", MOST_WIDTH), ("layers", MOST_LAYERS)):
+            if type(value := getattr(self, size)) is not int or not 1 <= value <= most:
+                raise InputError(f"The {size} of {self.name} must be a whole number from 1 to {most}, not {value!r}.")
+
+    @property
+    def label(self) -> str:
+        """Its SPEC, without the parameters that are at their default."""
+        changed = [(f.name, getattr(self, f.name)) for f in fields(self)[1:] if getattr(self, f.name) != f.default]
+        return self.name + f"({', '.join(f'{key}={value!r}' for key, value in changed)})" * bool(changed)
+
+    @property
+    def reads_edges(self) -> bool:
+        return self.name == "gine"
 
     def __call__(self, recipe: Recipe) -> nn.Module:
-        return GNN(self.name, recipe.features, recipe.classes, recipe.dropout)
+        sizes = (recipe.features, recipe.classes, recipe.dropout)
+        edges = recipe.edge_features if self.reads_edges else 0
+        return GNN(self.name, *sizes, width=self.width, layers=self.layers, readout=self.readout, edge_features=edges)
 
 
 class Step:
@@ -59,13 +88,30 @@ class Step:
 
     def batches(self) -> Sequence[Sequence[int]]:
         """The next epoch's batches, as positions in `recipe.graphs`. Every epoch has the same number."""
-        order = torch.randperm(len(self.recipe.graphs), generator=self.generator)
-        return [batch.tolist() for batch in order.split(self.recipe.batch_size)]
+        order, size = torch.randperm(len(self.recipe.graphs), generator=self.generator).tolist(), self.recipe.batch_size
+        batches = [order[start : start + size] for start in range(0, len(order), size)]
+        if len(batches) > 1 and len(batches[-1]) == 1 < size and self._needs_two_graphs:
+            batches[-2:] = [batches[-2] + batches[-1]]
+        return batches
+
+    @cached_property
+    def _needs_two_graphs(self) -> bool:
+        """As a model does that has BatchNorm after its readout."""
+        if not any("BatchNorm" in type(module).__name__ for module in self.model.modules()):
+            return False
+        smallest = min(self.recipe.graphs, key=lambda graph: graph.num_nodes)
+        alone = Batch.from_data_list([smallest]).to(next(self.model.parameters()).device)
+        try:
+            with seeded(0), torch.no_grad():
+                call_model(copy.deepcopy(self.model).train(), alone)
+        except Exception:
+            return True
+        return False
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
         """Leave the gradient on the parameters. `batch` is None when it is empty."""
         if batch is not None:
-            logits = self.model(batch.x, batch.edge_index, batch.batch)
+            logits = call_model(self.model, batch)
             self.recipe.reduce(self.recipe.loss(logits, batch), epoch).backward()
 
 
@@ -78,6 +124,8 @@ class Recipe:
     classes: int
     validation: Sequence[Data] = ()
     """Their mean cross-entropy is logged as `val_loss` after each epoch."""
+    public: Sequence[Data] = field(default_factory=PublicGraphs)
+    """Unlabelled graphs from outside the population. Reading them flags the entry, and fails if the run has none."""
     model: Callable[[Recipe], nn.Module] = Architecture("gcn")
     """Builds a module whose `forward(x, edge_index, batch)` returns logits: [graphs, classes]."""
     dropout: float = 0.0
@@ -95,7 +143,16 @@ class Recipe:
     step: Callable[[Recipe, nn.Module], Step] = Step
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.public, PublicGraphs):
+            object.__setattr__(self, "public", PublicGraphs(self.public))
+
     @property
     def features(self) -> int:
         """The number of features of a node."""
         return self.graphs[0].num_node_features
+
+    @property
+    def edge_features(self) -> int:
+        """The number of features of an edge: 0 if the data has none, or the model does not read them."""
+        return self.graphs[0].num_edge_features

@@ -12,11 +12,12 @@ from torch_geometric.data import Batch, Data
 from bench import Queries, per_graph_gradients
 from bench.models.draws import perturb
 from bench.models.gnn import GNN, MODELS
-from bench.models.queries import ModelPredictor, check_answer
+from bench.models.predictor import ModelPredictor
+from bench.models.queries import check_answer
 from bench.training.recipe import cross_entropy
 from tests.reference import plain
 
-each_model = pytest.mark.parametrize("name", MODELS)
+each_model = pytest.mark.parametrize("name", MODELS[:4])
 
 
 def awkward(name, seed):

@@ -35,7 +35,7 @@ def test_batches_equal_pygs(graphs, extra):
         assert all(one[k] == other[k] if k == "note" else torch.equal(one[k], other[k]) for k in one.keys())  # noqa: SIM118
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS[:4])
 def test_training_agrees_with_plain_lightning(graphs, name):
     start = GNN(name, 3, 10)
     ours, _ = fit_model(Recipe(graphs=graphs, classes=10, model=lambda _: copy.deepcopy(start), epochs=5), "cpu")

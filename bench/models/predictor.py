@@ -1,0 +1,94 @@
+"""The predictor that a trained model makes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+from bench.models.calling import call_model
+from bench.models.edges import completed
+from bench.models.fused import Packed
+from bench.models.gnn import GNN
+from bench.models.queries import Queries
+from bench.models.union import Union, pointers
+
+
+def answers_alike(logits: Tensor, others: Tensor) -> bool:
+    """Up to the rounding of float32."""
+    return logits.shape == others.shape and torch.allclose(logits, others, 0, 1e-4 * float(others.abs().max()) + 1e-7)
+
+
+@torch.no_grad()
+def mixes_graphs(model: nn.Module, batch: Batch) -> bool:
+    """Whether a graph's answer depends on the others in its batch, and not just on chance."""
+    with torch.random.fork_rng([batch.x.device] if batch.x.is_cuda else []):
+        together, again = call_model(model, batch.clone()), call_model(model, batch.clone())
+        if not answers_alike(together, again):
+            return False
+        alone = torch.cat([call_model(model, Batch.from_data_list([batch[i]])) for i in (0, len(batch) - 1)])
+    return not answers_alike(alone, together[[0, -1]])
+
+
+class ModelPredictor:
+    """Serves a trained module. Queries and answers are on the CPU, wherever the module is."""
+
+    def __init__(self, model: nn.Module, device: str = "cpu") -> None:
+        self._model, self._device = model.to(device).eval(), device
+        self._packed = model.packed() if type(model) is GNN and model.is_as_built() else None
+        self._most_nodes = 2048 if device == "cpu" else 2**20  # of a batch, which should fit a CPU's cache
+        self._mixes: bool | None = None
+
+    @torch.no_grad()
+    def __call__(self, queries: Queries) -> Tensor:
+        if self._packed is not None:
+            logits = self._fused(self._packed, queries)
+        else:
+            logits = torch.cat([self._logits(union).cpu() for union in self._unions(queries)])
+        return logits.double().view(len(queries), queries.copies, -1).log_softmax(-1)
+
+    def _fused(self, packed: Packed, queries: Queries) -> Tensor:
+        embeddings = []
+        for i, graph in enumerate(queries.graphs):
+            pattern, values = queries._sparse(i)
+            embeddings.append(packed.embed_copies(pattern, graph.edge_index, values))
+        return self._model.get_submodule("head")(torch.cat(embeddings))
+
+    def _logits(self, union: Union) -> Tensor:
+        if self._mixes is None and union.size > 1:
+            self._mixes = mixes_graphs(self._model, union.batch().to(self._device))
+        parts = [union.part(i, i + 1) for i in range(union.size)] if self._mixes else [union]
+        return torch.cat([call_model(self._model, part.batch().to(self._device)) for part in parts])
+
+    def _unions(self, queries: Queries) -> Iterator[Union]:
+        """All copies of all graphs, in order, in batches."""
+        if queries._union is not None:
+            yield from queries._union.pieces(self._most_nodes)
+            return
+        waiting: list[tuple[Data, Tensor]] = []
+        nodes = 0
+        for graph, x in zip(completed(queries.graphs), queries.x, strict=True):
+            for copies in x.split(max(self._most_nodes // max(x.shape[1], 1), 1)):
+                if waiting and nodes + len(copies) * x.shape[1] > self._most_nodes:
+                    yield _union_of_copies(waiting)
+                    waiting, nodes = [], 0
+                waiting.append((graph, copies))
+                nodes += len(copies) * x.shape[1]
+        yield _union_of_copies(waiting)
+
+
+def _union_of_copies(groups: Sequence[tuple[Data, Tensor]]) -> Union:
+    """Each graph once for each of its feature matrices: [copies, nodes, features]."""
+    once, copies = Union.of([graph for graph, _ in groups]), [len(x) for _, x in groups]
+    origin = np.repeat(np.arange(once.size), copies)
+    edges = np.diff(once.edge_ptr)[origin]
+    node_ptr, edge_ptr = pointers(np.diff(once.node_ptr)[origin]), pointers(edges)
+    taken = np.arange(edge_ptr[-1]) + np.repeat(once.edge_ptr[origin] - edge_ptr[:-1], edges)
+    return Union(
+        np.concatenate([x.flatten(0, 1).numpy(force=True) for _, x in groups], dtype=np.float32),
+        once.edge_index[:, taken] + np.repeat(node_ptr[:-1] - once.node_ptr[origin], edges),
+        node_ptr,
+        edge_ptr,
+        None if once.edge_attr is None else once.edge_attr[taken],
+    )
