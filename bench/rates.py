@@ -14,11 +14,24 @@ def best_threshold(score: np.ndarray, member: np.ndarray) -> float:
     return float(scores[best] / 2 + scores[best + 1] / 2)
 
 
-def auc(score: np.ndarray, member: np.ndarray) -> float:
+def outscored(score: np.ndarray, member: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each graph, the share of the non-members' weight that has a lower score, a tie counting half."""
+    level = np.unique(score, return_inverse=True)[1]
+    at_level = np.bincount(level, weight * ~member)
+    return (np.cumsum(at_level) - at_level / 2)[level] / at_level.sum()
+
+
+def auc(score: np.ndarray, member: np.ndarray, weight: np.ndarray | None = None) -> float:
     """The chance that a member outscores a non-member, a tie counting half."""
+    if weight is not None:
+        return float(np.average(outscored(score, member, weight)[member], weights=weight[member]))
     members = member.sum()
     return float((rankdata(score)[member].mean() - (members + 1) / 2) / (len(member) - members))
 
 
-def balanced_accuracy(decision: np.ndarray, member: np.ndarray) -> float:
-    return float(decision[member].mean() + (~decision[~member]).mean()) / 2
+def balanced_accuracy(decision: np.ndarray, member: np.ndarray, weight: np.ndarray | None = None) -> float:
+    recalls = [
+        np.average((decision == member)[side], weights=None if weight is None else weight[side])
+        for side in (member, ~member)
+    ]
+    return float(sum(recalls)) / 2

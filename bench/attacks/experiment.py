@@ -20,7 +20,7 @@ class Subject:
     """The positions, among the observer's graphs, of those that the attack is shown."""
     member: np.ndarray  # bool [shown]
     round: int = 0
-    signals: dict[Any, np.ndarray] = field(default_factory=dict, init=False)
+    signals: dict[str, dict[Any, np.ndarray]] = field(default_factory=dict, init=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def run_attack(attack: Attack, experiment: Experiment, purpose: str = "") -> tup
     target = oracle(experiment.target, experiment.shown)
     known = [Known(oracle(own.observer, own.shown), own.member.copy(), own.round) for own in experiment.known]
     for model, own in zip(known, experiment.known, strict=True):
-        model.oracle._signals = own.signals
+        model.oracle._signals = own.signals.setdefault(repr(attack), {})
     result = attack.run(target, known)
     verdicts = [result] if isinstance(result, Verdict) else result
     if not isinstance(verdicts, Sequence) or not verdicts or not all(isinstance(v, Verdict) for v in verdicts):

@@ -1,25 +1,30 @@
 """Ask one served model about a population, and remember the answers that attacks share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import log_softmax
 
+from bench.attacks.asking import Ask, Serve, ask_each, asker, calls, differ
+from bench.attacks.edits import Edit, edited
 from bench.data.dataset import Dataset
 from bench.hashing import derive_seed, digest
 from bench.memo import Memo, Stored
-from bench.models.draws import perturb
-from bench.models.queries import Predictor, Queries, check_answer, nonzeros
-from bench.training.seeded import seeded
+from bench.models.draws import perturb, recode
+from bench.models.queries import Queries, nonzeros
 
-_FEATURE_VALUES_A_CALL = 2**22
+EDITS_VERSION = 1
+"""In the keys of stored answers. Raise it with any change to what an edit makes."""
+_PROBES = 64
 
 
 @dataclass(frozen=True)
 class Perturbation:
     """Copies of a graph with each non-zero feature moved up or down by `scaler` times U(low, high).
+
+    A category's code is not moved, but drawn anew, with a tenth of the mean of that size as the chance.
 
     The draws depend on the run's seed, the graph and `stream` alone. So all models and scalers get the same ones,
     and fewer copies are the first of more.
@@ -33,69 +38,74 @@ class Perturbation:
 
 
 class Observer:
-    """`serve(purpose)` gives the predictor, with the randomness of that purpose. `memo` is particular to the model."""
+    """`memo` is particular to the model. `restart` serves it from a new process's state, as far as that can be had.
+
+    `judged` are the positions of the graphs that costly attacks are shown.
+    """
 
     def __init__(
-        self, graphs: Dataset, serve: Callable[[str], Predictor], memo: Memo, *, run_seed: int, model_seed: int
+        self,
+        graphs: Dataset,
+        serve: Serve,
+        memo: Memo,
+        *,
+        run_seed: int,
+        model_seed: int,
+        judged: np.ndarray | None = None,
+        restart: Serve | None = None,
     ) -> None:
-        self.graphs, self._serve, self._memo = graphs, serve, memo
+        self.graphs, self._serve, self._restart, self._memo = graphs, serve, restart or serve, memo
         self._run_seed, self._model_seed = run_seed, model_seed
+        self._judged = np.arange(len(graphs)) if judged is None else judged
         self._seen: dict[str, Stored] = {}
 
-    def asker(self, purpose: str) -> Callable[[Queries], np.ndarray]:
-        """A function from queries to checked log-probabilities. The model is loaded at its first call."""
-        predict, calls = None, 0
+    def asker(self, purpose: str, *, restarted: bool = False) -> Ask:
+        return asker(self._restart if restarted else self._serve, purpose, self._model_seed, self.graphs.classes)
 
-        def ask(queries: Queries) -> np.ndarray:
-            nonlocal predict, calls
-            predict, calls = predict or self._serve(purpose), calls + 1
-            with seeded(derive_seed(self._model_seed, purpose, calls)):
-                return check_answer(predict(queries), queries, self.graphs.classes)
-
-        return ask
-
-    def _remembered(self, compute: Callable[[Callable[[Queries], np.ndarray]], Stored], *purpose: object) -> Stored:
+    def _remembered(self, compute: Callable[[Ask], Stored], *purpose: object) -> Stored:
         key = digest(*purpose)
         if key not in self._seen:
             self._seen[key] = self._memo(key, lambda: compute(self.asker(key)))
         return self._seen[key]
 
-    def _calls(self, positions: np.ndarray, copies: int) -> Iterator[tuple[np.ndarray, int, int]]:
-        """Calls of bounded size: indices into `positions`, the first copy and the number of copies."""
-        values = self.graphs.sizes[positions] * self.graphs.features
-        start = 0
-        while start < len(positions):
-            fitting = np.searchsorted(np.cumsum(values[start:]) * copies, _FEATURE_VALUES_A_CALL, side="right")
-            group = np.arange(start, start + max(int(fitting), 1))
-            most = max(_FEATURE_VALUES_A_CALL // int(values[group].sum()), 1)
-            for first in range(0, copies, most):
-                yield group, first, min(most, copies - first)
-            start += len(group)
-
-    def _ask_all(self, ask: Callable[[Queries], np.ndarray]) -> np.ndarray:
-        groups = [group for group, _, _ in self._calls(np.arange(len(self.graphs)), 1)]
-        return np.concatenate([ask(Queries([self.graphs.data(i, labelled=False) for i in g]))[:, 0] for g in groups])
+    def _ask_about(self, ask: Ask, positions: np.ndarray) -> np.ndarray:
+        return ask_each(ask, self.graphs, self.graphs.take(positions).graphs)
 
     @cached_property
     def _once(self) -> Stored:
-        def compute(ask: Callable[[Queries], np.ndarray]) -> Stored:
-            first, second = self._ask_all(ask), self._ask_all(ask)
-            return Stored(
-                {"log_probs": first, "labels": first.argmax(1)}, {"random": not np.array_equal(first, second)}
-            )
+        def compute(ask: Ask) -> Stored:
+            first, second = (ask_each(ask, self.graphs, self.graphs.graphs) for _ in range(2))
+            arrays = {"log_probs": first, "labels": first.argmax(1)}
+            return Stored(arrays, {"random": not np.array_equal(first, second)})
 
         return self._remembered(compute, "plain", 1)
 
+    @cached_property
+    def _company_matters(self) -> bool:
+        """Whether answers that repeat depend on a graph's place in a call, or on the other graphs there."""
+
+        def compute(ask: Ask) -> Stored:
+            some = np.arange(len(self.graphs))[::-2][:_PROBES]
+            changed = differ(self._ask_about(ask, some), self._once.arrays["log_probs"][some])
+            return Stored({}, {"matters": bool(changed.sum() > 1)})
+
+        return not self._once.info["random"] and self._remembered(compute, "company").info["matters"]
+
     @property
     def random(self) -> bool:
-        """Whether the same query got two different answers."""
-        return self._once.info["random"]
+        """Whether an attacker can get different answers about one graph."""
+        return self._once.info["random"] or self._company_matters
 
     def unchanged(self, queries: int = 1) -> dict[str, np.ndarray]:
         """The unchanged graphs' `log_probs` [graphs, classes] and `labels` [graphs], over `queries` answers each."""
 
-        def compute(ask: Callable[[Queries], np.ndarray]) -> Stored:
-            answers = np.stack([self._ask_all(ask) for _ in range(queries)])
+        def once_more(ask: Ask, turn: int) -> np.ndarray:
+            count = len(self.graphs)
+            order = np.random.default_rng(turn).permutation(count) if self._company_matters else np.arange(count)
+            return self._ask_about(ask, order)[np.argsort(order)]
+
+        def compute(ask: Ask) -> Stored:
+            answers = np.stack([once_more(ask, turn) for turn in range(queries)])
             votes = np.eye(self.graphs.classes, dtype=bool)[answers.argmax(2)].sum(0)
             # The geometric mean undoes noise on logits and keeps large margins, but one zero would wipe out a class.
             with np.errstate(divide="ignore"):
@@ -106,20 +116,59 @@ class Observer:
 
     def votes(self, perturbation: Perturbation, positions: np.ndarray) -> np.ndarray:
         """How many perturbed copies of each graph get each label: [positions, classes]."""
-        low, high = perturbation.scaler * perturbation.low, perturbation.scaler * perturbation.high
 
-        def compute(ask: Callable[[Queries], np.ndarray]) -> Stored:
+        def compute(ask: Ask) -> Stored:
             votes = np.zeros((len(positions), self.graphs.classes), np.int64)
-            for group, first, copies in self._calls(positions, perturbation.copies):
-                graphs = [self.graphs.data(i, labelled=False) for i in positions[group]]
-                seeds = [
-                    derive_seed(self._run_seed, perturbation.stream, int(i)) for i in self.graphs.ids[positions[group]]
-                ]
-                values = [
-                    perturb(nonzeros(g.x), s, first, copies, low, high) for g, s in zip(graphs, seeds, strict=True)
-                ]
-                labels = ask(Queries._of_nonzeros(graphs, values)).argmax(2)
+            for group, first, copies in calls(self.graphs.sizes[positions] * self.graphs.features, perturbation.copies):
+                labels = ask(self._perturbed(perturbation, positions[group], first, copies)).argmax(2)
                 votes[group] += [np.bincount(row, minlength=votes.shape[1]) for row in labels]
             return Stored({"votes": votes}, {})
 
         return self._remembered(compute, "votes", [float(v) for v in astuple(perturbation)], positions).arrays["votes"]
+
+    def _perturbed(self, perturbation: Perturbation, positions: np.ndarray, first: int, copies: int) -> Queries:
+        low, high = perturbation.scaler * perturbation.low, perturbation.scaler * perturbation.high
+        graphs = [self.graphs.data(i, labelled=False) for i in positions]
+        seeds = [derive_seed(self._run_seed, perturbation.stream, int(i)) for i in self.graphs.ids[positions]]
+        values = [perturb(nonzeros(g.x), s, first, copies, low, high) for g, s in zip(graphs, seeds, strict=True)]
+        queries = Queries._of_nonzeros(graphs, values)
+        for column, codes in self.graphs.columns.codes:
+            for graph, x, seed in zip(graphs, queries.x, seeds, strict=True):
+                own = graph.x.numpy()[:, column].copy()
+                x.numpy()[:, :, column] = recode(own, np.array(codes), seed + 1 + column, first, copies, (low + high) / 20)
+        return queries
+
+    @cached_property
+    def _keeps_history(self) -> bool:
+        """Whether a newly served predictor answers differently once it has been asked about similar graphs."""
+
+        def compute(_: Ask) -> Stored:
+            some = self.graphs.take(np.arange(min(len(self.graphs), _PROBES))).graphs
+            *burst, last = edited(self.graphs, some, Edit("renumber", copies=12), self._run_seed)
+            for graphs in burst:
+                ask_each(self.asker("burst"), self.graphs, graphs)
+            used, new = (ask_each(self.asker("history", restarted=r), self.graphs, last) for r in (False, True))
+            return Stored({}, {"keeps": bool(differ(used, new).any())})
+
+        return self._remembered(compute, "history").info["keeps"]
+
+    def answers(self, edit: Edit, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """The `log_probs` [positions, copies, classes] and `labels` [positions, copies] of edited copies.
+
+        A call holds one copy of each graph, and each call goes to a newly served predictor, as from another account.
+        So a defense that watches for bursts of similar graphs sees none.
+        """
+        asked = self._judged if np.isin(positions, self._judged).all() else np.arange(len(self.graphs))
+        purpose = ("edit", EDITS_VERSION, edit.kind, float(edit.size), edit.copies, edit.stream, asked)
+
+        def compute(_: Ask) -> Stored:
+            order = np.random.default_rng(derive_seed(*purpose)).permutation(len(asked))
+            copies = edited(self.graphs, self.graphs.take(asked[order]).graphs, edit, self._run_seed)
+            answers = [
+                ask_each(self.asker(digest(*purpose, copy), restarted=self._keeps_history), self.graphs, graphs)
+                for copy, graphs in enumerate(copies)
+            ]
+            exact = np.stack(answers, axis=1)[np.argsort(order)]
+            return Stored({"log_probs": exact.astype(np.float32), "labels": exact.argmax(2).astype(np.int16)}, {})
+
+        return {name: a[np.searchsorted(asked, positions)] for name, a in self._remembered(compute, *purpose).arrays.items()}

@@ -106,12 +106,7 @@ def _marked(graphs: Dataset, canaries: np.ndarray) -> Dataset:
     """With a new one-hot column for each canary, and one that all other graphs share."""
     column = np.zeros(len(graphs), np.int32)
     column[canaries] = 1 + np.arange(len(canaries))
-    first = graphs.features - graphs.graphs[0].attributes.shape[1]
-    marked = [
-        graph._replace(hot=np.column_stack([graph.hot, np.full(len(graph.hot), first + own)]))
-        for graph, own in zip(graphs.graphs, column, strict=True)
-    ]
-    return replace(graphs, graphs=tuple(marked), features=graphs.features + 1 + len(canaries))
+    return graphs.marked(column)
 
 
 def _audit(cell: Cell, claim: float | None) -> Audit:
@@ -124,7 +119,7 @@ def _audit(cell: Cell, claim: float | None) -> Audit:
     included = rng.random(count) < 0.5
     members = [graphs.data(i) for i in np.setdiff1d(np.arange(len(graphs)), canaries[~included])]
     fitted = fit_stack(
-        [choice.make() for choice in cell.stack], replace(model.recipe(), graphs=members), forgetful, group.device
+        [choice.make(fresh=True) for choice in cell.stack], replace(model.recipe(), graphs=members), forgetful, group.device
     )
 
     observer = Observer(graphs.take(canaries), fitted.serve, forgetful, run_seed=group.seed, model_seed=model.seed)

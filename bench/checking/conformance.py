@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from bench.checking.tracing import snapshot, trace
-from bench.data.dataset import Dataset, prepare
+from bench.data.dataset import Dataset
+from bench.data.preparing import prepare
 from bench.data.digits import read_digits
 from bench.memo import Stored
 from bench.models.gnn import MODELS

@@ -2,152 +2,139 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from bench.errors import InputError
-from bench.hashing import digest, fingerprint
-
-# Node labels that span up to this many values get a column each, used or not, as in PyG (DD: 89 for its 82).
-_DENSE_SPAN = 1000
-
-
-class Raw(NamedTuple):
-    """Graphs as a source gives them, with nodes numbered across the whole dataset from 0."""
-
-    name: str
-    graph_of: np.ndarray  # [nodes]
-    edges: np.ndarray  # [edges, 2]
-    y: np.ndarray  # [graphs]
-    attributes: np.ndarray  # [nodes, attributes]
-    labels: np.ndarray  # [nodes, label columns]
-    unscaled: tuple[int, ...] = ()  # attribute columns that are never standardised
-    has_edge_features: bool = False
-
-
-class Graph(NamedTuple):
-    id: int  # the position in the source, from 0
-    y: int
-    edge_index: np.ndarray  # [2, edges]
-    attributes: np.ndarray  # [nodes, attributes]
-    hot: np.ndarray  # the columns that are 1, counted from after the attributes: [nodes, label columns]
+from bench.data.features import Columns, Encoding
+from bench.data.graphs import Graph, Graphs
+from bench.hashing import fingerprint
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    graphs: tuple[Graph, ...]
-    classes: int
+    graphs: Graphs
+    class_names: tuple[str, ...]
+    """What the source calls each class."""
     features: int
+    node_encoding: Encoding
+    edge_encoding: Encoding = field(default_factory=Encoding)
     notes: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    """For the log: each row of a table that was left out, and why."""
+    molecules: bool = False
+    categorical: bool = False
+    """Whether the codes of its categories are part of its content: molecules, and `features = "categories"`."""
+    shows_edges: bool = False
+    shows_codes: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.graphs, tuple):
+            object.__setattr__(self, "graphs", Graphs.of(self.graphs))
 
     def __len__(self) -> int:
         return len(self.graphs)
 
-    @cached_property
+    @property
+    def classes(self) -> int:
+        return len(self.class_names)
+
+    @property
     def y(self) -> np.ndarray:
-        return np.array([graph.y for graph in self.graphs])
+        return self.graphs.y
 
-    @cached_property
+    @property
     def ids(self) -> np.ndarray:
-        return np.array([graph.id for graph in self.graphs])
+        return self.graphs.ids
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.graphs.sizes
 
     @cached_property
-    def sizes(self) -> np.ndarray:
-        return np.array([len(graph.attributes) for graph in self.graphs])
+    def spread(self) -> np.ndarray:
+        """The standard deviation of each of the nodes' attributes, and 0 for one that stands for a category."""
+        spread = self.graphs.attributes.std(axis=0, dtype=float)
+        for start, stop in self.node_encoding.blocks:
+            spread[start:stop] = 0
+        return spread
+
+    @property
+    def columns(self) -> Columns:
+        """Of `x` in this view."""
+        return self.node_encoding.columns(self.shows_codes)
+
+    @property
+    def has_edge_features(self) -> bool:
+        return self.edge_encoding.width(codes=True) > 0
+
+    @property
+    def edge_features(self) -> int:
+        """The width of `edge_attr` in this view, or 0 if it has none."""
+        return self.edge_encoding.width(self.shows_codes) if self.shows_edges else 0
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the content, so the same for a zip, a folder and a file saved another way."""
-        return fingerprint(self.classes, self.features, *(part for graph in self.graphs for part in graph))
+        """Of the content but its edge features, so the same for every view, and for a file saved another way."""
+        nodes = self.node_encoding
+        parts = (part for g in self.graphs for part in (g.id, g.y, g.edge_index, g.attributes, g.hot))
+        codes = [nodes.categories, nodes.order] if self.categorical else []
+        return fingerprint(self.classes, nodes.width(codes=False), *parts, *codes)
 
-    def take(self, positions: np.ndarray) -> Dataset:
-        return replace(self, graphs=tuple(self.graphs[i] for i in positions))
+    @cached_property
+    def edge_fingerprint(self) -> str:
+        """Of the edge features, and the same for every view. Empty if there are none."""
+        if not self.has_edge_features:
+            return ""
+        edges = self.edge_encoding
+        return fingerprint(self.graphs.edge_attributes, self.graphs.edge_hot, edges.categories, edges.order)
 
-    def relabelled(self, y: np.ndarray) -> Dataset:
-        return replace(self, graphs=tuple(g._replace(y=int(c)) for g, c in zip(self.graphs, y, strict=True)))
+    def view(self, *, edges: bool, codes: bool) -> Dataset:
+        """The same graphs as a model takes them: with `edge_attr` or without, and categories as codes or one-hot."""
+        edges = edges and self.has_edge_features
+        return replace(self, shows_edges=edges, shows_codes=codes, features=self.node_encoding.width(codes))
+
+    def take(self, positions: Sequence[int] | np.ndarray) -> Dataset:
+        if np.array_equal(positions, np.arange(len(self))):
+            return self
+        return replace(self, graphs=self.graphs.take(positions))
+
+    def relabelled(self, y: Sequence[int] | np.ndarray) -> Dataset:
+        return replace(self, graphs=replace(self.graphs, y=np.array(y, np.int64).reshape(len(self))))
+
+    def marked(self, marks: np.ndarray) -> Dataset:
+        """With further one-hot columns after all others, in which every node of a graph has the 1 at its mark."""
+        graphs, old, added = self.graphs, self.node_encoding, int(marks.max()) + 1
+        if self.shows_codes:  # a model that looks its codes up has no row for a new category
+            x = np.eye(added, dtype=np.float32)[np.repeat(marks, self.sizes)]
+            order = [j + added * (j >= old.attributes) for j in old.order or range(old.width(codes=True))]
+            block = (old.attributes, old.attributes + added)
+            new = Encoding(block[1], old.categories, (*order, *range(*block)), (*old.blocks, block))
+            graphs = replace(graphs, attributes=np.hstack([graphs.attributes, x]))
+        else:
+            hot = (len(old.values) + np.repeat(marks, self.sizes)).astype(np.int32)
+            new = replace(old, categories=(*old.categories, tuple(range(added))), order=())
+            graphs = replace(graphs, hot=np.column_stack([graphs.hot, hot]))
+        return replace(self, graphs=graphs, node_encoding=new, features=new.width(self.shows_codes))
+
+    def features_of(self, graphs: Graph | Graphs) -> tuple[np.ndarray, np.ndarray | None]:
+        """`x` and `edge_attr` in this view, as new float32 arrays. For many graphs they are joined end to end."""
+        x = self.node_encoding.matrix(graphs.attributes, graphs.hot, self.shows_codes)
+        if not self.shows_edges:
+            return x, None
+        return x, self.edge_encoding.matrix(graphs.edge_attributes, graphs.edge_hot, self.shows_codes)
+
+    def data_of(self, graph: Graph, *, labelled: bool = False) -> Data:
+        """A new PyG graph, which shares no memory with the dataset."""
+        x, edge_attr = self.features_of(graph)
+        tensors = {"x": x, "edge_index": graph.edge_index.astype(np.int64), "edge_attr": edge_attr}
+        tensors["y"] = np.array([graph.y], np.int64) if labelled else None
+        return Data(**{name: torch.from_numpy(array) for name, array in tensors.items() if array is not None})
 
     def data(self, position: int | np.integer, *, labelled: bool = True) -> Data:
-        """A new PyG graph, which shares no memory with the dataset."""
-        graph = self.graphs[position]
-        nodes, attributes = graph.attributes.shape
-        x = np.zeros((nodes, self.features), np.float32)
-        x[:, :attributes] = graph.attributes
-        x[np.arange(nodes)[:, None], attributes + graph.hot] = 1
-        data = Data(x=torch.from_numpy(x), edge_index=torch.from_numpy(graph.edge_index.astype(np.int64)))
-        if labelled:
-            data.y = torch.tensor([graph.y])
-        return data
-
-
-def _one_hot_columns(labels: np.ndarray) -> tuple[np.ndarray, int]:
-    hot, width = np.empty(labels.shape, np.int32), 0
-    for j, column in enumerate(labels.T):
-        dense = int(column.max()) - int(column.min()) < _DENSE_SPAN
-        codes = column - column.min() if dense else np.unique(column, return_inverse=True)[1]
-        hot[:, j] = width + codes
-        width += int(codes.max()) + 1
-    return hot, width
-
-
-def _standardised(raw: Raw, attributes: np.ndarray) -> np.ndarray:
-    varies = np.ptp(attributes, axis=0) > 0
-    mean = np.where(varies, attributes.mean(axis=0), 0)  # a constant column stays: it may be the only feature
-    spread = np.where(varies, attributes.std(axis=0), np.where(attributes[0] == 0, 1, np.abs(attributes[0])))
-    mean[list(raw.unscaled)], spread[list(raw.unscaled)] = 0, 1
-    return (attributes - mean) / spread
-
-
-def prepare(raw: Raw, *, standardise: bool) -> Dataset:
-    """Featurise, and drop self-loops, repeated edges, graphs without nodes and repeated graphs."""
-    nodes = len(raw.graph_of)
-    order = np.argsort(raw.graph_of, kind="stable")
-    node_ptr = np.searchsorted(raw.graph_of[order], np.arange(len(raw.y) + 1))
-    source, target = np.argsort(order)[raw.edges[raw.edges[:, 0] != raw.edges[:, 1]]].T
-    pairs = np.sort(source * nodes + target)
-    edges = np.stack(np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], nodes))
-    edge_ptr = np.searchsorted(edges[0], node_ptr)
-
-    attributes, labels = raw.attributes[order], raw.labels[order]
-    if not attributes.shape[1] and not labels.shape[1]:
-        labels = np.bincount(edges[0], minlength=nodes)[:, None]
-    hot, hot_width = _one_hot_columns(labels)
-    attributes = (_standardised(raw, attributes) if standardise else attributes).astype(np.float32) + 0  # no -0.0
-
-    distinct: dict[str, Graph] = {}
-    filled = np.flatnonzero(np.diff(node_ptr))
-    for i in filled:
-        rows = slice(node_ptr[i], node_ptr[i + 1])
-        edge_index = (edges[:, edge_ptr[i] : edge_ptr[i + 1]] - node_ptr[i]).astype(np.int32)
-        graph = Graph(int(i), int(raw.y[i]), edge_index, attributes[rows], hot[rows])
-        distinct.setdefault(digest(graph.edge_index, graph.attributes, graph.hot), graph)
-
-    notes = []
-    if len(filled) < len(raw.y):
-        notes.append(f"dropped {len(raw.y) - len(filled)} graphs without nodes")
-    if len(distinct) < len(filled):
-        notes.append(f"dropped {len(filled) - len(distinct)} duplicate graphs")
-    if not edges.size:
-        notes.append("no graph has an edge")
-    if raw.has_edge_features:
-        notes.append("edge features are not used")
-    classes, y = np.unique([graph.y for graph in distinct.values()], return_inverse=True)
-    if len(classes) < 2:
-        raise InputError(f"{raw.name} has a single class among its {len(distinct)} distinct graphs; it needs two.")
-    features = attributes.shape[1] + hot_width
-    return Dataset(raw.name, tuple(distinct.values()), len(classes), features, tuple(notes)).relabelled(y)
-
-
-def check_classes(y: np.ndarray, where: str) -> None:
-    classes = len(np.unique(y))
-    if classes < 2:
-        raise InputError(f"{where}: every graph has the single class {y[0]}; a classifier needs two.")
-    if classes > max(len(y) / 4, 10):
-        raise InputError(
-            f"{where}: {classes} different values for {len(y)} graphs are regression targets, not classes."
-        )
+        return self.data_of(self.graphs[position], labelled=labelled)

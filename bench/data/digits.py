@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from bench.data.dataset import Raw
+from bench.data.raw import Raw
 
 
 def read_digits() -> Raw:

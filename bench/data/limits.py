@@ -6,6 +6,9 @@ ARCHIVE_BYTES = 2**30
 NODES = 20_000_000
 NUMBERS_IN_A_FILE = 125_000_000
 FEATURE_VALUES = 250_000_000
+TABLE_ROWS = 200_000
+ATOMS = 6_000_000
+ATOMS_IN_A_MOLECULE = 1_000
 
 
 def require_at_most(count: int, limit: int, what: str, advice: str = "") -> None:

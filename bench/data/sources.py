@@ -6,64 +6,123 @@ import tempfile
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from bench.data import limits
-from bench.data.dataset import Raw
+from bench.data.molecules import read_molecules, table_name
+from bench.data.raw import Raw
+from bench.sheets import read_sheet
 from bench.data.digits import read_digits
 from bench.data.tu import read_tu
 from bench.errors import InputError, suggestion
 
 TU_URL = "https://www.chrsmrrs.com/graphkerneldatasets"
+MOLECULE_URL = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets"
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sdf", ".smi", ".parquet", ".json")
+
+T = TypeVar("T")
+
+
+class MoleculeSet(NamedTuple):
+    file: str
+    smiles: str
+    label: str | None  # None where it has several tasks, of which the user names one
+
+
+# From MoleculeNet (Wu et al., 2018).
+MOLECULE_SETS = {
+    "BACE": MoleculeSet("bace.csv", "mol", "Class"),
+    "BBBP": MoleculeSet("BBBP.csv", "smiles", "p_np"),
+    "ClinTox": MoleculeSet("clintox.csv.gz", "smiles", None),
+    "HIV": MoleculeSet("HIV.csv", "smiles", "HIV_active"),
+    "SIDER": MoleculeSet("sider.csv.gz", "smiles", None),
+    "Tox21": MoleculeSet("tox21.csv.gz", "smiles", None),
+}
 
 # The server's names are case-sensitive. Any other TU dataset works too, spelt as it is there.
 KNOWN = (
     "DIGITS", "AIDS", "BZR", "COLLAB", "COX2", "DD", "DHFR", "ENZYMES", "Fingerprint", "IMDB-BINARY", "IMDB-MULTI",
     "Letter-high", "Letter-low", "Letter-med", "MUTAG", "Mutagenicity", "NCI1", "NCI109", "PROTEINS", "PROTEINS_full",
-    "PTC_MR", "REDDIT-BINARY",
+    "PTC_MR", "REDDIT-BINARY", *MOLECULE_SETS,
 )  # fmt: skip
 
 
 def on_disk(data_dir: Path | None, cache: Path) -> dict[str, Path]:
-    """The zips and folders in the data folder and among the downloads, by name. The data folder wins."""
+    """The tables, zips and folders in the data folder and among the downloads, by name. The data folder wins."""
     found = {}
     for folder in (cache / "datasets", data_dir):
         if folder is not None and folder.is_dir():
-            for path in sorted(folder.iterdir(), key=Path.is_dir):  # of NAME.zip and NAME/, a user edits the folder
-                if path.suffix.lower() == ".zip" or (path.is_dir() and not path.name.startswith(".")):
-                    found[path.name if path.is_dir() else path.stem] = path
+            # The last of a name wins. Of NAME.zip and NAME/, a user edits the folder.
+            for path in sorted(folder.iterdir(), key=lambda p: (p.is_dir(), p.suffix.lower() == ".zip", p.suffix != ".gz", p.name)):
+                if path.name.startswith("."):
+                    continue
+                if path.is_dir():
+                    found[path.name] = _pyg_table(path) or path
+                elif name := path.stem if path.suffix.lower() == ".zip" else table_name(path):
+                    found[_molecule_set(name) or name] = path
     return found
 
 
-def read_source(source: str, data_dir: Path | None, cache: Path) -> Raw:
-    path = Path(source).expanduser()
-    if not re.fullmatch(r"[\w-]+", source):
+def _molecule_set(name: str) -> str | None:
+    return next((known for known in MOLECULE_SETS if known.lower() == name.lower()), None)
+
+
+def _pyg_table(folder: Path) -> Path | None:
+    """The table that PyG's MoleculeNet keeps as name/raw/NAME.csv."""
+    tables = (path for path in sorted(folder.glob("raw/*")) if (table_name(path) or "").lower() == folder.name.lower())
+    return next(tables, None)
+
+
+def read_source(
+    source: str, data_dir: Path | None, cache: Path, *, label: str | None = None, smiles: str | None = None
+) -> Raw:
+    """`label` and `smiles` name the columns of a table, and mean nothing for other sources."""
+
+    def read(path: Path) -> Raw:
+        path = _pyg_table(path) or path
+        if path.is_dir() or not (name := table_name(path)):
+            if path.suffix.lower() in _OTHER_FORMATS:
+                raise InputError(f"Cannot read {path}: save molecules as a .csv table, with a header, SMILES and labels.")
+            return read_tu(path)
+        known = _molecule_set(name)
+        usual = MOLECULE_SETS[known].label if known and by_name else None
+        return read_molecules(path, known or name, label=label or usual, smiles=smiles)
+
+    path, by_name = Path(source).expanduser(), re.fullmatch(r"[\w-]+", source)
+    if not by_name:
         if not path.exists():
             raise InputError(f"The dataset path {source} does not exist.")
-        return read_tu(path)
+        return read(path)
     if source.upper() == "DIGITS":
         return read_digits()
     if data_dir is not None and not data_dir.is_dir():
         raise InputError(f"The data folder {data_dir} does not exist.")
-    if path.is_dir():
-        return read_tu(path)
+    if path.is_dir() and not _molecule_set(source):
+        return read(path)
     local = on_disk(data_dir, cache)
     for name, path in reversed(local.items()):
         if name.lower() == source.lower():
-            return read_tu(path)
+            return read(path)
+
     name = next((known for known in KNOWN if known.lower() == source.lower()), source)
-    url = f"{os.environ.get('LEAKBOARD_MIRROR', TU_URL).rstrip('/')}/{name}.zip"
+    file, home = (MOLECULE_SETS[name].file, MOLECULE_URL) if name in MOLECULE_SETS else (f"{name}.zip", TU_URL)
+    url, destination = f"{os.environ.get('LEAKBOARD_MIRROR', home).rstrip('/')}/{file}", cache / "datasets" / file
     try:
-        return _download(url, cache / "datasets" / f"{name}.zip")
+        if name not in MOLECULE_SETS:
+            return _download(url, destination, read_tu)
+        _download(url, destination, lambda path: read_sheet(path).column(MOLECULE_SETS[name].smiles))
     except (OSError, HTTPException, InputError) as error:
         hint = "" if name in KNOWN else suggestion(name, [*KNOWN, *local])
         raise InputError(
             f"Cannot get the dataset {name!r}: {str(error).rstrip('.')}.{hint} Download {url} and put it at "
-            f"{(data_dir or cache / 'datasets') / f'{name}.zip'}, or name its folder with --data-dir."
+            f"{(data_dir or cache / 'datasets') / file}, or name its folder with --data-dir."
         ) from None
+    return read(destination)
 
 
-def _download(url: str, destination: Path) -> Raw:
-    """Only an archive that reads as a dataset reaches the cache, and it arrives there in one rename."""
+def _download(url: str, destination: Path, read: Callable[[Path], T]) -> T:
+    """Only a file that `read` accepts reaches the cache, and it arrives there in one rename."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".") as folder:
         partial = Path(folder, destination.name)
@@ -74,6 +133,6 @@ def _download(url: str, destination: Path) -> Raw:
                 file.write(block)
             if file.tell() < expected:
                 raise InputError(f"the download was cut off after {file.tell()} of {expected} bytes")
-        raw = read_tu(partial)
+        content = read(partial)
         os.replace(partial, destination)
-    return raw
+    return content

@@ -38,6 +38,10 @@ class TableFile:
         if not good.all():
             raise self.error(np.argwhere(~good)[0, 0], problem)
 
+    def widths(self) -> set[int]:
+        """The numbers of values on its lines."""
+        return {len(text.replace(",", " ").replace(";", " ").split()) for _, text in self._rows()}
+
     def _check_size(self, columns: int, most_rows: int) -> None:
         with self.path.open("rb") as stream:
             lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(2**20), b""))

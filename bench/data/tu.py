@@ -8,11 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bench.data import limits
-from bench.data.dataset import Raw, check_classes
+from bench.data.raw import Raw, check_classes
 from bench.data.table import TableFile
 from bench.errors import InputError
 
@@ -84,12 +85,53 @@ def _read(path: Path, listing: _Listing) -> Raw:
 
     edges = files["a"].integers(2, most_rows=limits.NUMBERS_IN_A_FILE) - 1
     files["a"].require((edges >= 0) & (edges < nodes), f"nodes are numbered from 1 to {nodes}, by {indicator.name}")
+    _require_numbered_across(files["a"], edges, graph_of)
     files["a"].require(graph_of[edges[:, 0]] == graph_of[edges[:, 1]], "an edge between two graphs")
 
     attributes, labels = np.empty((nodes, 0)), np.empty((nodes, 0), np.int64)
     if file := files.get("node_attributes"):
         attributes = _require_rows(file, file.numbers(), nodes, "nodes", indicator)
     if file := files.get("node_labels"):
-        labels = _require_rows(file, file.integers(None), nodes, "nodes", indicator)
-    has_edge_features = "edge_labels" in files or "edge_attributes" in files
-    return Raw(name, graph_of, edges, y, attributes, labels, has_edge_features=has_edge_features)
+        labels = _require_rows(file, _node_labels(file), nodes, "nodes", indicator)
+    raw = _with_edge_features(Raw(name, graph_of, edges, y, attributes, labels), files)
+    timed = raw.edge_attributes is not None and raw.edge_attributes.shape[1] == 1 and not (raw.edge_attributes % 1).any()
+    if timed and labels.shape[1] == 2 and not labels[:, 0].any():
+        return raw._replace(notes=(*raw.notes, "it looks like a temporal set, and its times are read as plain features"))
+    return raw
+
+
+def _require_numbered_across(file: TableFile, edges: np.ndarray, graph_of: np.ndarray) -> None:
+    """Nodes numbered within each graph would hand all edges, many times over, to the first graphs."""
+    sizes = np.bincount(graph_of)
+    if len(edges) and edges.max() < sizes.max() and (sizes > 1).sum() > 1 and (edges.max() + 1) * 2 <= len(graph_of):
+        distinct = len(np.unique(edges[:, 0] * len(graph_of) + edges[:, 1]))
+        if distinct < len(edges):
+            raise InputError(
+                f"{file.name} repeats edges among nodes 1 to {edges.max() + 1} and has none among the other "
+                f"{len(graph_of) - edges.max() - 1}. Nodes must be numbered across the dataset, not within each graph."
+            )
+
+
+def _node_labels(file: TableFile) -> np.ndarray:
+    try:
+        return file.integers(None)
+    except InputError as error:
+        if len(widths := file.widths()) > 1 and not any(width % 2 for width in widths):
+            raise InputError(
+                f"{error} It looks like a temporal set, with pairs of time and label; only static graphs are supported."
+            ) from None
+        raise
+
+
+def _with_edge_features(raw: Raw, files: Mapping[str, TableFile]) -> Raw:
+    """Most models do without them, so a fault in their files is a note and stops no run."""
+    tables: dict[str, Any] = {}
+    try:
+        for kind in ("edge_attributes", "edge_labels"):
+            if file := files.get(kind):
+                most = limits.NUMBERS_IN_A_FILE
+                table = file.numbers(most) if kind == "edge_attributes" else file.integers(None, most_rows=most)
+                tables[kind] = _require_rows(file, table, len(raw.edges), "edges", files["a"])
+    except InputError as error:
+        return raw._replace(notes=(f"edge features are left out, because of {str(error).rstrip('.')}",))
+    return raw._replace(**tables)

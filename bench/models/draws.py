@@ -36,3 +36,14 @@ def perturb(values: np.ndarray, seed: int, first: int, copies: int, low: float, 
             size = base + step * np.float32(np.int32(bits >> 8))
             out[copy, j] = values[j] + (size if bits & 1 else -size)
     return out
+
+
+@njit(cache=True, nogil=True)
+def recode(own: np.ndarray, codes: np.ndarray, seed: int, first: int, copies: int, chance: float) -> np.ndarray:
+    """Like `perturb` for a column of codes, each of which is drawn anew from `codes` with this chance."""
+    out = np.empty((copies, len(own)), np.float32)
+    for copy in range(copies):
+        for j in range(len(own)):
+            bits = draw(seed, first + copy, j)
+            out[copy, j] = codes[(bits & 0xFFFF) % len(codes)] if bits >> 16 < chance * 2**16 else own[j]
+    return out

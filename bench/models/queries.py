@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -88,6 +89,21 @@ class Queries:
                 x.view(self.copies, -1).numpy()[:, np.flatnonzero(graph.x.numpy())] = values
         return self._x
 
+    def _with_codes(self, columns: Sequence[tuple[int, Sequence[int]]]) -> Queries:
+        """With every value of these columns moved to the nearest of its codes. An attack may know nothing of codes."""
+        if not columns:
+            return self
+
+        def snapped(x: Tensor) -> Tensor:
+            x = x.clone()
+            for column, codes in columns:
+                allowed = torch.tensor(codes, dtype=x.dtype)
+                x[..., column] = allowed[torch.bucketize(x[..., column].contiguous(), (allowed[1:] + allowed[:-1]) / 2)]
+            return x
+
+        graphs = [copy.copy(graph).update({"x": snapped(graph.x)}) for graph in self.graphs]
+        return Queries(graphs, list(map(snapped, self.x)))
+
     def _sparse(self, i: int) -> tuple[Tensor, np.ndarray]:
         """A [nodes, features] pattern that is zero where all copies of graph i are, and the copies' other values."""
         if self._x is None:
@@ -115,11 +131,3 @@ def check_answer(answer: object, queries: Queries, classes: int) -> np.ndarray:
         problem = "NaN" if answer.isnan().any() else "values whose exponentials do not sum to 1"
         raise ValueError(f"a predictor must return log-probabilities, and this one returned {problem}")
     return answer.numpy()
-
-
-def __getattr__(name: str) -> object:
-    if name != "ModelPredictor":
-        raise AttributeError(name)
-    from bench.models.predictor import ModelPredictor
-
-    return ModelPredictor

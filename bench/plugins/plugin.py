@@ -12,8 +12,9 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from bench.attacks.built_in import later_parameters
 from bench.errors import InputError, match
-from bench.hashing import fingerprint
+from bench.plugins.objects import code_hash
 from bench.plugins.source import Source
 
 
@@ -70,8 +71,14 @@ class Choice:
             return Choice.of_object(dataclasses.replace(self.arguments, **changes))
         return self.plugin.choose(self.arguments | changes)
 
-    def make(self) -> Any:
-        return self.plugin.cls(**self.arguments) if self.plugin else self.arguments
+    def make(self, *, fresh: bool = False) -> Any:
+        """With `fresh`, from a new copy of its module. The built-in defenses keep no state, and are spared that."""
+        if self.plugin is None:
+            return self.arguments
+        source = self.plugin.source
+        if fresh and source and not source.module.startswith("defenses."):
+            source.forget()
+        return self.plugin.cls(**self.arguments)
 
 
 def parameters(cls: Any) -> list[dataclasses.Field[Any]]:
@@ -93,19 +100,6 @@ def require_valid(cls: Any) -> None:
         )
 
 
-def code_hash(thing: Any) -> str:
-    """Of a class or function that was not read from a plug-in file, as far as Python can still show its code."""
-    members = [value for base in getattr(thing, "__mro__", ()) for value in vars(base).values()] or [thing]
-    texts = []
-    for function in filter(inspect.isfunction, members):
-        if not function.__module__.startswith(("bench.", "torch", "dataclasses")):
-            try:
-                texts.append(inspect.getsource(function))
-            except OSError:
-                texts.append(function.__code__.co_code.hex())
-    return fingerprint(texts)
-
-
 def _validated(key: str, value: object, hint: Any) -> object:
     try:
         # In a list, because pydantic takes no settings for a type that has its own.
@@ -116,7 +110,12 @@ def _validated(key: str, value: object, hint: Any) -> object:
 
 
 def _resolved(instance: Any) -> dict[str, Any]:
-    values = {field.name: getattr(instance, field.name) for field in parameters(instance)}
+    later = later_parameters(type(instance))
+    values = {
+        field.name: getattr(instance, field.name)
+        for field in parameters(instance)
+        if field.name not in later or getattr(instance, field.name) != field.default
+    }
     # A default written as 1 and an argument read as 1.0 are one setting.
     values = {
         key: int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 1e15 else v for key, v in values.items()

@@ -18,6 +18,10 @@ from bench.training.defense import Defense
 Stack = tuple[Choice, ...]
 
 
+def label_of(stack: Stack) -> str:
+    return " + ".join(choice.label for choice in stack)
+
+
 def where(error: BaseException, paths: Iterable[str]) -> str:
     """The last line in these files that the error passed, as 'FILE, line N: ', or nothing."""
     if isinstance(error, SyntaxError) and error.filename:

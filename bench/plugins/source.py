@@ -9,12 +9,13 @@ from __future__ import annotations
 import ast
 import builtins
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -45,10 +46,27 @@ def _imported(tree: ast.AST, package: str) -> Iterator[str]:
             yield from (".".join([*base, alias.name]) for alias in node.names)
 
 
+def is_library(path: Path) -> bool:
+    """Whether it belongs to Python, to an installed package or to Leakboard, and so is not the user's to edit."""
+    roots = [*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")), Path(__file__).parents[1]]
+    path = path.resolve()
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return installed or any(path.is_relative_to(Path(root).resolve()) for root in roots)
+
+
+def _users_folder(top: str) -> list[Path]:
+    """The folder of a module that Python finds on its path, if the module is the user's own and all Python."""
+    if top == "bench" or top in sys.stdlib_module_names or not (spec := PathFinder.find_spec(top)):
+        return []
+    place = Path(next(iter(spec.submodule_search_locations or [str(spec.origin)])))
+    compiled = (file for suffix in EXTENSION_SUFFIXES for file in place.rglob(f"*{suffix}"))
+    return [] if is_library(place) or any(compiled) else [place.parent]
+
+
 def _locate(module: str, folder: Path, within: str | None) -> Path | None:
     top = module.partition(".")[0]
     folders = [folder] if top != "bench" and within in (None, top) else []
-    for root in folders + [BUILT_IN_DEFENSES.parent] * (top == "defenses"):
+    for root in folders + ([BUILT_IN_DEFENSES.parent] if top == "defenses" else _users_folder(top)):
         stem = root.joinpath(*module.split("."))
         for path in (stem / "__init__.py", stem.with_name(stem.name + ".py")):
             if path.is_file():
@@ -64,7 +82,7 @@ class Source:
 
     @classmethod
     def read(cls, module: str, path: Path, folder: Path, within: str | None = None) -> Source:
-        """The file and all that it imports from `folder`, or only from the package `within` there."""
+        """The file and all that it imports from the user's path and `folder`, or only the package `within` there."""
         files, waiting = {}, [(module, path)]
         while waiting:
             name, path = waiting.pop()
@@ -92,6 +110,13 @@ class Source:
         if self.package not in sys.modules:
             sys.meta_path.insert(0, _Importer(self))
         return import_module(f"{self.package}.{self.module}")
+
+    def forget(self) -> None:
+        """The next `load` runs the files again. What was made from the earlier copy keeps that copy's variables."""
+        for name in [name for name in sys.modules if name.startswith(f"{self.package}.")]:
+            del sys.modules[name]
+        for top in {name.partition(".")[0] for name in self.files} if self.package in sys.modules else ():
+            vars(sys.modules[self.package]).pop(top, None)
 
 
 class _Importer(MetaPathFinder, Loader):

@@ -21,7 +21,8 @@ def experiments(attack: Attack, observers: Mapping[Target, Observer]) -> Iterato
     by_reference = attack.knowledge == "reference"
     subjects = {}
     for model, observer in observers.items():
-        shown = np.arange(len(observer.graphs)) if by_reference else model.trials
+        sample = model.cell.group.sample(model.pool, attack.costly)[0]
+        shown = sample if by_reference else np.intersect1d(sample, model.trials)
         subjects[model] = Subject(observer, shown, model.member[shown], model.round)
     for target, own in subjects.items():
         if by_reference:

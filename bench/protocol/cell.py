@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -14,11 +14,12 @@ from torch import nn
 
 from bench.attacks.observer import Observer
 from bench.data.dataset import Dataset
-from bench.data.splits import deal_quarters, plant_canaries, trials
+from bench.data.splits import deal_quarters, judged_sample, plant_canaries, trials
 from bench.hashing import derive_seed, digest, fingerprint
 from bench.memo import Memos
-from bench.plugins.plugin import Choice, code_hash
-from bench.plugins.registry import Stack
+from bench.plugins.objects import code_hash
+from bench.plugins.plugin import Choice
+from bench.plugins.registry import Stack, label_of
 from bench.training.defense import affects_training
 from bench.training.fitting import Fitted, fit_stack
 from bench.training.recipe import Architecture, Recipe
@@ -32,6 +33,17 @@ _LIBRARIES = ("torch", "torch_geometric", "pytorch-lightning", "opacus", "numba"
 @cache
 def library_versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
+
+
+def _if_set(**settings: object) -> dict[str, object]:
+    """A setting that came after the first release joins a key only away from its default, so released keys hold."""
+    return {name: value for name, value in settings.items() if value}
+
+
+def name_of(model: Callable[[Recipe], nn.Module]) -> str:
+    if isinstance(model, Architecture):
+        return model.label
+    return name_of(model.func) if isinstance(model, partial) else getattr(model, "__name__", type(model).__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +64,14 @@ class Group:
     attacks: tuple[Choice, ...]
     device: str
     judged: int | None = None
+    utility: str = "accuracy"
+    edge_fingerprint: str = ""
+    """Empty unless the model is given edge features."""
+    public: Dataset | None = None
 
     @property
     def model_name(self) -> str:
-        model = self.model
-        return model.name if isinstance(model, Architecture) else getattr(model, "__name__", type(model).__name__)
+        return name_of(self.model)
 
     @cached_property
     def base(self) -> dict[str, Any]:
@@ -72,12 +87,14 @@ class Group:
             "epochs": self.epochs,
             "lr": self.lr,
             "batch_size": self.batch_size,
+            **_if_set(edges=self.edge_fingerprint, public=len(self.public or ())),
         }
 
     @cached_property
     def protocol(self) -> dict[str, Any]:
         attacks = sorted(" ".join(attack.identity).strip() for attack in self.attacks)
-        return self.base | {"rounds": self.rounds, "canaries": self.canaries, "attacks": attacks}
+        later = _if_set(judged=self.judged, utility=self.utility != "accuracy" and self.utility)
+        return self.base | {"rounds": self.rounds, "canaries": self.canaries, "attacks": attacks} | later
 
     @property
     def pools(self) -> tuple[str, ...]:
@@ -88,6 +105,11 @@ class Group:
         if pool == "canary":
             return plant_canaries(self.population, self.canaries, self.seed)
         return self.population, np.arange(len(self.population))
+
+    def sample(self, pool: str, costly: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Of the graphs that attacks see, those that one is judged on, and how many graphs each stands for."""
+        population, seen = self.graphs(pool)
+        return judged_sample(population.y[seen], self.judged if costly and pool == "clean" else None, self.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +123,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return " + ".join(choice.label for choice in self.stack)
+        return label_of(self.stack)
 
     @property
     def params(self) -> str:
@@ -165,8 +187,9 @@ class Target:
 
     def recipe(self) -> Recipe:
         group = self.cell.group
-        population = group.graphs(self.pool)[0]
+        population, public = group.graphs(self.pool)[0], group.public
         return Recipe(
+            public=[public.data(i, labelled=False) for i in range(len(public))] if public else (),
             graphs=[population.data(i) for i in np.flatnonzero(self._quarters == self.quarter)],
             classes=population.classes,
             model=group.model,
@@ -177,17 +200,23 @@ class Target:
         )
 
     def fit(self, memos: Memos) -> Fitted:
-        stack = [choice.make() for choice in self.cell.stack]
-        return fit_stack(stack, self.recipe(), memos(self.folders[0]), self.cell.group.device)
+        """With plug-ins loaded anew, so that nothing which they kept from another model reaches this one."""
+        group = self.cell.group
+        stack = [choice.make(fresh=True) for choice in self.cell.stack]
+        outside = lambda: (group.population.data(i) for i in np.flatnonzero(self._quarters != self.quarter))  # noqa: E731
+        return fit_stack(stack, self.recipe(), memos(self.folders[0]), group.device, outside)
 
     def observer(self, memos: Memos, fitted: Fitted | None = None) -> Observer:
         """Without `fitted`, the model is restored only if a question is not in the store."""
-        population, seen = self.cell.group.graphs(self.pool)
+        group = self.cell.group
+        population, seen = group.graphs(self.pool)
         restore = cache(lambda: fitted or self.fit(memos))
         return Observer(
             population.take(seen),
             lambda purpose: restore().serve(purpose),
             memos(self.folders[1]),
-            run_seed=self.cell.group.seed,
+            run_seed=group.seed,
             model_seed=self.seed,
+            judged=group.sample(self.pool, costly=True)[0],
+            restart=lambda purpose: self.fit(memos).serve(purpose),
         )

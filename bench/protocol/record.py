@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from bench.memo import Stored
 from bench.protocol.cell import Cell, Target
+from bench.protocol.independence import dependence
 from bench.protocol.tasks import Attacking, Failure, Task
 from bench.results.measured import Cost
 
@@ -28,6 +31,22 @@ class Record:
     @property
     def random(self) -> bool:
         return any(entry.info["random"] for entry in self.trained.values())
+
+    @property
+    def answers(self) -> dict[Target, np.ndarray]:
+        """The clean pool's log-probabilities."""
+        return {model: self.trained[model].arrays["log_probs"] for model in self.cell.models("clean")}
+
+    def inspect(self) -> str:
+        """Once it is fully trained: note what most of the first round's models showed, and say what voids the cell."""
+        found = [self.trained[model].info["findings"] for model in self.cell.models("clean")[:4]]
+        self.findings |= {flag: why for own in found for flag, why in own.items() if sum(flag in f for f in found) > 1}
+        return dependence(self.answers)
+
+    def compare(self, none: "Record") -> None:
+        both = self.fully_trained and none.fully_trained and self is not none
+        if both and all(map(np.array_equal, self.answers.values(), none.answers.values())):
+            self.findings["no_effect"] = "its answers are identical to those of none, so it has no effect here."
 
     @property
     def flags(self) -> frozenset[str]:

@@ -1,138 +1,107 @@
 """From the records of a run to its tables."""
 
+import inspect
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bench.hashing import fingerprint
 from bench.memo import Stored
-from bench.protocol.cell import Cell, Group, Target, library_versions
+from bench.plugins.plugin import Choice
+from bench.protocol.cell import Target, library_versions
 from bench.protocol.plan import Plan
 from bench.protocol.record import Record
 from bench.protocol.tasks import attacks_on
-from bench.results import metrics
-from bench.results.ranking import leaderboard
-from bench.results.tables import Results, table
+from bench.results import tabulate as results
+from bench.results.measured import Answers, Attacked, Graphs, Measured, Pool, Scores
+from bench.results.tables import Results
 from bench.version import __version__
-
-Row = dict[str, Any]
 
 
 def tabulate(plan: Plan, records: Sequence[Record]) -> Results:
-    rows: dict[str, list[Any]] = {"runs": [], "attacks": [], "roc": [], "scores": []}
-    baselines = {group: _baselines(group, cell) for group, cell in {c.group: c for c in plan.cells}.items()}
-    for record in records:
-        for name, row in _attack_rows(record) if record.fully_trained else ():
-            rows[name].append(row)
-    cells = pd.DataFrame([_cell_row(record) | baselines[record.cell.group] for record in records])
-    runs, attacks = table("runs", rows["runs"]), table("attacks", rows["attacks"])
-    roc, scores = (table(name, pd.concat(rows[name]) if rows[name] else []) for name in ("roc", "scores"))
-    return Results(leaderboard(cells, runs, attacks), attacks, runs, scores, roc, _about(plan))
+    return results.tabulate([_measured(record) for record in records], _about(plan, records))
 
 
-def _names(cell: Cell) -> Row:
-    return {"dataset": cell.group.dataset, "model": cell.group.model_name, "defense": cell.label}
-
-
-def _baselines(group: Group, cell: Cell) -> Row:
-    graphs, models = group.population, cell.models("clean")
-    each = [metrics.baselines(graphs.y[m.trials], graphs.sizes[m.trials], m.member[m.trials]) for m in models]
-    return dict(zip(("majority_acc", "size_acc"), np.mean(each, axis=0), strict=True))
-
-
-def _cell_row(record: Record) -> Row:
-    cell = record.cell
-    infos = [entry.info for entry in record.trained.values()] if record.fully_trained else []
-    guarantees = [info["guarantee"] for info in infos]
+def _measured(record: Record) -> Measured:
+    cell, group = record.cell, record.cell.group
+    guarantees = [entry.info["guarantee"] for entry in record.trained.values()] if record.fully_trained else []
     epsilon, delta = np.max(guarantees, axis=0) if guarantees and all(guarantees) else (np.nan, np.nan)
-    flags = {"own_model": any(info["own_model"] for info in infos), "failed": bool(record.failures)}
-    return _names(cell) | {
-        "epsilon": epsilon,
-        "delta": delta,
-        "flags": " ".join(flag for flag, holds in flags.items() if holds),
-        "params": cell.params,
-        "defense_hash": cell.hash,
-        "protocol": fingerprint(cell.group.protocol),
-    }
+    return Measured(
+        dataset=group.dataset,
+        model=group.model_name,
+        defense=cell.label,
+        params=cell.params,
+        defense_hash=cell.hash,
+        protocol=fingerprint(group.protocol),
+        utility_metric=group.utility,
+        class_names=group.population.class_names,
+        pools=[_pool(record, name) for name in group.pools],
+        flags=record.flags,
+        epsilon=epsilon,
+        delta=delta,
+        cost=record.cost,
+    )
 
 
-def _attack_rows(record: Record) -> Iterator[tuple[str, Any]]:
-    """Rows and frames, each with the name of its table. An attack that failed on any target is left out whole."""
-    cell = record.cell
-    failed = {(task.models[0].pool, name) for task, name, _ in record.failures}
+def _pool(record: Record, name: str) -> Pool:
+    data, seen = record.cell.group.graphs(name)
+    rows = (data.graphs.lines[seen], data.graphs.smiles[seen]) if data.molecules else ()
+    targets = [
+        Answers(m.round, m.quarter, m.member, m.trials, **(record.trained[m].arrays if record.fully_trained else {}))
+        for m in record.cell.models(name)
+    ]
+    attacks = list(_attacks(record, name)) if record.fully_trained else []
+    return Pool(name, Graphs(data.ids[seen], data.y[seen], data.sizes[seen], *rows), targets, attacks)
+
+
+def _attacks(record: Record, pool: str) -> Iterator[Attacked]:
+    """An attack that failed on any target is left out whole."""
+    cell, models = record.cell, record.cell.models(pool)
     extra = {choice.identity for choice in cell.extra_attacks}
-    for pool in cell.group.pools:
-        graphs, seen = cell.group.graphs(pool)
-        y, ids = graphs.y[seen], graphs.ids[seen]
-        utility = {
-            m: metrics.utility(record.trained[m].arrays["labels"], y, m.member, m.trials) for m in cell.models(pool)
+    for choice in attacks_on(cell, record.random):
+        found = {
+            model: (entry, index)
+            for task, name, entry in record.attacked
+            for index, model in enumerate(task.models)
+            if name == choice.label and model.pool == pool
         }
-        for choice in attacks_on(cell, record.random):
-            found = {
-                model: (entry, index)
-                for task, name, entry in record.attacked
-                for index, model in enumerate(task.models)
-                if name == choice.label and model.pool == pool
-            }
-            if not found or (pool, choice.label) in failed:
-                continue
-            names = _names(cell) | {"pool": pool, "attack": choice.label}
-            runs, frames = [], []
-            for model in cell.models(pool):
-                run, frame = _target_rows(names, model, *found[model], ids)
-                runs.append(run | utility[model])
-                frames.append(frame)
-                yield "runs", runs[-1]
-            scores, attack = pd.concat(frames), choice.make()
-            tpr, curve = metrics.pooled(scores, pd.DataFrame(runs).auc.mean())
-            yield "scores", scores
-            yield "roc", curve.assign(**names)
-            yield (
-                "attacks",
-                names
-                | metrics.summary(table("runs", runs))
-                | {
-                    "access": attack.access,
-                    "knowledge": attack.knowledge,
-                    "tpr_at_1pct_fpr": tpr,
-                    "adaptive": choice.identity in extra or choice.but(queries=1).identity in extra,
-                    "params": json.dumps(choice.params),
-                },
-            )
+        if len(found) == len(models):
+            attack = choice.make()
+            adaptive = choice.identity in extra or choice.but(queries=1).identity in extra
+            sample = cell.group.sample(pool, attack.costly)
+            scores = [_scores(model, *found[model], *sample) for model in models]
+            yield Attacked(choice.label, attack.access, attack.knowledge, json.dumps(choice.params), adaptive, scores)
 
 
-def _target_rows(names: Row, model: Target, entry: Stored, index: int, ids: np.ndarray) -> tuple[Row, pd.DataFrame]:
-    score, threshold, info = (
-        entry.arrays[f"score {index}"],
-        entry.arrays[f"threshold {index}"],
-        entry.info["targets"][index],
-    )
-    names, member, repeats = (
-        names | {"round": model.round, "quarter": model.quarter},
-        model.member[model.trials],
-        len(score),
-    )
-    run = names | metrics.attack_quality(score, threshold, member)
-    run["scaler"] = np.mean(info["scalers"]) if info["scalers"] else np.nan
-    run["threshold"] = threshold[:, 0].mean() if (threshold == threshold[:, :1]).all() else np.nan
-    run["queries_per_graph"] = info["queries"]
-    columns = {"graph": np.tile(ids[model.trials], repeats), "member": np.tile(member, repeats), "score": score.ravel()}
-    return run, pd.DataFrame(names | columns | {"repeat": np.repeat(np.arange(repeats), len(member))})
+def _scores(model: Target, entry: Stored, index: int, sample: np.ndarray, weight: np.ndarray) -> Scores:
+    trial, info = np.isin(sample, model.trials), entry.info["targets"][index]
+    score, threshold = entry.arrays[f"score {index}"], entry.arrays[f"threshold {index}"]
+    scaler = np.mean(info["scalers"]) if info["scalers"] else np.nan
+    return Scores(sample[trial], weight[trial], score, threshold, info["queries"], float(scaler))
 
 
-def _about(plan: Plan) -> Row:
-    groups = list(dict.fromkeys(cell.group for cell in plan.cells))
+def _summary(choice: Choice) -> str:
+    """The first line of its own docstring. A dataclass without one has its signature there."""
+    cls = type(choice.make())
+    line = (inspect.getdoc(cls) or "").partition("\n")[0]
+    return "" if line.startswith(f"{cls.__name__}(") else line
+
+
+def _about(plan: Plan, records: Sequence[Record]) -> dict[str, Any]:
+    cells = [record.cell for record in records]
+    groups = list(dict.fromkeys(cell.group for cell in cells))
+    choices = {c.name: c for cell in cells for c in (*cell.stack, *cell.group.attacks, *cell.extra_attacks)}
     return {
         "suite": plan.suite.name,
         "description": plan.suite.description,
+        "command": plan.suite.command,
         "cells": [
             {
                 "dataset": group.dataset,
                 "model": group.model_name,
-                "defenses": [cell.label for cell in plan.cells if cell.group is group],
+                "defenses": [cell.label for cell in cells if cell.group is group],
                 "attacks": [attack.label for attack in group.attacks],
                 "protocol": fingerprint(group.protocol),
             }
@@ -149,14 +118,16 @@ def _about(plan: Plan) -> Row:
             }
             for name, d in plan.datasets.items()
         },
+        "summaries": {name: _summary(choice) for name, choice in choices.items()},
         "device": groups[0].device,
         "libraries": {"leakboard": __version__, **library_versions()},
     }
 
 
-def log_text(notes: Sequence[str], records: Sequence[Record]) -> str:
-    lines = list(notes)
+def log_text(plan: Plan, records: Sequence[Record]) -> str:
+    lines = [*plan.notes, *(f"{name}: dropped {row}" for name, data in plan.datasets.items() for row in data.dropped)]
     for record in records:
+        lines += record.notes
         lines += sorted(
             f"{record.cell}: {name}: {model}: {note}"
             for task, name, entry in record.attacked

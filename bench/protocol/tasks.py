@@ -6,17 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
+
+from bench.attacks.asking import ask_each, asker, differ
 from bench.data.splits import shadow_of
-from bench.errors import InputError, MachineError
+from bench.errors import MachineError
 from bench.hashing import digest
 from bench.memo import Memos, Stored
-from bench.models.queries import ModelPredictor, Queries, check_answer
 from bench.plugins.plugin import Choice
 from bench.plugins.source import code_of
 from bench.protocol.attacking import attack_all
 from bench.protocol.cell import Cell, Target
-from bench.training.defense import configure_all
-from bench.training.seeded import seeded
+from bench.protocol.inspecting import inspect_model
+from bench.training.defense import affects_training
+from bench.training.fitting import Fitted
 
 QUERIES_AGAINST_RANDOM = 32
 
@@ -61,7 +64,7 @@ class Training:
 
     def store_keys(self) -> dict[str, str | None]:
         """For each outcome, its key in the first model's folder of observations; None if it must not be stored."""
-        return {"training": "training"}
+        return {"training": "trained"}
 
     def only(self, names: Sequence[str]) -> "Training":
         return self
@@ -71,9 +74,28 @@ class Training:
 
     def _train(self, memos: Memos) -> Stored:
         fitted = self.model.fit(memos)
-        observer = self.model.observer(memos, fitted)
+        if not memos(self.model.folders[0])("replay", partial(self._replay, fitted, memos)).info["same"]:
+            raise ValueError(
+                "the predictor differs when it is restored from its stored weights, as it is for the attacks. "
+                "`fit` must depend on the seed alone, and record nothing while `train` runs."
+            )
+        observer, first = self.model.observer(memos, fitted), (self.model.pool, self.model.round) == ("clean", 0)
         info = {"random": observer.random, "own_model": fitted.own_model, "guarantee": fitted.guarantee()}
-        return Stored({"labels": observer.unchanged()["labels"]}, info)
+        findings = inspect_model(observer, self.model.member) if first else {}
+        return Stored(observer.unchanged(), info | {"used_public": fitted.used_public, "findings": findings})
+
+    def _replay(self, fitted: Fitted, memos: Memos) -> Stored:
+        """Stored with the weights, because only the process that trained them can tell."""
+        data = self.model.cell.group.population
+        some = data.take(np.arange(min(len(data), 64))).graphs
+
+        def answers(of: Fitted) -> np.ndarray:
+            trained = replace(of, stack=[defense for defense in of.stack if affects_training(defense)])
+            return ask_each(asker(trained.serve, "replay", 0, data.classes), data, some)
+
+        if not any(map(affects_training, fitted.stack)) or differ(fresh := answers(fitted), answers(fitted)).any():
+            return Stored({}, {"same": True})
+        return Stored({}, {"same": not differ(fresh, answers(self.model.fit(memos))).any()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,36 +142,7 @@ def attacks_on(cell: Cell, random: bool) -> list[Choice]:
     """Against a predictor that answers at random, each probability attack also runs on the mean of many queries."""
     attacks = {choice.identity: choice for choice in (*cell.group.attacks, *cell.extra_attacks)}
     for choice in list(attacks.values()) if random else ():
-        if choice.make().access == "probabilities" and choice.params["queries"] == 1:
+        if choice.make().access == "probabilities" and choice.params["queries"] == 1 and choice.make().averages:
             averaged = choice.but(queries=QUERIES_AGAINST_RANDOM)
             attacks.setdefault(averaged.identity, averaged)
     return list(attacks.values())
-
-
-@dataclass(frozen=True, eq=False)
-class Preflight:
-    """Find defenses that cannot go together, and a model that does not fit the data, before anything is trained."""
-
-    model: Target
-
-    @property
-    def models(self) -> Sequence[Target]:
-        return [self.model]
-
-    def run(self, memos: Memos) -> Outcomes:
-        cell, base = self.model.cell, self.model.recipe()
-        try:
-            queries = Queries(base.graphs[:2])
-            check_answer(ModelPredictor(base.model(base))(queries), queries, base.classes)
-        except Exception as error:
-            problem = "must take a Recipe and give a module with forward(x, edge_index, batch) -> [graphs, classes]"
-            raise InputError(f"The model {cell.group.model_name} {problem}: {type(error).__name__}: {error}") from None
-        try:
-            with seeded(0):
-                recipe, _ = configure_all([choice.make() for choice in cell.stack], base)
-                recipe.step(recipe, recipe.model(recipe))
-        except InputError as error:
-            raise InputError(f"{cell.label}: {error}") from None
-        except (Exception, SystemExit):
-            pass  # a fault in one defense, which training will meet again and fail only this cell for
-        return {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bench.results.ranking import accuracy_limit
+from bench.results.ranking import utility_limit
 
 
 class Shown(NamedTuple):
@@ -49,7 +49,7 @@ class Section:
     def limit(self) -> float:
         """The accuracy that an entry may lose; NaN if `none` was not measured."""
         none = self.board[(self.board.defense == "none") & self.board.test_acc.notna()]
-        return accuracy_limit(none.test_acc.iloc[0], none.majority_acc.iloc[0]) if len(none) else float("nan")
+        return utility_limit(none.test_acc.iloc[0], none.majority_acc.iloc[0]) if len(none) else float("nan")
 
     @property
     def caption(self) -> str:

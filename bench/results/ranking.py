@@ -1,22 +1,26 @@
-"""The leaderboard, from each target's figures. A run and `merge` both come through here."""
+"""The leaderboard, from each target's figures."""
 
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bench.results.columns import CELL_KEY, FLAGS
-from bench.results.metrics import with_interval
-from bench.results.tables import table
+from bench.results.leakage import TARGET_KEY, beats_luck, strongest, worst_class
+from bench.results.metrics import TPR_COLUMNS, interval, mirrored, with_interval
+from bench.results.tables import given, table
 
-MOST_ACCURACY_LOST = 0.05
+MOST_UTILITY_LOST = 0.05
 COLLAPSE_MARGIN = 0.02
+USEFUL_ROC_AUC = 0.65
+"""Where one class is rare, a model that ranks this well is of use, though its accuracy is the majority's."""
 MASKING_MARGIN = 0.03
+BEYOND_CONFIDENCE = ("combined", "contrast", "calibrated_contrast")
+"""Probability attacks that also change the graph. Hiding confidence need not weaken them, so `masking` ignores them."""
+UTILITY_COLUMN = {"accuracy": "test_acc", "roc_auc": "test_roc_auc"}
 _TOLERANCE = 2e-6  # of rates that were rounded to six decimals
-
-GIVEN = [*CELL_KEY, "majority_acc", "size_acc", "epsilon", "delta", "flags", "params", "defense_hash", "protocol"]
-"""The columns that do not follow from the other tables. Of the flags, that is `own_model` and `failed`."""
 
 Row = dict[str, Any]
 
@@ -26,81 +30,128 @@ def names_in(spec: str) -> list[str]:
     return [term.partition("(")[0] for term in re.sub(r"'[^']*'|\"[^\"]*\"", "", spec).split(" + ")]
 
 
-def mirrored(auc: Any) -> Any:
-    return np.maximum(auc, 1 - auc)
+def method_of(spec: str) -> str:
+    return " + ".join(names_in(spec))
 
 
-def accuracy_limit(baseline: float, majority: float) -> float:
-    """How much of `none`'s test accuracy an entry may lose, and still be ranked by its leakage."""
-    return max(min(MOST_ACCURACY_LOST, (baseline - majority) / 2), 0)
+def utility_limit(baseline: float, trivial: float) -> float:
+    """How much of the utility of `none` an entry may lose, and still be ranked by its leakage."""
+    return max(min(MOST_UTILITY_LOST, (baseline - trivial) / 2), 0)
 
 
-def leaderboard(cells: pd.DataFrame, runs: pd.DataFrame, attacks: pd.DataFrame) -> pd.DataFrame:
-    runs_of, attacks_of = dict(iter(runs.groupby(CELL_KEY))), dict(iter(attacks.groupby(CELL_KEY)))
-    board = []
-    for _, group in cells[GIVEN].groupby(["dataset", "model"], sort=False):
-        rows = []
+def within_limit(utility_diff: Any, limit: float) -> Any:
+    return utility_diff >= -limit - _TOLERANCE
+
+
+def targets_of(runs: pd.DataFrame) -> pd.DataFrame:
+    """One of an entry's rows of `runs` for each target. Its accuracy and ROC-AUC are the same in all of them."""
+    return runs.drop_duplicates(TARGET_KEY).set_index(TARGET_KEY).sort_index()
+
+
+@dataclass
+class _Entry:
+    """A row in the making, with what it takes to compare it with `none`."""
+
+    row: Row
+    flags: set[str]
+    by_target: dict[str, pd.Series] = field(default_factory=dict)
+    """test_acc, utility and leakage."""
+    labels_ahead: float = np.nan
+    """The best AUC from labels, less the best from confidence."""
+
+
+def leaderboard(cells: pd.DataFrame, runs: pd.DataFrame, attacks: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:
+    """Of `cells`, only the columns that are `given` count."""
+    frames = (runs[runs.pool == "clean"], attacks, classes)
+    by_cell = [dict(iter(frame.groupby(CELL_KEY))) for frame in frames]
+    rows = []
+    for _, group in given(cells).groupby(["dataset", "model"], sort=False):
+        entries = []
         for cell in group.to_dict("records"):
             key = tuple(cell[name] for name in CELL_KEY)
-            rows.append(_measured(cell, runs_of.get(key, runs[:0]), attacks_of.get(key, attacks[:0])))
-        board += _ranked(rows)
-    return table("leaderboard", [row | {"flags": " ".join(f for f in FLAGS if f in row["flags"])} for row in board])
+            entries.append(_entry(cell, *(own.get(key, frame[:0]) for own, frame in zip(by_cell, frames, strict=True))))
+        _rank(entries)
+        entries.sort(key=lambda e: (e.row.get("rank", np.inf), e.row["defense"] != "none", e.row["defense"]))
+        rows += [e.row | {"flags": " ".join(flag for flag in FLAGS if flag in e.flags)} for e in entries]
+    return table("leaderboard", rows)
 
 
-def _measured(cell: Row, runs: pd.DataFrame, attacks: pd.DataFrame) -> Row:
-    """The cell's own figures. Keys that start with an underscore are for comparing it with `none`."""
-    flags = set(cell["flags"].split()) & {"own_model", "failed"} | ({"adaptive"} if attacks.adaptive.any() else set())
-    clean = runs[runs.pool == "clean"].set_index(["round", "quarter"]).sort_index(kind="stable")
-    targets = clean[~clean.index.duplicated()]
-    row: Row = cell | {"flags": flags, "pareto": False, "n_models": len(targets), "_accuracy": targets.test_acc}
-    row |= with_interval("test_acc", targets.test_acc) | dict(targets[["test_balanced_acc", "train_acc"]].mean())
-    if row["test_acc"] <= row["majority_acc"] + COLLAPSE_MARGIN + _TOLERANCE:
-        flags.add("collapsed")
-    if "failed" in flags:
-        return row
+def _entry(cell: Row, runs: pd.DataFrame, attacks: pd.DataFrame, classes: pd.DataFrame) -> _Entry:
+    entry = _Entry(dict(cell), set(cell["flags"].split()))
+    _add_utility(entry, targets_of(runs))
+    if attacks.adaptive.any():
+        entry.flags.add("adaptive")
+    if "failed" not in entry.flags:
+        _add_leakage(entry, runs, attacks[attacks.pool == "clean"].set_index("attack"))
+        canary = attacks[attacks.pool == "canary"]
+        entry.row |= {"canary_auc": mirrored(canary.auc).max(), "canary_tpr_at_1pct_fpr": canary.tpr_at_1pct_fpr.max()}
+        if len(classes):
+            worst = worst_class(classes)
+            entry.row |= {f"worst_class_{key}": worst[key] for key in ("leakage", "leakage_lo", "leakage_hi")}
+            entry.row |= {"worst_class": worst["class"], "leaks": entry.row["leaks"] or worst.leaks}
+    return entry
 
-    canary, attacks = attacks[attacks.pool == "canary"], attacks[attacks.pool == "clean"].set_index("attack")
-    strength, names = mirrored(attacks.auc).round(6), attacks.index.map(lambda spec: names_in(spec)[0])
-    row["worst_attack"] = worst = strength.idxmax()
-    aucs = clean.auc[clean.attack == worst]
-    row["_leakage"] = aucs if attacks.auc[worst] >= 0.5 else 1 - aucs
-    row |= with_interval("leakage", row["_leakage"]) | {"leakage": strength[worst]}
-    row["label_only_leakage"] = strength[attacks.access == "labels"].max()
-    row["_masking"] = row["label_only_leakage"] - strength[(attacks.access != "labels") & (names != "combined")].max()
+
+def _add_utility(entry: _Entry, targets: pd.DataFrame) -> None:
+    row, by_accuracy = entry.row, entry.row["utility_metric"] == "accuracy"
+    entry.by_target |= {"test_acc": targets.test_acc, "utility": targets[UTILITY_COLUMN[row["utility_metric"]]]}
+    for name, values in entry.by_target.items():
+        row |= with_interval(name, values)
+    row |= dict(targets[["test_balanced_acc", "train_acc", "test_roc_auc"]].mean())
+    row |= {"n_models": len(targets), "trivial_utility": row["majority_acc"] if by_accuracy else 0.5}
+    ranks_well = row["test_roc_auc"] >= USEFUL_ROC_AUC and interval(targets.test_roc_auc)[1] > 0.5
+    if row["utility"] <= row["trivial_utility"] + COLLAPSE_MARGIN + _TOLERANCE and not ranks_well:
+        entry.flags.add("collapsed")
+
+
+def _add_leakage(entry: _Entry, runs: pd.DataFrame, attacks: pd.DataFrame) -> None:
+    row, strength = entry.row, mirrored(attacks.auc).round(6)
+    names, labels = attacks.index.map(method_of), attacks.access == "labels"
+    worst, entry.by_target["leakage"] = strongest(runs, strength.idxmax())
+    row |= with_interval("leakage", entry.by_target["leakage"])
+    row |= {"leakage": strength[worst], "worst_attack": worst, "leaks": beats_luck(runs, len(attacks))}
+    row["label_only_leakage"] = strength[labels].max()
+    entry.labels_ahead = strength[labels].max() - strength[~labels & ~names.isin(BEYOND_CONFIDENCE)].max()
+    row |= {key: attacks[key].max() for key in TPR_COLUMNS}
     if attacks.tpr_at_1pct_fpr.notna().any():
-        row |= {"tpr_at_1pct_fpr": attacks.tpr_at_1pct_fpr.max(), "tpr_attack": attacks.tpr_at_1pct_fpr.idxmax()}
-    row |= {"canary_auc": mirrored(canary.auc).max(), "canary_tpr_at_1pct_fpr": canary.tpr_at_1pct_fpr.max()}
+        row["tpr_attack"] = attacks.tpr_at_1pct_fpr.idxmax()
     row |= {f"{name}_auc": attacks.auc[names == name].max() for name in ("gap", "glo_mia", "loss", "mentr")}
-    return row | {"glo_mia_acc": attacks.acc[names == "glo_mia"].max()}
+    row["glo_mia_acc"] = attacks.acc[names == "glo_mia"].max()
 
 
-def _ranked(rows: list[Row]) -> list[Row]:
-    """One dataset and model. Without the accuracy of `none` there is no limit to rank by."""
-    none = next((row for row in rows if row["defense"] == "none" and row["n_models"]), None)
+def _rank(entries: list[_Entry]) -> None:
+    """One dataset and model. Without the utility of `none` there is no limit to rank by."""
+    measured = [entry for entry in entries if not np.isnan(entry.row["utility"])]
+    none = next((entry for entry in measured if entry.row["defense"] == "none"), None)
     if none is None:
-        return rows
-    limit = accuracy_limit(none["test_acc"], none["majority_acc"])
-    whole = [row for row in rows if "failed" not in row["flags"]]
-    for row in whole:
-        row |= with_interval("test_acc_diff", row["_accuracy"] - none["_accuracy"], -1)
-        if row["test_acc_diff_lo"] < -limit < row["test_acc_diff_hi"]:
-            row["flags"].add("borderline")
-        if "_leakage" in none:
-            row |= with_interval("leakage_diff", row["_leakage"] - none["_leakage"], -1)
-            if row["_masking"] > max(none["_masking"] + MASKING_MARGIN, 0):
-                row["flags"].add("masking")
+        return
+    limit = utility_limit(none.row["utility"], none.row["trivial_utility"])
+    whole = [entry for entry in measured if "failed" not in entry.flags]
+    for entry in whole:
+        _compare(entry, none, limit)
+    places, merits = [_place(entry, limit) for entry in whole], [_merit(entry) for entry in whole]
+    for entry, place, own in zip(whole, places, merits, strict=True):
+        entry.row["rank"] = 1 + sum(other < place for other in places)
+        entry.row["pareto"] = not any(m != own and m[0] >= own[0] and m[1] >= own[1] for m in merits)
 
-    def merit(row: Row) -> tuple[float, float]:
-        return round(row["test_acc"], 6), -row["leakage"]
 
-    def order(row: Row) -> tuple[float, ...]:
-        accuracy, privacy = merit(row)
-        if "collapsed" in row["flags"]:
-            return 2, -accuracy, -privacy
-        return (0, -privacy, -accuracy) if row["test_acc_diff"] >= -limit - _TOLERANCE else (1, -accuracy, -privacy)
+def _compare(entry: _Entry, none: _Entry, limit: float) -> None:
+    for name, values in none.by_target.items():
+        entry.row |= with_interval(f"{name}_diff", entry.by_target[name] - values, -1)
+    if entry.row["utility_diff_lo"] < -limit < entry.row["utility_diff_hi"]:
+        entry.flags.add("borderline")
+    if entry.labels_ahead > np.maximum(none.labels_ahead + MASKING_MARGIN, 0):
+        entry.flags.add("masking")
 
-    for row in whole:
-        row["rank"] = 1 + sum(order(other) < order(row) for other in whole)
-        own = merit(row)
-        row["pareto"] = not any(m != own and m[0] >= own[0] and m[1] >= own[1] for m in map(merit, whole))
-    return sorted(rows, key=lambda row: (row.get("rank", np.inf), row["defense"] != "none", row["defense"]))
+
+def _merit(entry: _Entry) -> tuple[float, float]:
+    """Utility and privacy. More is better."""
+    return round(entry.row["utility"], 6), -entry.row["leakage"]
+
+
+def _place(entry: _Entry, limit: float) -> tuple[int, float, float]:
+    """Sorts those within the limit first, by privacy, then the rest and then the collapsed, by utility."""
+    utility, privacy = _merit(entry)
+    if "collapsed" in entry.flags:
+        return 2, -utility, -privacy
+    return (0, -privacy, -utility) if within_limit(entry.row["utility_diff"], limit) else (1, -utility, -privacy)

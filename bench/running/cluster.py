@@ -12,7 +12,8 @@ import cloudpickle
 
 from bench.errors import InputError, MachineError
 from bench.protocol.cell import PROTOCOL_VERSION, library_versions
-from bench.protocol.tasks import Outcomes, Preflight, Task
+from bench.protocol.preflight import Preflight
+from bench.protocol.tasks import Outcomes, Task
 from bench.running.store import Store
 from bench.running.worker import WorkerDied, call_in_child, pickled
 

@@ -8,7 +8,8 @@ from typing import Protocol
 import torch
 from threadpoolctl import threadpool_limits
 
-from bench.protocol.tasks import Outcomes, Preflight, Task
+from bench.protocol.preflight import Preflight
+from bench.protocol.tasks import Outcomes, Task
 from bench.running.store import Store
 from bench.running.worker import Workers
 

@@ -1,7 +1,7 @@
 """Train a stack of defenses on one set of members, remembering each run's weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from bench.models.predictor import ModelPredictor
 from bench.models.queries import Predictor, Queries
 from bench.training.building import build_model, with_safe_model
 from bench.training.defense import Defense, configure_all, fit_all, overrides, serve_all
+from bench.training.provenance import Provenance
 from bench.training.public import PublicGraphs
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
@@ -31,8 +32,9 @@ class Fitted:
     own_model: bool
     accounts: Sequence[dict[str, Any]]
     """Each run's accountant. Empty unless together they bound all that the predictor learnt."""
-    public: PublicGraphs = field(default_factory=PublicGraphs)
-    edges: bool = False
+    provenance: Provenance
+    public: PublicGraphs
+    edges: bool
     """Whether the members had edge features."""
 
     @property
@@ -44,10 +46,14 @@ class Fitted:
         """What `serve` draws once is the same for every purpose; what it draws for an answer is not."""
         seed = derive_seed(self.seed, "serve")
         generator = torch.Generator().manual_seed(seed)
-        with seeded(seed):
+        with seeded(seed), self.provenance.at_work():
             predict = serve_all(self.stack, self.predict, generator)
         generator.manual_seed(derive_seed(seed, purpose))
-        return partial(_keeping_edges, predict) if self.edges and not isinstance(predict, ModelPredictor) else predict
+        return partial(self._answer, predict)
+
+    def _answer(self, predict: Predictor, queries: Queries) -> Tensor:
+        with self.provenance.at_work(), given(queries._originals() if self.edges else Originals(list)):
+            return predict(queries)
 
     def guarantee(self) -> tuple[float, float] | None:
         """(epsilon, delta) for adding or removing one graph, composed over the runs."""
@@ -69,11 +75,6 @@ RDP_ORDERS = (1.01, 1.02, 1.05, *(1 + i / 10 for i in range(1, 100)), *range(11,
 
 _KEYED_NUMBERS = ("classes", "dropout", "lr", "weight_decay", "epochs", "batch_size", "seed")
 """Those of the release. A later field may join a key only where it differs from its default."""
-
-
-def _keeping_edges(predict: Predictor, queries: Queries) -> Tensor:
-    with given(queries._originals()):
-        return predict(queries)
 
 
 def _parts(graphs: Sequence[Data]) -> list[object]:
@@ -101,8 +102,8 @@ def _train(recipe: Recipe, device: str) -> Stored:
     return Stored(weights, {"account": account})
 
 
-def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = "cpu") -> Fitted:
-    """`memo` must be particular to `base` and to the defenses that affect training."""
+def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = "cpu", outside: Callable[[], Iterable[Data]] = tuple) -> Fitted:
+    """`memo` must be particular to `base` and to the defenses that affect training. `outside` gives the non-members."""
     if device == "cuda":
         torch.cuda.init()  # before any seeding, which passes over a GPU that is not in use yet
     offered = base.public._graphs  # type: ignore[attr-defined]
@@ -111,6 +112,7 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
     edges = bool(base.graphs) and base.edge_features > 0
     members = Originals.of(base.graphs if edges else ())
     at_hand = Originals.of([*base.graphs, *base.validation, *offered] if edges else ())
+    provenance = Provenance(base.seed, list(base.graphs), outside)
     runs: list[tuple[bool, dict[str, Any] | None]] = []
 
     def weights(recipe: Recipe) -> Stored:
@@ -127,6 +129,7 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
     def train(recipe: Recipe) -> Predictor:
         if not recipe.graphs:
             raise ValueError("the recipe has no graphs to train on")
+        provenance.require_own([*recipe.graphs, *recipe.validation])
         recipe = replace(recipe, seed=derive_seed(recipe.seed, "train", len(runs)))
         if edges:
             originals = members if len(recipe.graphs) == len(base.graphs) else at_hand
@@ -138,9 +141,9 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
             model = build_model(recipe)
         model.load_state_dict({name: torch.tensor(value) for name, value in entry.arrays.items()})
         runs.append((recipe.model is not base.model, entry.info["account"]))
-        return ModelPredictor(model, device)
+        return provenance.guarded(ModelPredictor(model, device))
 
-    with seeded(derive_seed(base.seed, "defense")), given(at_hand):
+    with seeded(derive_seed(base.seed, "defense")), given(at_hand), provenance.at_work():
         recipe, owners = configure_all(stack, base)
         predict = fit_all(stack, recipe, train)
 
@@ -149,4 +152,5 @@ def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = 
     author = owners.get("step", fitters[0] if len(fitters) == 1 else None)
     accounts = [account for _, account in runs if account is not None]
     sound = len(accounts) == len(runs) and all(defense.dp_safe or defense is author for defense in stack)
-    return Fitted(stack, base.seed, predict, any(own for own, _ in runs), accounts if sound else [], public, edges)
+    own_model = any(own for own, _ in runs)
+    return Fitted(stack, base.seed, predict, own_model, accounts if sound else [], provenance, public, edges)

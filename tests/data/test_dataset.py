@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from bench import InputError
-from bench.data.dataset import prepare
+from bench.data.preparing import prepare
 from bench.data.pyg import read_pyg
 from bench.data.splits import deal_quarters, draw_population, plant_canaries, shadow_of, trials
 from tests.support import command, dataset_of, digits, random_graphs, run

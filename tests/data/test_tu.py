@@ -12,7 +12,7 @@ from torch_geometric.datasets import TUDataset
 
 from bench import InputError
 from bench.data import limits
-from bench.data.dataset import prepare
+from bench.data.preparing import prepare
 from bench.data.tu import read_tu
 
 SMALL = {

@@ -16,12 +16,12 @@ from torch import nn
 
 from bench import Perturbation, Recipe
 from bench.attacks.observer import Observer
-from bench.data.dataset import prepare
+from bench.data.preparing import prepare
 from bench.data.sources import read_source
 from bench.data.splits import draw_population
 from bench.memo import forgetful
 from bench.models.gnn import GNN, MODELS
-from bench.models.queries import ModelPredictor
+from bench.models.predictor import ModelPredictor
 from bench.running.api import Machine
 from bench.running.worker import Workers
 from bench.training.collate import Collator

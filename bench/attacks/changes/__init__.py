@@ -1,0 +1,1 @@
+"""Ways to change many graphs at once. `bench.attacks.edits` names them."""

@@ -1,0 +1,42 @@
+"""Changes to node features. Numbers move in units of their column's spread, and categories stay categories."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bench.attacks.changes.dice import Dice
+from bench.attacks.changes.structure import how_many
+from bench.data.dataset import Dataset
+from bench.data.graphs import Graphs
+
+
+def _moved(graphs: Graphs, by: np.ndarray) -> Graphs:
+    return replace(graphs, attributes=graphs.attributes + by.astype(np.float32))
+
+
+def jitter(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+    noise = dice.centred(graphs.sizes * len(data.spread)).reshape(graphs.attributes.shape)
+    return _moved(graphs, noise * (size * data.spread))
+
+
+def shift(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+    noise = dice.centred(np.full(len(graphs), len(data.spread))).reshape(len(graphs), len(data.spread))
+    return _moved(graphs, (noise * (size * data.spread))[graphs.owner])
+
+
+def shuffle(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+    """Each number is, with chance `size`, that of a random node of its graph. So no value is new to its column."""
+    shape, counts = graphs.attributes.shape, graphs.sizes * len(data.spread)
+    taken = (dice.uniform(counts).reshape(shape) < size) & (data.spread > 0)
+    donors = graphs.node_ptr[graphs.owner, None] + dice.below(graphs.sizes, counts).reshape(shape)
+    return replace(graphs, attributes=np.where(taken, np.take_along_axis(graphs.attributes, donors, 0), graphs.attributes))
+
+
+def swap(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+    """Some nodes get the categories of a node drawn from all the data."""
+    counts = np.minimum(how_many(size, graphs.sizes), graphs.sizes)
+    nodes, donors = np.flatnonzero(dice.some(counts, graphs.sizes)), dice.below(len(data.graphs.hot), counts)
+    attributes, hot = graphs.attributes.copy(), graphs.hot.copy()
+    hot[nodes] = data.graphs.hot[donors]
+    attributes[nodes] = np.where(data.spread > 0, attributes[nodes], data.graphs.attributes[donors])
+    return replace(graphs, attributes=attributes, hot=hot)

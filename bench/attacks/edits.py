@@ -1,0 +1,68 @@
+"""The ways in which an attack can change a graph, behind one interface."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.attacks.changes import atoms, features, structure
+from bench.attacks.changes.dice import Dice
+from bench.data.dataset import Dataset
+from bench.data.graphs import Graphs
+from bench.hashing import digest
+from bench.models.union import Union
+
+_OF_ANY = {
+    change.__name__: change
+    for change in (structure.renumber, structure.drop_nodes, structure.add_nodes, structure.drop_edges, structure.add_edges)
+}
+_OF_NUMBERS = {"jitter": features.jitter, "shift": features.shift, "shuffle": features.shuffle}
+_OF_MOLECULES = {
+    "add_atom": atoms.add_atom,
+    "remove_atom": atoms.remove_atom,
+    "replace_atom": atoms.replace_atom,
+    "edit_atoms": atoms.edit_atoms,
+}
+KINDS = _OF_ANY | _OF_NUMBERS | {"swap": features.swap} | _OF_MOLECULES
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Changed copies of each graph. docs/attacks.md lists the kinds, and what `size` means for each.
+
+    The draws depend on the run's seed, the graph, the kind, the size and `stream`. So all models get the same copies,
+    and fewer copies are the first of more.
+    """
+
+    kind: str
+    size: float = 1
+    copies: int = 1
+    stream: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"{self.kind!r} is no kind of edit; the kinds are {', '.join(KINDS)}")
+        if not (0 <= self.size < np.inf and self.copies >= 1):
+            raise ValueError("an edit needs a finite size of 0 or more, and at least one copy")
+
+
+def kinds_for(data: Dataset) -> frozenset[str]:
+    """Those that change something in this data."""
+    categories = data.graphs.hot.shape[1] > 0 or bool(data.node_encoding.blocks)
+    offers = ((_OF_ANY, True), (_OF_NUMBERS, data.spread.any()), (["swap"], categories), (_OF_MOLECULES, data.molecules))
+    return frozenset(kind for kinds, offered in offers if offered for kind in kinds)
+
+
+def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Graphs]:
+    """Each copy of these graphs of the data."""
+    if edit.kind in _OF_MOLECULES and not data.molecules:
+        raise ValueError(f"{edit.kind} needs a table of molecules; `Oracle.edits` has the kinds that suit the data")
+    start = np.uint64(int(digest(seed, edit.kind, float(edit.size), edit.stream)[:16], 16))
+    seeds = start + graphs.ids.astype(np.uint64) * np.uint64(0xDA942042E4DD58B5)
+    return (KINDS[edit.kind](graphs, edit.size, Dice(seeds, copy), data) for copy in range(edit.copies))
+
+
+def union_of(data: Dataset, graphs: Graphs) -> Union:
+    """As the data's model takes them."""
+    x, edge_attr = data.features_of(graphs)
+    return Union(x, graphs.ends, graphs.node_ptr, graphs.edge_ptr, edge_attr)

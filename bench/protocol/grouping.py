@@ -1,0 +1,81 @@
+"""From a dataset, a model and a suite's settings to the group whose cells are ranked together."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from bench.data.dataset import Dataset
+from bench.data.splits import draw_population, draw_public
+from bench.errors import InputError
+from bench.plugins.plugin import Choice
+from bench.protocol.cell import Group, name_of
+from bench.protocol.suite import Settings
+from bench.training.recipe import Architecture, Recipe
+from bench.training.vetting import model_reads_edges, require_sound_model
+
+MOLECULE_DEFAULTS: dict[str, Any] = {"epochs": 100, "lr": 0.001, "utility": "roc_auc", "judged": 2000}
+"""For the settings that a suite leaves out. The usual recipe overfits molecules so far that it costs ROC-AUC."""
+
+Model = Callable[[Recipe], nn.Module]
+
+
+def make_group(
+    name: str, dataset: Dataset, model: Model, part: Settings, attacks: tuple[Choice, ...], device: str
+) -> tuple[Group, list[str]]:
+    """The group, and notes on it."""
+    defaults = {key: v for key, v in MOLECULE_DEFAULTS.items() if dataset.molecules and key not in part.model_fields_set}
+    part = part.model_copy(update=defaults)
+    dataset = _as_the_model_takes_it(dataset, model, part)
+    population = draw_population(dataset, part.train_size, part.seed, part.public)
+    canaries = round(part.canaries * len(population))
+    if part.canaries and canaries < 4:
+        raise InputError(
+            f"canaries = {part.canaries} gives {canaries} of the {len(population)} graphs of {name}; 4 is the least."
+        )
+    group = Group(
+        dataset=name,
+        data_fingerprint=dataset.fingerprint,
+        edge_fingerprint=dataset.edge_fingerprint if dataset.shows_edges else "",
+        population=population,
+        public=draw_public(dataset, part.train_size, part.seed, part.public) if part.public else None,
+        model=model,
+        canaries=canaries,
+        attacks=attacks,
+        device=device,
+        judged=part.judged if part.judged and part.judged < len(population) else None,
+        utility=part.utility or "accuracy",
+        **part.model_dump(include={"features", "rounds", "epochs", "lr", "batch_size", "seed"}),
+    )
+    _require_utility(group)
+    notes = require_sound_model(_sample(population, model, part), name_of(model))
+    return group, [_described(group), *notes] if dataset.molecules else notes
+
+
+def _sample(dataset: Dataset, model: Model, part: Settings) -> Recipe:
+    graphs = [dataset.data(i) for i in range(min(len(dataset), 10))]
+    return Recipe(graphs=graphs, classes=dataset.classes, model=model, batch_size=part.batch_size)
+
+
+def _as_the_model_takes_it(dataset: Dataset, model: Model, part: Settings) -> Dataset:
+    codes = part.features == "categories" and not isinstance(model, Architecture)
+    whole = dataset.view(edges=True, codes=codes)
+    return whole.view(edges=whole.shows_edges and model_reads_edges(_sample(whole, model, part)), codes=codes)
+
+
+def _require_utility(group: Group) -> None:
+    """Quarters are dealt class by class, so four graphs of a class put one among each target's non-members."""
+    if group.utility == "roc_auc" and (np.bincount(group.population.y) >= 4).sum() < 2:
+        raise InputError(
+            f"ROC-AUC needs two classes of four or more graphs, and the {len(group.population)} graphs drawn from "
+            f"{group.dataset} lack them. Raise --train-size, or set --utility accuracy."
+        )
+
+
+def _described(group: Group) -> str:
+    sample = f"; the costly attacks are judged on {group.judged:,} of {len(group.population):,}" if group.judged else ""
+    return (
+        f"{group.dataset}, {group.model_name}: each model trains on {len(group.population) // 4:,} molecules for "
+        f"{group.epochs} epochs, at lr {group.lr:g} in batches of {group.batch_size}; utility is {group.utility}{sample}."
+    )

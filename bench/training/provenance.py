@@ -1,0 +1,55 @@
+"""Keep one target's graphs and models from reaching another, as they do through anything that a plug-in keeps."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+
+from torch import Tensor
+from torch_geometric.data import Data
+
+from bench.hashing import digest
+from bench.models.queries import Predictor, Queries
+
+KEEP_NOTHING = "Keep nothing between calls of `fit`: no module variable, class attribute or file."
+_at_work: ContextVar[int | None] = ContextVar("at_work", default=None)
+
+
+def _content(graph: Data) -> str:
+    return digest(graph.x.numpy(force=True), graph.edge_index.numpy(force=True))
+
+
+class Provenance:
+    """Of one target, known by its seed. `outside` gives the population's other graphs, and is called only in doubt."""
+
+    def __init__(self, seed: int, given: Sequence[Data], outside: Callable[[], Iterable[Data]]) -> None:
+        self._seed, self._given, self._outside = seed, given, outside
+
+    @cached_property
+    def _foreign(self) -> set[str]:
+        return set(map(_content, self._outside())) - set(map(_content, self._given))
+
+    def require_own(self, graphs: Sequence[Data]) -> None:
+        """A few may be equal by chance, when a defense makes small graphs of its own."""
+        own = set(map(id, self._given))
+        others = [graph for graph in graphs if id(graph) not in own]
+        if (count := sum(_content(graph) in self._foreign for graph in others)) > len(graphs) // 20:
+            raise ValueError(f"the defense trains on {count} graphs that are non-members of this target. {KEEP_NOTHING}")
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        token = _at_work.set(self._seed)
+        try:
+            yield
+        finally:
+            _at_work.reset(token)
+
+    def guarded(self, predict: Predictor) -> Predictor:
+        """It refuses to answer for another target."""
+
+        def answer(queries: Queries) -> Tensor:
+            if _at_work.get() not in (None, self._seed):
+                raise ValueError(f"the defense uses a model that was trained for another target. {KEEP_NOTHING}")
+            return predict(queries)
+
+        return answer
