@@ -13,8 +13,6 @@ from bench.results.measured import Cost
 
 @dataclass
 class Record:
-    """What became of one cell."""
-
     cell: Cell
     trained: dict[Target, Stored] = field(default_factory=dict)
     attacked: list[tuple[Attacking, str, Stored]] = field(default_factory=list)
@@ -42,6 +40,11 @@ class Record:
         found = [self.trained[model].info["findings"] for model in self.cell.models("clean")[:4]]
         self.findings |= {flag: why for own in found for flag, why in own.items() if sum(flag in f for f in found) > 1}
         return dependence(self.answers)
+
+    def charge(self, task: Task, seconds: float, processor: str) -> None:
+        old = self.cost or Cost(processor, 0, 0)
+        training, attacks = (0, seconds) if isinstance(task, Attacking) else (seconds, 0)
+        self.cost = Cost(old.processor or processor, old.training_seconds + training, old.attack_seconds + attacks)
 
     def compare(self, none: "Record") -> None:
         both = self.fully_trained and none.fully_trained and self is not none

@@ -13,8 +13,9 @@ import cloudpickle
 from bench.errors import InputError, MachineError
 from bench.protocol.cell import PROTOCOL_VERSION, library_versions
 from bench.protocol.preflight import Preflight
-from bench.protocol.tasks import Outcomes, Task
+from bench.protocol.tasks import Task
 from bench.running.store import Store
+from bench.running.work import Done, carry_out
 from bench.running.worker import WorkerDied, call_in_child, pickled
 
 
@@ -25,7 +26,7 @@ def _versions() -> dict[str, str]:
 
 def _run_remotely(
     message: bytes, files: dict[str, bytes], versions: dict[str, str]
-) -> tuple[Outcomes, dict[str, bytes]]:
+) -> tuple[Done, dict[str, bytes]]:
     """The outcomes, and the files that the task added to a store of its own."""
     for name, own in _versions().items():
         if own != versions.get(name):
@@ -34,9 +35,9 @@ def _run_remotely(
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         store.unpack(files)
-        outcomes = task.run(store.memo)
+        done = carry_out(task, store)
         after = store.pack(_folders(task))
-    return outcomes, {name: content for name, content in after.items() if files.get(name) != content}
+    return done, {name: content for name, content in after.items() if files.get(name) != content}
 
 
 def _folders(task: Task | Preflight) -> list[str]:
@@ -46,7 +47,8 @@ def _folders(task: Task | Preflight) -> list[str]:
 class Cluster:
     """Each thread of a Dask worker runs its tasks in a child process, as a local run does."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, timeout: float | None = None) -> None:
+        self._timeout = timeout
         try:
             import distributed
         except ImportError:
@@ -73,15 +75,16 @@ class Cluster:
         with self._own_errors():
             return 1 + sum(self._client.nthreads().values())
 
-    def submit(self, task: Task | Preflight, store: Store) -> Future[Outcomes]:
+    def submit(self, task: Task | Preflight, store: Store) -> Future[Done]:
         return self._threads.submit(self._carry_out, task, store)
 
-    def _carry_out(self, task: Task | Preflight, store: Store) -> Outcomes:
+    def _carry_out(self, task: Task | Preflight, store: Store) -> Done:
         message = pickled(partial(_run_remotely, pickled(task), store.pack(_folders(task)), _versions()))
         with self._own_errors():
-            outcomes, files = cloudpickle.loads(self._client.submit(call_in_child, message, pure=False).result())
+            reply = self._client.submit(call_in_child, message, self._timeout, pure=False).result()
+        done, files = cloudpickle.loads(reply)
         store.unpack(files)
-        return outcomes
+        return done
 
     def close(self) -> None:
         self._client.close()

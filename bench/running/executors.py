@@ -9,8 +9,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from bench.protocol.preflight import Preflight
-from bench.protocol.tasks import Outcomes, Task
+from bench.protocol.tasks import Task
 from bench.running.store import Store
+from bench.running.work import Done, carry_out
 from bench.running.worker import Workers
 
 
@@ -18,8 +19,8 @@ class Executor(Protocol):
     def slots(self) -> int:
         """How many tasks to have in flight."""
 
-    def submit(self, task: Task | Preflight, store: Store) -> Future[Outcomes]:
-        """The future raises WorkerDied if the task kills its process."""
+    def submit(self, task: Task | Preflight, store: Store) -> Future[Done]:
+        """The future raises WorkerDied if the task kills its process, or runs past the timeout."""
 
     def close(self) -> None: ...
 
@@ -38,9 +39,9 @@ class InProcess:
     def slots(self) -> int:
         return 1
 
-    def submit(self, task: Task | Preflight, store: Store) -> Future[Outcomes]:
-        future: Future[Outcomes] = Future()
-        future.set_result(task.run(store.memo))
+    def submit(self, task: Task | Preflight, store: Store) -> Future[Done]:
+        future: Future[Done] = Future()
+        future.set_result(carry_out(task, store))
         return future
 
     def close(self) -> None:
@@ -49,14 +50,14 @@ class InProcess:
 
 
 class Local:
-    def __init__(self, jobs: int) -> None:
-        self._jobs, self._threads, self._workers = jobs, ThreadPoolExecutor(jobs), Workers()
+    def __init__(self, jobs: int, timeout: float | None = None) -> None:
+        self._jobs, self._timeout, self._threads, self._workers = jobs, timeout, ThreadPoolExecutor(jobs), Workers()
 
     def slots(self) -> int:
         return self._jobs
 
-    def submit(self, task: Task | Preflight, store: Store) -> Future[Outcomes]:
-        return self._threads.submit(self._workers.call, partial(task.run, store.memo))
+    def submit(self, task: Task | Preflight, store: Store) -> Future[Done]:
+        return self._threads.submit(self._workers.call, partial(carry_out, task, store), self._timeout)
 
     def close(self) -> None:
         self._workers.close()

@@ -1,7 +1,6 @@
-"""Progress and time remaining, on standard error."""
+"""Progress, time remaining and tasks that seem stuck, on standard error."""
 
 import time
-from collections import Counter
 from datetime import timedelta
 
 from rich.console import Console
@@ -9,26 +8,26 @@ from rich.live import Live
 from rich.text import Text
 
 from bench.protocol.cell import Cell
-from bench.protocol.tasks import Task, attack_tasks, training_tasks
+from bench.protocol.tasks import Task
+from bench.running.forecast import Forecast
 
 _SECONDS_BETWEEN_LINES = 30  # where the line cannot be redrawn, as in a log file
+STUCK_FACTOR, STUCK_SECONDS = 5, 20
+"""A task is named once it has run so many times as long as expected, and at least so long."""
 
 
-def _kind(task: Task) -> tuple[str, int]:
-    return task.models[0].pool, len(task.models)
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))
 
 
 class Progress:
-    """Expects each kind of task to go on taking as long, for each node of its population, as it has so far."""
-
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
-        self._left: dict[Cell, Counter[tuple[str, int]]] = {}
+        self._forecast = Forecast()
         self._started: dict[Task, float] = {}
-        self._seconds: dict[tuple[str, int], float] = {}
-        self._nodes: Counter[tuple[str, int]] = Counter()
-        self._total, self._begun = 0, time.monotonic()
+        self._named: set[Task] = set()
+        self._worked, self._begun = 0.0, time.monotonic()
         self._shown = self._begun
 
     def __enter__(self) -> "Progress":
@@ -43,47 +42,42 @@ class Progress:
         self._console.print(text)
 
     def expect(self, cell: Cell) -> None:
-        tasks: list[Task] = [*training_tasks(cell), *attack_tasks(cell, random=False)]
-        self._left[cell] = Counter(map(_kind, tasks))
-        self._total += self._left[cell].total()
+        self._forecast.expect(cell)
 
     def abandon(self, cell: Cell) -> None:
-        self._left[cell].clear()
+        self._forecast.abandon(cell)
 
     def skip(self, task: Task) -> None:
-        self._left[task.models[0].cell] -= Counter([_kind(task)])
+        self._forecast.skip(task)
 
     def start(self, task: Task) -> None:
         self._started[task] = time.monotonic()
 
     def finish(self, task: Task) -> None:
-        kind = _kind(task)
-        self._seconds[kind] = self._seconds.get(kind, 0) + time.monotonic() - self._started.pop(task)
-        self._nodes[kind] += int(task.models[0].cell.group.population.sizes.sum())
-        self.skip(task)
+        seconds = time.monotonic() - self._started.pop(task)
+        self._worked += seconds
+        self._forecast.finish(task, seconds)
 
-    def _remaining(self) -> str:
-        if not self._nodes:
-            return ""
-        rate = {kind: self._seconds[kind] / nodes for kind, nodes in self._nodes.items()}
-        a_model = sum(value / kind[1] for kind, value in rate.items()) / len(rate)
-        work = sum(
-            count * rate.get(kind, a_model * kind[1]) * cell.group.population.sizes.sum()
-            for cell, left in self._left.items()
-            for kind, count in left.items()
-        )
-        now = time.monotonic()
-        at_once = (sum(self._seconds.values()) + sum(now - start for start in self._started.values())) / (
-            now - self._begun
-        )
-        return f", about {timedelta(seconds=round(work / at_once))} remaining"
+    def _name_the_stuck(self, running: dict[Task, float]) -> None:
+        for task, seconds in running.items():
+            usual = self._forecast.seconds(task) if seconds > STUCK_SECONDS and task not in self._named else None
+            if usual is not None and seconds > STUCK_FACTOR * usual:
+                self._named.add(task)
+                self.say(
+                    f"Still running after {_duration(seconds)}, where similar tasks took {_duration(usual)}: "
+                    f"{task.models[0].cell}: {task}. --timeout fails a task that hangs."
+                )
 
     def show(self) -> None:
         now = time.monotonic()
+        running = {task: now - start for task, start in self._started.items()}
+        self._name_the_stuck(running)
         if self._console.is_terminal or now - self._shown >= _SECONDS_BETWEEN_LINES:
-            done, self._shown = self._total - sum(left.total() for left in self._left.values()), now
-            elapsed = timedelta(seconds=round(now - self._begun))
-            line = f"{done} of {self._total} tasks done in {elapsed}{self._remaining()}"
+            self._shown, elapsed = now, now - self._begun
+            line = f"{self._forecast.done} of {self._forecast.total} tasks done in {_duration(elapsed)}"
+            if self._worked:
+                at_once = (self._worked + sum(running.values())) / elapsed
+                line += f", about {_duration(self._forecast.remaining(running) / at_once)} remaining"
             if self._console.is_terminal:
                 self._live.update(Text(line), refresh=True)
             else:

@@ -1,17 +1,18 @@
 """Work through a plan: train each cell's models, then attack them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from bench.memo import Stored
 from bench.protocol.cell import Cell
+from bench.protocol.preflight import Preflight, needs_preflight
 from bench.protocol.record import Record
-from bench.protocol.tasks import Attacking, Failure, Outcomes, Preflight, Task, Training, attack_tasks, training_tasks
+from bench.protocol.tasks import Attacking, Failure, Outcomes, Task, Training, attack_tasks, training_tasks
 from bench.running.executors import Executor
 from bench.running.progress import Progress
 from bench.running.store import Store
+from bench.running.work import Done
 from bench.running.worker import WorkerDied
-from bench.training.recipe import Architecture
 
 StoreOf = Callable[[Cell], Store]
 
@@ -23,12 +24,7 @@ def stored(task: Task, store: Store) -> Outcomes:
 
 def preflight(cells: Iterable[Cell], executor: Executor, store_of: StoreOf) -> None:
     """Raise InputError for stacks and own models that cannot work. It takes a worker, since it runs users' code."""
-    firsts = [
-        cell.models("clean")[0]
-        for cell in cells
-        if len(cell.stack) > 1 or not isinstance(cell.group.model, Architecture)
-    ]
-    for model in firsts:
+    for model in (cell.models("clean")[0] for cell in cells if needs_preflight(cell)):
         if not stored(Training(model), store_of(model.cell)):
             try:
                 executor.submit(Preflight(model), store_of(model.cell)).result()
@@ -41,18 +37,31 @@ class Schedule:
         self._executor, self._store_of, self._progress = executor, store_of, progress
         self._records = {cell: Record(cell) for cell in cells}
         self._waiting: list[Task] = []
-        self._running: dict[Future[Outcomes], Task] = {}
+        self._running: dict[Future[Done], Task] = {}
 
-    def run(self) -> list[Record]:
+    def run(self) -> Iterator[Record]:
+        """Each cell's record, as soon as nothing more is to be done for it."""
         for cell in self._records:
             self._progress.expect(cell)
             self._waiting += self._unfinished(training_tasks(cell))
-        while self._waiting or self._running:
+        unfinished = dict(self._records)
+        while unfinished:
             self._launch()
             for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
                 self._collect(self._running.pop(future), future)
             self._progress.show()
-        return list(self._records.values())
+            busy = {task.models[0].cell for task in (*self._waiting, *self._running.values())}
+            for cell in [cell for cell in unfinished if cell not in busy]:
+                if (none := self._undefended(cell)).cell not in busy:
+                    unfinished[cell].compare(none)
+                    for note in unfinished[cell].notes:
+                        self._progress.say(note)
+                    yield unfinished.pop(cell)
+
+    def _undefended(self, cell: Cell) -> Record:
+        """The record of `none` in the cell's group, or its own if `none` is not run."""
+        others = (other for other in self._records if other.group is cell.group and other.label == "none")
+        return self._records[next(others, cell)]
 
     def _unfinished(self, tasks: Iterable[Task]) -> list[Task]:
         """Record what the store has of these tasks, and return the rest."""
@@ -78,12 +87,14 @@ class Schedule:
                 self._progress.start(task)
                 self._running[self._executor.submit(task, self._store_of(task.models[0].cell))] = task
 
-    def _collect(self, task: Task, future: Future[Outcomes]) -> None:
+    def _collect(self, task: Task, future: Future[Done]) -> None:
         keys, first = task.store_keys(), task.models[0]
         try:
-            outcomes = future.result()
+            done = future.result()
         except WorkerDied as error:
-            outcomes = dict.fromkeys(keys, Failure(f"The worker died: {error}."))
+            done = Done(dict.fromkeys(keys, Failure(f"The worker died: {error}.")))
+        outcomes = done.outcomes
+        self._records[first.cell].charge(task, done.seconds, done.processor)
         for name, outcome in outcomes.items():
             if isinstance(outcome, Stored) and (key := keys[name]):
                 self._store_of(first.cell).put(first.folders[1], key, outcome)
@@ -107,6 +118,9 @@ class Schedule:
                 record.attacked.append((task, name, outcome))
             else:
                 record.trained[task.model] = outcome
+                if record.fully_trained and (problem := record.inspect()):
+                    record.trained.clear()
+                    return self._record(task, {name: Failure(problem)})
                 if record.fully_trained:
                     return self._unfinished(attack_tasks(record.cell, record.random))
         return []

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -33,6 +34,10 @@ class WorkerDied(Exception):
     pass
 
 
+class TimedOut(WorkerDied):
+    pass
+
+
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, thing: object) -> object:
         # A function that uses both `torch` and `recipe.classes` makes cloudpickle send torch.classes, a module of a
@@ -50,6 +55,12 @@ def pickled(thing: object) -> bytes:
         raise InputError(f"An object cannot be sent to a worker: {error}. Run it with jobs=0.") from None
 
 
+def _warm_up() -> None:
+    """Importing takes a new process many seconds, which are not its first task's fault."""
+    import_module("bench.running.work")
+    import_module("bench.training.lightning")
+
+
 class Workers:
     """Starts a process whenever none is idle. Safe to call from several threads."""
 
@@ -58,33 +69,47 @@ class Workers:
         self._all: set[subprocess.Popen[bytes]] = set()
         self._lock, self._closed = threading.Lock(), False
 
-    def call(self, function: Callable[[], T]) -> T:
-        return pickle.loads(self.send(pickled(function)))
+    def call(self, function: Callable[[], T], timeout: float | None = None) -> T:
+        return pickle.loads(self.send(pickled(function), timeout))
 
-    def send(self, message: bytes) -> bytes:
+    def send(self, message: bytes, timeout: float | None = None) -> bytes:
         """From a pickled function to its pickled value.
 
         A process that dies is replaced once: it may have been killed from outside, and not by the function.
         """
         try:
-            return self._exchange(message)
+            return self._attempt(message, timeout)
+        except TimedOut:
+            raise
         except WorkerDied:
-            return self._exchange(message)
+            return self._attempt(message, timeout)
 
-    def _exchange(self, message: bytes) -> bytes:
+    def _attempt(self, message: bytes, timeout: float | None) -> bytes:
         process = self._take()
-        assert process.stdin and process.stdout
-        try:
-            pickle.dump(message, process.stdin)
-            process.stdin.flush()
-            reply = pickle.load(process.stdout)
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            self._end(process)
-            raise WorkerDied(f"its process ended twice, last with status {process.returncode}") from None
+        if timeout:
+            self._exchange(process, pickled(_warm_up), None)
+        reply = self._exchange(process, message, timeout)
         self._idle.append(process)
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+    def _exchange(self, process: subprocess.Popen[bytes], message: bytes, timeout: float | None) -> bytes | Exception:
+        assert process.stdin and process.stdout
+        start, timer = time.monotonic(), threading.Timer(timeout or 0, process.kill)
+        try:
+            if timeout:
+                timer.start()
+            pickle.dump(message, process.stdin)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self._end(process)
+            if timeout and time.monotonic() - start >= timeout:
+                raise TimedOut(f"it was stopped at the timeout of {timeout:g} s") from None
+            raise WorkerDied(f"its process ended twice, last with status {process.returncode}") from None
+        finally:
+            timer.cancel()
 
     def _take(self) -> subprocess.Popen[bytes]:
         with self._lock:
@@ -113,9 +138,9 @@ class Workers:
 _of_dask_worker = Workers()
 
 
-def call_in_child(message: bytes) -> bytes:
+def call_in_child(message: bytes, timeout: float | None) -> bytes:
     """What a Dask worker runs. It never imports torch itself, and its children end with it."""
-    return _of_dask_worker.send(message)
+    return _of_dask_worker.send(message, timeout)
 
 
 def _serve() -> None:

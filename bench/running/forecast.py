@@ -1,0 +1,72 @@
+"""How long the tasks of a run will take, from those that are done."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from statistics import median
+
+from bench.protocol.cell import Cell
+from bench.protocol.tasks import Task, attack_tasks, training_tasks
+
+Kind = tuple[str, int]
+"""A task's pool and its number of models: one for a training, two for shadow attacks, all for reference attacks."""
+
+
+def _kind(task: Task) -> Kind:
+    return task.models[0].pool, len(task.models)
+
+
+class Forecast:
+    """A task is expected to take as long as its siblings, those of its kind in its cell, did.
+
+    Without siblings, it takes what that kind does in the median cell, for each node of the population. So a defense
+    that trains 26 models says nothing about its own attacks, and little about other defenses.
+    """
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._left: dict[Cell, Counter[Kind]] = {}
+        self._nodes: dict[Cell, int] = {}
+        self._taken: dict[Kind, dict[Cell, list[float]]] = defaultdict(dict)
+
+    @property
+    def done(self) -> int:
+        return self.total - sum(left.total() for left in self._left.values())
+
+    def expect(self, cell: Cell) -> None:
+        tasks: list[Task] = [*training_tasks(cell), *attack_tasks(cell, random=False)]
+        self._left[cell], self._nodes[cell] = Counter(map(_kind, tasks)), int(cell.group.population.sizes.sum())
+        self.total += len(tasks)
+
+    def abandon(self, cell: Cell) -> None:
+        self._left[cell].clear()
+
+    def skip(self, task: Task) -> None:
+        self._left[task.models[0].cell] -= Counter([_kind(task)])
+
+    def finish(self, task: Task, seconds: float) -> None:
+        self._taken[_kind(task)].setdefault(task.models[0].cell, []).append(seconds)
+        self.skip(task)
+
+    def _rates(self) -> dict[Kind, float]:
+        """Seconds for each node."""
+        return {
+            kind: median(median(seconds) / self._nodes[cell] for cell, seconds in cells.items())
+            for kind, cells in self._taken.items()
+        }
+
+    def _expected(self, cell: Cell, kind: Kind, rates: Mapping[Kind, float]) -> float:
+        if own := self._taken.get(kind, {}).get(cell):
+            return median(own)
+        a_model = median(rate / models for (_, models), rate in rates.items())
+        return rates.get(kind, a_model * kind[1]) * self._nodes[cell]
+
+    def seconds(self, task: Task) -> float | None:
+        """None until a task is done."""
+        return self._expected(task.models[0].cell, _kind(task), self._rates()) if self._taken else None
+
+    def remaining(self, running: Mapping[Task, float]) -> float:
+        """In seconds of one worker, given how long each running task has had."""
+        rates = self._rates()
+        whole = sum(n * self._expected(cell, kind, rates) for cell, left in self._left.items() for kind, n in left.items())
+        spent = (min(had, self._expected(task.models[0].cell, _kind(task), rates)) for task, had in running.items())
+        return max(whole - sum(spent), 0)
