@@ -2,7 +2,19 @@
 
 from dataclasses import fields
 
-from bench.attacks import calibrated_glo, combined, confidence, gap, glo_mia, lira, loss, mentr, rmia, shadow_classifier
+from bench.attacks import (
+    calibrated_glo,
+    combined,
+    confidence,
+    contrast,
+    gap,
+    glo_mia,
+    lira,
+    loss,
+    mentr,
+    rmia,
+    shadow_classifier,
+)
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
 
 ATTACKS = (
@@ -16,10 +28,24 @@ ATTACKS = (
     rmia.Rmia,
     calibrated_glo.CalibratedGlo,
     combined.Combined,
+    contrast.Contrast,
+    contrast.LabelContrast,
+    contrast.CalibratedContrast,
+    contrast.CalibratedLabelContrast,
 )
 
-_ALWAYS = ("gap", "glo_mia", "confidence", "loss", "mentr")
-_WITH_REFERENCES = ("shadow_classifier", "lira", "lira(online=False)", "rmia", "calibrated_glo", "combined")
+_ALWAYS = ("gap", "glo_mia", "confidence", "loss", "mentr", "contrast", "label_contrast")
+_WITH_REFERENCES = (
+    "shadow_classifier",
+    "lira",
+    "lira(online=False)",
+    "rmia",
+    "rmia(temperature=2)",
+    "calibrated_glo",
+    "combined",
+    "calibrated_contrast",
+    "calibrated_label_contrast",
+)
 
 
 def default_attacks(rounds: int) -> tuple[str, ...]:

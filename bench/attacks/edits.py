@@ -14,7 +14,14 @@ from bench.models.union import Union
 
 _OF_ANY = {
     change.__name__: change
-    for change in (structure.renumber, structure.drop_nodes, structure.add_nodes, structure.drop_edges, structure.add_edges)
+    for change in (
+        structure.renumber,
+        structure.double,
+        structure.drop_nodes,
+        structure.add_nodes,
+        structure.drop_edges,
+        structure.add_edges,
+    )
 }
 _OF_NUMBERS = {"jitter": features.jitter, "shift": features.shift, "shuffle": features.shuffle}
 _OF_MOLECULES = {
@@ -49,7 +56,12 @@ class Edit:
 def kinds_for(data: Dataset) -> frozenset[str]:
     """Those that change something in this data."""
     categories = data.graphs.hot.shape[1] > 0 or bool(data.node_encoding.blocks)
-    offers = ((_OF_ANY, True), (_OF_NUMBERS, data.spread.any()), (["swap"], categories), (_OF_MOLECULES, data.molecules))
+    offers = (
+        (_OF_ANY, True),
+        (_OF_NUMBERS, data.spread.any()),
+        (["swap"], categories),
+        (_OF_MOLECULES, data.molecules),
+    )
     return frozenset(kind for kinds, offered in offers if offered for kind in kinds)
 
 

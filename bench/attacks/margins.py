@@ -3,20 +3,25 @@
 import numpy as np
 from scipy.special import logsumexp
 
+from bench.attacks.edits import Edit
 from bench.attacks.oracle import Oracle
 
 
-def finite_log_probs(oracle: Oracle) -> np.ndarray:
+def finite_log_probs(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
     """With a probability of zero just below the smallest other one: order is kept, and no outlier is made."""
-    log_probs = oracle.log_probs()
+    log_probs = oracle.log_probs(edit)
     return np.maximum(log_probs, log_probs[np.isfinite(log_probs)].min() - 1)
 
 
+def log_odds(log_probs: np.ndarray) -> np.ndarray:
+    """log p - log(1 - p) of every class, along the last axis."""
+    others = [logsumexp(np.delete(log_probs, c, axis=-1), axis=-1) for c in range(log_probs.shape[-1])]
+    return log_probs - np.stack(others, axis=-1)
+
+
 def margins(oracle: Oracle) -> np.ndarray:
-    """log p - log(1 - p) of every class: [graphs, classes]."""
-    log_probs = finite_log_probs(oracle)
-    others = [logsumexp(np.delete(log_probs, c, axis=1), axis=1) for c in range(oracle.classes)]
-    return log_probs - np.column_stack(others)
+    """[graphs, classes]"""
+    return log_odds(finite_log_probs(oracle))
 
 
 def true_margin(oracle: Oracle) -> np.ndarray:

@@ -135,7 +135,9 @@ class Observer:
         for column, codes in self.graphs.columns.codes:
             for graph, x, seed in zip(graphs, queries.x, seeds, strict=True):
                 own = graph.x.numpy()[:, column].copy()
-                x.numpy()[:, :, column] = recode(own, np.array(codes), seed + 1 + column, first, copies, (low + high) / 20)
+                x.numpy()[:, :, column] = recode(
+                    own, np.array(codes), seed + 1 + column, first, copies, (low + high) / 20
+                )
         return queries
 
     @cached_property
@@ -171,4 +173,6 @@ class Observer:
             exact = np.stack(answers, axis=1)[np.argsort(order)]
             return Stored({"log_probs": exact.astype(np.float32), "labels": exact.argmax(2).astype(np.int16)}, {})
 
-        return {name: a[np.searchsorted(asked, positions)] for name, a in self._remembered(compute, *purpose).arrays.items()}
+        return {
+            name: a[np.searchsorted(asked, positions)] for name, a in self._remembered(compute, *purpose).arrays.items()
+        }

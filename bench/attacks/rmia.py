@@ -3,15 +3,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import PositiveFloat
+from scipy.special import log_softmax
 
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.margins import finite_log_probs
 from bench.attacks.oracle import Oracle
 from bench.attacks.references import References, by_formula
-
-
-def _log_likelihood(oracle: Oracle) -> np.ndarray:
-    return finite_log_probs(oracle)[np.arange(len(oracle)), oracle.y]
 
 
 @dataclass(frozen=True)
@@ -22,9 +19,16 @@ class Rmia(Attack):
     access = "probabilities"
     knowledge = "reference"
     gamma: PositiveFloat = 1.0
+    temperature: PositiveFloat = 1.0
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
-        return by_formula(self._score, _log_likelihood, target, known)
+        return by_formula(self._score, self._log_likelihood, target, known)
+
+    def _log_likelihood(self, oracle: Oracle) -> np.ndarray:
+        log_probs = finite_log_probs(oracle)
+        if self.temperature != 1:
+            log_probs = log_softmax(log_probs / self.temperature, axis=1)
+        return log_probs[np.arange(len(oracle)), oracle.y]
 
     def _score(self, log_likelihood: np.ndarray, references: References) -> np.ndarray:
         inside, outside = (

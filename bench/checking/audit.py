@@ -119,7 +119,10 @@ def _audit(cell: Cell, claim: float | None) -> Audit:
     included = rng.random(count) < 0.5
     members = [graphs.data(i) for i in np.setdiff1d(np.arange(len(graphs)), canaries[~included])]
     fitted = fit_stack(
-        [choice.make(fresh=True) for choice in cell.stack], replace(model.recipe(), graphs=members), forgetful, group.device
+        [choice.make(fresh=True) for choice in cell.stack],
+        replace(model.recipe(), graphs=members),
+        forgetful,
+        group.device,
     )
 
     observer = Observer(graphs.take(canaries), fitted.serve, forgetful, run_seed=group.seed, model_seed=model.seed)

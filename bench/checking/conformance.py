@@ -10,8 +10,8 @@ import torch
 
 from bench.checking.tracing import snapshot, trace
 from bench.data.dataset import Dataset
-from bench.data.preparing import prepare
 from bench.data.digits import read_digits
+from bench.data.preparing import prepare
 from bench.memo import Stored
 from bench.models.gnn import MODELS
 from bench.models.queries import Predictor, Queries, check_answer

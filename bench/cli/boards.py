@@ -19,10 +19,9 @@ def merge(
 
     results, notes = merging.merge({str(folder): read_results(folder) for folder in folders})
     require_writable(out, "the output folder")
-    write_output(results, out)
-    for note in notes:
+    for note in notes + write_output(results, out):
         print(note)
-    show_board(results.leaderboard, out)
+    show_board(results, out)
 
 
 def report(folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run.")]) -> None:
@@ -33,5 +32,6 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="The output fold
 
     results = read_results(folder)
     require_writable(folder, "the output folder")
-    redraw(results, folder)
+    for note in redraw(results, folder):
+        print(note)
     print(f"Wrote {folder / 'report.html'}.")

@@ -26,3 +26,7 @@ Public = Annotated[
     int | None, Option(metavar="N", help="Set N graphs aside, without labels, for defenses that need public data.")
 ]
 Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes, or 0 for none. Default: one a core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="Fail a task, such as one model's training, that takes longer.")
+]

@@ -16,8 +16,10 @@ from bench.cli.options import (
     Label,
     Plugins,
     Public,
+    Scheduler,
     Seed,
     Smiles,
+    Timeout,
     Utility,
 )
 
@@ -50,7 +52,11 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: leaderboards/local/SUITE.")] = None,
     jobs: Jobs = None,
     device: Device = "cpu",
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = None,
+    update: Annotated[
+        bool, Option("--update", help="Run only what the board in --out lacks or has stale, and merge each entry in.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the input and show the plan. Train nothing.")] = False,
 ) -> None:
     """Train under each defense, attack, and write the leaderboard."""
@@ -62,12 +68,13 @@ def run(
     data = {"label": label, "smiles": smiles, "features": features, "train_size": train_size, "public": public}
     protocol = {"rounds": rounds, "epochs": epochs, "seed": seed, "utility": utility, "judged": judged}
     loaded = load_suite(suite, {**named, **data, **protocol})
-    machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler)
-    if dry_run:
-        return listing.show_plan(*api.dry_run(loaded, machine))
+    machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     out = (out or Path("leaderboards", "local", loaded.name)).expanduser()
-    board = api.execute(loaded, machine, out).leaderboard
-    terminal.show_board(board, out)
+    if dry_run:
+        return listing.show_plan(*api.dry_run(loaded, machine, out if update else None))
+    results = api.execute(loaded, machine, out, update)
+    terminal.show_board(results, out)
+    board = results.leaderboard
     if failed := board["flags"].str.contains("failed").sum():
         print(f"{failed} of {len(board)} cells failed. The tracebacks are in {out / 'run.log'}.")
         raise typer.Exit(1)

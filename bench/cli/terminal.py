@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -24,7 +23,8 @@ def show_table(title: str, headings: Iterable[tuple[str, bool]], rows: Iterable[
     console.print(table)
 
 
-def show_board(board: pd.DataFrame, out: Path) -> None:
+def show_board(results, out: Path) -> None:
+    board = results.leaderboard
     for section in sections(board):
         show_table(section.title, section.headings, ([as_text(shown) for shown in row] for row in section.rows))
         print(section.caption)

@@ -56,7 +56,9 @@ def read_molecules(path: Path, name: str, *, label: str | None = None, smiles: s
             raise InputError(f"{path}: no row has both a label and a valid SMILES in the column {structures.name!r}.")
         atoms, edges, bonds = parser.codes(parts)
 
-    notes = [] if label and smiles else [f"molecules are from the column {structures.name!r}, labels from {labels.name!r}"]
+    notes = (
+        [] if label and smiles else [f"molecules are from the column {structures.name!r}, labels from {labels.name!r}"]
+    )
     for lines, what in ((unreadable, "whose SMILES cannot be parsed"), (unlabelled, "whose label is missing")):
         if lines:
             notes.append(f"dropped {len(lines)} row{'s' * (len(lines) > 1)} {what} ({some_lines(list(lines))})")
@@ -70,7 +72,9 @@ def read_molecules(path: Path, name: str, *, label: str | None = None, smiles: s
         edge_labels=bonds,
         ids=np.array(kept),
         notes=tuple(notes),
-        rows=Rows(structures.to_numpy(object)[kept], structures.index.to_numpy()[kept], classes.names, unreadable | unlabelled),
+        rows=Rows(
+            structures.to_numpy(object)[kept], structures.index.to_numpy()[kept], classes.names, unreadable | unlabelled
+        ),
     )
 
 

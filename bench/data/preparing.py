@@ -189,7 +189,9 @@ def _distinct_graphs(graphs: Graphs) -> tuple[Graphs, list[str]]:
     new = first == np.arange(len(graphs))
     if len(repeats := np.flatnonzero(filled & ~new)):
         pairs = [(graphs[i], graphs[first[i]]) for i in repeats]
-        other = sum((a.edge_attributes != b.edge_attributes).any() or (a.edge_hot != b.edge_hot).any() for a, b in pairs)
+        other = sum(
+            (a.edge_attributes != b.edge_attributes).any() or (a.edge_hot != b.edge_hot).any() for a, b in pairs
+        )
         but = f", of which {other} differ from an earlier one in their edge features alone" if other else ""
         notes.append(f"dropped {len(repeats)} duplicate graphs{but}")
     graphs = graphs.take(np.flatnonzero(filled & new))

@@ -1,7 +1,7 @@
 """Read a PyG dataset or a list of `Data`."""
 
-from collections.abc import Sequence
 import math
+from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -84,7 +84,9 @@ def _stacked(matrices: dict[int, np.ndarray], name: str, unit: str) -> np.ndarra
     width = next(iter(matrices.values())).shape[1]
     for i, matrix in matrices.items():
         if matrix.shape[1] != width:
-            raise InputError(f"{name}, graph {i}: {matrix.shape[1]} features {unit}, where earlier graphs have {width}.")
+            raise InputError(
+                f"{name}, graph {i}: {matrix.shape[1]} features {unit}, where earlier graphs have {width}."
+            )
     return np.concatenate(list(matrices.values()))
 
 

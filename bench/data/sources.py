@@ -4,18 +4,18 @@ import os
 import re
 import tempfile
 import urllib.request
+from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
-from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from bench.data import limits
+from bench.data.digits import read_digits
 from bench.data.molecules import read_molecules, table_name
 from bench.data.raw import Raw
-from bench.sheets import read_sheet
-from bench.data.digits import read_digits
 from bench.data.tu import read_tu
 from bench.errors import InputError, suggestion
+from bench.sheets import read_sheet
 
 TU_URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 MOLECULE_URL = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets"
@@ -54,7 +54,9 @@ def on_disk(data_dir: Path | None, cache: Path) -> dict[str, Path]:
     for folder in (cache / "datasets", data_dir):
         if folder is not None and folder.is_dir():
             # The last of a name wins. Of NAME.zip and NAME/, a user edits the folder.
-            for path in sorted(folder.iterdir(), key=lambda p: (p.is_dir(), p.suffix.lower() == ".zip", p.suffix != ".gz", p.name)):
+            for path in sorted(
+                folder.iterdir(), key=lambda p: (p.is_dir(), p.suffix.lower() == ".zip", p.suffix != ".gz", p.name)
+            ):
                 if path.name.startswith("."):
                     continue
                 if path.is_dir():
@@ -83,7 +85,9 @@ def read_source(
         path = _pyg_table(path) or path
         if path.is_dir() or not (name := table_name(path)):
             if path.suffix.lower() in _OTHER_FORMATS:
-                raise InputError(f"Cannot read {path}: save molecules as a .csv table, with a header, SMILES and labels.")
+                raise InputError(
+                    f"Cannot read {path}: save molecules as a .csv table, with a header, SMILES and labels."
+                )
             return read_tu(path)
         known = _molecule_set(name)
         usual = MOLECULE_SETS[known].label if known and by_name else None

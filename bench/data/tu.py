@@ -94,9 +94,13 @@ def _read(path: Path, listing: _Listing) -> Raw:
     if file := files.get("node_labels"):
         labels = _require_rows(file, _node_labels(file), nodes, "nodes", indicator)
     raw = _with_edge_features(Raw(name, graph_of, edges, y, attributes, labels), files)
-    timed = raw.edge_attributes is not None and raw.edge_attributes.shape[1] == 1 and not (raw.edge_attributes % 1).any()
+    timed = (
+        raw.edge_attributes is not None and raw.edge_attributes.shape[1] == 1 and not (raw.edge_attributes % 1).any()
+    )
     if timed and labels.shape[1] == 2 and not labels[:, 0].any():
-        return raw._replace(notes=(*raw.notes, "it looks like a temporal set, and its times are read as plain features"))
+        return raw._replace(
+            notes=(*raw.notes, "it looks like a temporal set, and its times are read as plain features")
+        )
     return raw
 
 

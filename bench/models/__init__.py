@@ -1,1 +1,1 @@
-"""The four graph classifiers, their tuned forward and backward pass, and the queries that they answer."""
+"""The built-in graph classifiers, their fused kernels, how any model is called, and the queries that it answers."""

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numba import njit, uint32
 
+from bench.data.compiling import compiled
+
 
 @njit(inline="always")
 def _mix(value: Any) -> Any:
@@ -25,7 +27,7 @@ def draw(seed: int, row: int, column: int) -> int:
     return _mix(_mix(key + column) ^ key)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def perturb(values: np.ndarray, seed: int, first: int, copies: int, low: float, high: float) -> np.ndarray:
     """Copies number `first` onwards of `values`, each entry moved up or down by U(low, high): [copies, values]."""
     out = np.empty((copies, len(values)), np.float32)
@@ -38,7 +40,7 @@ def perturb(values: np.ndarray, seed: int, first: int, copies: int, low: float, 
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def recode(own: np.ndarray, codes: np.ndarray, seed: int, first: int, copies: int, chance: float) -> np.ndarray:
     """Like `perturb` for a column of codes, each of which is drawn anew from `codes` with this chance."""
     out = np.empty((copies, len(own)), np.float32)

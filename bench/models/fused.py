@@ -1,21 +1,31 @@
 """The bridge between PyG's parameters and the kernels."""
 
+import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bench.models import kernels
-from bench.models.kernels import Sparse, Tape, Weights
-from bench.models.rows import WIDTH
+from bench.models.kernels.arrays import MESSAGES, Input, Sparse, Tape, Weights, adjacency, compress
+from bench.models.kernels.backward import backward
+from bench.models.kernels.forward import embed_batch, embed_copies
+from bench.models.kernels.rows import BLOCK
+from bench.models.union import Union
 
-Stages = Sequence[Sequence[Tensor]]
-"""For each stage its W, its b and any further parameters, in the order of `kernels.Weights`."""
+_NO_EDGES = Sparse(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))
+
+
+class Stage(NamedTuple):
+    kind: int
+    parameters: Sequence[Tensor]
+    """W, b and any others, in the order of `Weights`."""
+    ends_layer: bool = True
 
 
 def _empty(*shape: int) -> np.ndarray:
@@ -37,87 +47,128 @@ def _without_subnormals() -> Iterator[None]:
         torch.set_flush_denormal(before)
 
 
-def _tape(weights: Weights, a: Sparse) -> Tape:
-    stages = len(weights.start)
-    rows = stages * (len(a.pointer) - 1)
-    return Tape(_empty(rows, WIDTH), _empty(rows, WIDTH), _empty(rows, 2), np.tile(a.value, (stages, 1)))
+def _padded(size: int) -> int:
+    return -(-size // BLOCK) * BLOCK
+
+
+class Layout:
+    """Where each message-passing parameter of a model lies in one table of rows."""
+
+    def __init__(self, stages: Sequence[Stage], readout: int) -> None:
+        self.width, self.features = len(stages[0].parameters[0]), stages[0].parameters[0].shape[1]
+        self.edge_features = next((s.parameters[0].shape[1] for s in stages if s.kind == MESSAGES), 0)
+        self.planes, self.readout = _padded(self.width) // BLOCK, readout
+        self.rows: list[slice] = []
+        self.square: list[bool] = []
+        starts, biases, end = [], [], 0
+        for s, stage in enumerate(stages):
+            for place, parameter in enumerate(stage.parameters):
+                size = parameter.shape[1] if parameter.dim() == 2 else 1
+                self.rows.append(slice(end, end + size))
+                self.square.append(parameter.dim() == 2 and s > 0 and stage.kind != MESSAGES)
+                (starts if place == 0 else biases if place == 1 else []).append(end)
+                end += _padded(size) if self.square[-1] else size
+        self.height = end
+        kinds, ends_layer = [stage.kind for stage in stages], [stage.ends_layer for stage in stages]
+        self.stages = tuple(map(np.array, (kinds, starts, biases, ends_layer)))
+        self.neighbours = MESSAGES if MESSAGES in kinds else kinds[0]
+
+    def blank(self, *leading: int) -> np.ndarray:
+        return torch.zeros(*leading, self.planes, self.height, BLOCK, dtype=torch.float32).numpy()
 
 
 class Packed:
-    """A snapshot of a model's message-passing parameters, as one table of rows."""
+    """A snapshot of a model's message-passing parameters."""
 
-    def __init__(self, kind: int, stages: Stages) -> None:
-        self.parameters = [parameter for stage in stages for parameter in stage]
-        ends = np.cumsum([0] + [p.shape[1] if p.dim() == 2 else 1 for p in self.parameters])
-        self._rows = [slice(*ends[i : i + 2]) for i in range(len(self.parameters))]
-        table = _empty(ends[-1], WIDTH)
-        for parameter, rows in zip(self.parameters, self._rows, strict=True):
-            values = parameter.detach().numpy()
-            table[rows] = values.T if values.ndim == 2 else values.ravel()
-        firsts = np.cumsum([0] + [len(stage) for stage in stages[:-1]])
-        self.weights = Weights(kind, table, ends[firsts], ends[firsts + 1])
+    def __init__(self, layout: Layout, parameters: Sequence[Tensor]) -> None:
+        self.layout, self.parameters = layout, parameters
+        self._values = [parameter.detach().numpy() for parameter in parameters]
+        matrices = [values.T if values.ndim == 2 else values.reshape(1, -1) for values in self._values]
+        self.weights = Weights(self._table(zip(layout.rows, matrices, strict=True)), *layout.stages, layout.readout)
 
-    def features(self, x: Tensor) -> Sparse:
-        if x.shape[1] != self.weights.bias[0]:
-            raise ValueError(f"the model takes {self.weights.bias[0]} features a node, not {x.shape[1]}")
-        return kernels.compress(x.detach().contiguous().numpy())
-
-    def transposed(self) -> np.ndarray:
-        table = _empty(*self.weights.table.shape)
-        for parameter, rows in zip(self.parameters, self._rows, strict=True):
-            if parameter.shape == (WIDTH, WIDTH):
-                table[rows] = parameter.detach().numpy()
+    def _table(self, parts: Iterable[tuple[slice, np.ndarray]]) -> np.ndarray:
+        table = self.layout.blank()
+        for rows, matrix in parts:
+            for plane, start in enumerate(range(0, matrix.shape[1], BLOCK)):
+                block = matrix[:, start : start + BLOCK]
+                table[plane, rows, : block.shape[1]] = block
         return table
 
-    def unpack(self, tables: np.ndarray) -> list[Tensor]:
-        """Split tables: [n, rows, WIDTH] into one tensor [n, *shape] for each parameter."""
-        parts = []
-        for parameter, rows in zip(self.parameters, self._rows, strict=True):
-            block = tables[:, rows].swapaxes(1, 2)[:, : parameter.numel()]
-            parts.append(torch.from_numpy(np.ascontiguousarray(block).reshape(-1, *parameter.shape)))
-        return parts
+    def transposed(self) -> np.ndarray:
+        return self._table(itertools.compress(zip(self.layout.rows, self._values, strict=True), self.layout.square))
 
-    def embed_copies(self, x: Tensor, edge_index: Tensor, values: np.ndarray) -> Tensor:
-        """Mean embeddings [copies, WIDTH] of a graph with each row of `values` in place of the non-zeros of x."""
-        features = self.features(x)
-        if values.shape[1] != len(features.column):
-            raise ValueError("the copies do not match the graph's non-zero features")
-        a = kernels.adjacency(self.weights.kind, edge_index.contiguous().numpy(), np.zeros(len(x), np.int64))
-        out = _empty(len(values), WIDTH)
+    def unpack(self, tables: np.ndarray) -> list[Tensor]:
+        """Split tables: [n, planes, rows, BLOCK] into one tensor [n, *shape] for each parameter."""
+        columns = tables.swapaxes(2, 3).reshape(len(tables), -1, self.layout.height)[:, : self.layout.width]
+        return [
+            torch.from_numpy(np.ascontiguousarray(columns[:, : values.size, rows]).reshape(-1, *values.shape))
+            for values, rows in zip(self._values, self.layout.rows, strict=True)
+        ]
+
+    def input(self, x: np.ndarray, edge_index: np.ndarray, graph_of: np.ndarray, edge_attr: np.ndarray | None) -> Input:
+        """Without `edge_attr`, a model that reads edges takes each to have the one feature 0."""
+        layout = self.layout
+        if x.shape != (len(graph_of), layout.features):
+            raise ValueError(
+                f"the model takes {layout.features} features for each of {len(graph_of)} nodes, not {x.shape}"
+            )
+        a, origin = adjacency(layout.neighbours, np.ascontiguousarray(edge_index), np.ascontiguousarray(graph_of))
+        edges = _NO_EDGES
+        if layout.edge_features:
+            shape = (edge_index.shape[1], layout.edge_features)
+            edge_attr = np.zeros((shape[0], 1), np.float32) if edge_attr is None else edge_attr
+            if (edge_attr := edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr).shape != shape:
+                raise ValueError(f"the model takes edge_attr of the shape {shape}, not {edge_attr.shape}")
+            edges = compress(np.ascontiguousarray(edge_attr, np.float32))
+        return Input(compress(np.ascontiguousarray(x)), a, edges, origin)
+
+    def tape(self, graphs: Input) -> Tape:
+        stages = len(self.weights.kind)
+        rows = stages * (len(graphs.a.pointer) - 1)
+        z, h = _empty(2, self.layout.planes, rows, BLOCK)
+        return Tape(z, h, np.empty((rows, 2), np.float32), np.tile(graphs.a.value, (stages, 1)))
+
+    def embedded(self, count: int, fill: Callable[[np.ndarray], None]) -> Tensor:
+        """[count, width], from a kernel that fills [count, planes, BLOCK]."""
+        out = _empty(count, self.layout.planes, BLOCK)
         with _without_subnormals():
-            kernels.embed_copies(self.weights, features, a, _tape(self.weights, a), np.ascontiguousarray(values), out)
-        return torch.from_numpy(out)
+            fill(out)
+        return torch.from_numpy(out.reshape(count, -1)[:, : self.layout.width])
+
+    def embed_copies(self, graph: Input, values: np.ndarray) -> Tensor:
+        """The embeddings of one graph with each row of `values` in place of the non-zeros of its x."""
+        if values.shape[1] != len(graph.x.column):
+            raise ValueError("the copies do not match the graph's non-zero features")
+        values = np.ascontiguousarray(values)
+        return self.embedded(len(values), partial(embed_copies, self.weights, graph, self.tape(graph), values))
+
+    def embed_union(self, union: Union, edges: bool) -> Tensor:
+        graph_of = np.repeat(np.arange(union.size), np.diff(union.node_ptr))
+        graphs = self.input(union.x, union.edge_index, graph_of, union.edge_attr if edges else None)
+        return Pass(self, graphs, union.node_ptr, 0.0).embeddings
 
 
 class Pass:
-    """One forward pass over a batch whose nodes are in graph order, and the gradients that follow from it."""
+    """One forward pass, in which graph g has the nodes ptr[g] to ptr[g + 1], and the gradients that follow from it."""
 
-    def __init__(self, packed: Packed, x: Tensor, edge_index: Tensor, batch: Tensor, dropout: float) -> None:
-        self.packed, self._dropout = packed, float(dropout)
-        weights, graph_of = packed.weights, batch.contiguous().numpy()
-        if len(graph_of) != len(x):
-            raise ValueError(f"x has {len(x)} nodes and batch has {len(graph_of)}")
-        self._ptr = np.searchsorted(graph_of, np.arange(graph_of[-1] + 2))
-        self._x = packed.features(x)
-        self._a = kernels.adjacency(weights.kind, edge_index.contiguous().numpy(), graph_of)
-        self._tape = _tape(weights, self._a)
-        self.embeddings = _empty(len(self._ptr) - 1, WIDTH)
+    def __init__(self, packed: Packed, graphs: Input, ptr: np.ndarray, dropout: float) -> None:
+        self.packed, self._largest = packed, int(np.diff(ptr).max())
+        self._forward = (graphs, packed.tape(graphs), ptr, float(dropout))
         seed = int(torch.randint(2**32, ())) if dropout else 0
-        with _without_subnormals():
-            kernels.embed_batch(weights, self._x, self._a, self._tape, self._ptr, self._dropout, seed, self.embeddings)
+        self.embeddings = packed.embedded(len(ptr) - 1, partial(embed_batch, packed.weights, *self._forward, seed))
 
     def gradients(self, dout: Tensor, *, per_graph: bool) -> list[Tensor]:
         """Given the embeddings' gradient, each parameter's: [graphs, *shape] if `per_graph`, else [1, *shape]."""
-        weights = self.packed.weights
-        grads = torch.zeros(len(dout) if per_graph else 1, *weights.table.shape, dtype=torch.float32).numpy()
-        work = _empty(3, np.diff(self._ptr).max(), WIDTH)
-        forward = (self._x, self._a, self._tape, self._ptr, self._dropout)
+        packed, layout = self.packed, self.packed.layout
+        padded = np.zeros((len(dout), layout.planes, BLOCK), np.float32)
+        padded.reshape(len(dout), -1)[:, : layout.width] = dout.numpy()
+        grads, work = layout.blank(len(dout) if per_graph else 1), _empty(3, layout.planes, self._largest, BLOCK)
         with _without_subnormals():
-            kernels.backward(weights, self.packed.transposed(), *forward, dout.contiguous().numpy(), work, grads)
-        return self.packed.unpack(grads)
+            backward(packed.weights, packed.transposed(), *self._forward, padded, work, grads)
+        return packed.unpack(grads)
 
     def differentiable(self) -> Tensor:
-        """The embeddings [graphs, WIDTH], joined to autograd."""
+        """The embeddings [graphs, width], joined to autograd."""
         return _Embed.apply(self, *self.packed.parameters)
 
 
@@ -125,7 +176,7 @@ class _Embed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, done: Pass, *parameters: Tensor) -> Tensor:
         ctx.done = done
-        return torch.from_numpy(done.embeddings)
+        return done.embeddings.detach()
 
     @staticmethod
     @once_differentiable

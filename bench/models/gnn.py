@@ -3,19 +3,20 @@
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, GINEConv, SAGEConv
 from torch_geometric.nn import pool as pools
 
-from bench.models import kernels
 from bench.models.edges import features_for
-from bench.models.fused import Packed, Pass, Stages
+from bench.models.fused import Layout, Packed, Pass, Stage
+from bench.models.kernels import arrays
 
 MODELS = ("gcn", "gat", "sage", "gin", "gine")
 READOUTS = {"mean": pools.global_mean_pool, "sum": pools.global_add_pool, "max": pools.global_max_pool}
-_KINDS = {"gcn": kernels.GCN, "gat": kernels.GAT, "sage": kernels.SAGE, "gin": kernels.GIN}
+_READOUT_KINDS = {"mean": arrays.MEAN, "sum": arrays.SUM, "max": arrays.MAX}
 
 
 def _layer(name: str, inputs: int, width: int, edge_features: int) -> nn.Module:
@@ -25,15 +26,19 @@ def _layer(name: str, inputs: int, width: int, edge_features: int) -> nn.Module:
     return {"gcn": GCNConv, "gat": GATConv, "sage": SAGEConv}[name](inputs, width)
 
 
-def _stages(conv: nn.Module) -> Stages:
+def _stages(conv: Any) -> list[Stage]:
     if isinstance(conv, GCNConv):
-        return [[conv.lin.weight, conv.bias]]
+        return [Stage(arrays.GCN, [conv.lin.weight, conv.bias])]
     if isinstance(conv, GATConv):
-        return [[conv.lin.weight, conv.bias, conv.att_src, conv.att_dst]]
+        return [Stage(arrays.GAT, [conv.lin.weight, conv.bias, conv.att_src, conv.att_dst])]
     if isinstance(conv, SAGEConv):
-        return [[conv.lin_l.weight, conv.lin_l.bias, conv.lin_r.weight]]
-    assert isinstance(conv, GINConv)
-    return [[conv.nn[0].weight, conv.nn[0].bias, conv.eps], [conv.nn[2].weight, conv.nn[2].bias]]
+        return [Stage(arrays.SAGE, [conv.lin_l.weight, conv.lin_l.bias, conv.lin_r.weight])]
+    first, _, second = conv.nn
+    last = Stage(arrays.DENSE, [second.weight, second.bias])
+    if isinstance(conv, GINConv):
+        return [Stage(arrays.GIN, [first.weight, first.bias, conv.eps], ends_layer=False), last]
+    messages = Stage(arrays.MESSAGES, [conv.lin.weight, conv.lin.bias, conv.eps], ends_layer=False)
+    return [messages, Stage(arrays.DENSE, [first.weight, first.bias], ends_layer=False), last]
 
 
 class _AsBuilt:
@@ -92,12 +97,13 @@ class GNN(nn.Module):
         inputs = [features] + [width] * (layers - 1)
         self.convs = nn.ModuleList([_layer(name, size, width, max(edge_features, 1)) for size in inputs])
         self.head = nn.Linear(width, classes)
+        self._layout = Layout(self._stages(), _READOUT_KINDS[readout])
         self._as_built = [_AsBuilt(module, ("dropout",) if module is self else ()) for module in self.modules()]
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> Tensor:
         """Logits [graphs, classes]."""
-        if self.can_fuse(x, batch):
-            return self.head(self.fused_pass(x, edge_index, batch).differentiable())
+        if self.can_fuse(x, batch, edge_attr):
+            return self.head(self.fused_pass(x, edge_index, batch, edge_attr).differentiable())
         return self.definition(x, edge_index, batch, edge_attr)
 
     def definition(self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> Tensor:
@@ -121,17 +127,25 @@ class GNN(nn.Module):
     def is_as_built(self) -> bool:
         """Whether the kernels describe this model: a defense may have swapped, hooked, moved or set up a layer."""
         modules, weight = list(self.modules()), next(self.parameters())
-        served = self.name in _KINDS and self.width == 64 and self.readout == "mean"
-        if not (served and weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(self._as_built)):
+        if not (weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(self._as_built)):
             return False
         return all(built.holds_for(module) for built, module in zip(self._as_built, modules, strict=True))
 
-    def can_fuse(self, x: Tensor, batch: Tensor) -> bool:
-        suits_kernels = x.dtype == torch.float32 and not x.requires_grad and len(x) > 0
-        return suits_kernels and self.is_as_built() and bool((batch[1:] >= batch[:-1]).all())
+    def can_fuse(self, x: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> bool:
+        fixed = not x.requires_grad and not (edge_attr is not None and edge_attr.requires_grad)
+        suits_kernels = fixed and x.dtype == torch.float32 and len(x) > 0
+        return suits_kernels and self.is_as_built() and bool((np.diff(batch.numpy()) >= 0).all())
+
+    def _stages(self) -> list[Stage]:
+        encoder = [Stage(arrays.LINEAR, [self.encoder.weight, self.encoder.bias], False)] if self.reads_edges else []
+        return encoder + [stage for conv in self.convs for stage in _stages(conv)]
 
     def packed(self) -> Packed:
-        return Packed(_KINDS[self.name], [stage for conv in self.convs for stage in _stages(conv)])
+        return Packed(self._layout, [parameter for stage in self._stages() for parameter in stage.parameters])
 
-    def fused_pass(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> Pass:
-        return Pass(self.packed(), x, edge_index, batch, self.dropout if self.training else 0.0)
+    def fused_pass(self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> Pass:
+        packed, graph_of = self.packed(), batch.numpy()
+        edges = self._edge_input(x, edge_index, batch, edge_attr).numpy(force=True) if self.reads_edges else None
+        graphs = packed.input(x.numpy(), edge_index.numpy(), graph_of, edges)
+        ptr = np.searchsorted(graph_of, np.arange(graph_of[-1] + 2))
+        return Pass(packed, graphs, ptr, self.dropout if self.training else 0.0)

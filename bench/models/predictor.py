@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
+from bench.data.graphs import pointers
 from bench.models.calling import call_model
 from bench.models.edges import completed
 from bench.models.fused import Packed
 from bench.models.gnn import GNN
 from bench.models.queries import Queries
-from bench.models.union import Union, pointers
+from bench.models.union import Union
 
 
 def answers_alike(logits: Tensor, others: Tensor) -> bool:
@@ -49,10 +50,18 @@ class ModelPredictor:
         return logits.double().view(len(queries), queries.copies, -1).log_softmax(-1)
 
     def _fused(self, packed: Packed, queries: Queries) -> Tensor:
-        embeddings = []
-        for i, graph in enumerate(queries.graphs):
-            pattern, values = queries._sparse(i)
-            embeddings.append(packed.embed_copies(pattern, graph.edge_index, values))
+        edges = bool(self._model.edge_features)
+        if queries.copies == 1:
+            embeddings = [packed.embed_union(union, edges) for union in self._unions(queries)]
+        else:  # each graph's adjacency serves all its copies
+            embeddings = []
+            for i, graph in enumerate(completed(queries.graphs)):
+                pattern, values = queries._sparse(i)
+                edge_attr = graph.edge_attr.numpy(force=True) if edges and graph.edge_attr is not None else None
+                one = packed.input(
+                    pattern.numpy(), graph.edge_index.numpy(), np.zeros(len(pattern), np.int64), edge_attr
+                )
+                embeddings.append(packed.embed_copies(one, values))
         return self._model.get_submodule("head")(torch.cat(embeddings))
 
     def _logits(self, union: Union) -> Tensor:

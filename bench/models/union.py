@@ -10,10 +10,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Batch, Data
 
-
-def pointers(counts: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Where each of several runs of these lengths starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+from bench.data.graphs import pointers
 
 
 class Union(NamedTuple):

@@ -31,7 +31,9 @@ def _source(function: Any) -> str:
     try:
         return inspect.getsource(function)
     except OSError:
-        return function.__code__.co_code.hex() + repr([c for c in function.__code__.co_consts if type(c) is not CodeType])
+        return function.__code__.co_code.hex() + repr(
+            [c for c in function.__code__.co_consts if type(c) is not CodeType]
+        )
 
 
 def _is_users(function: Any) -> bool:
@@ -88,6 +90,8 @@ def _contents(thing: Any) -> list[Any]:
         return [type(thing), repr(thing), dict(thing.state_dict())]
     if inspect.ismodule(thing) or inspect.isbuiltin(thing):
         return [thing.__name__]
-    if hasattr(thing, "__dict__") and not is_library(Path(getattr(inspect.getmodule(type(thing)), "__file__", None) or ".")):
+    if hasattr(thing, "__dict__") and not is_library(
+        Path(getattr(inspect.getmodule(type(thing)), "__file__", None) or ".")
+    ):
         return [type(thing), vars(thing)]
     return [re.sub(r" at 0x\w+", "", repr(sorted(map(repr, thing)) if isinstance(thing, set | frozenset) else thing))]

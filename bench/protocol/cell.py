@@ -146,6 +146,10 @@ class Cell:
         training = [choice.identity for choice in self.stack if affects_training(choice.make())]
         return digest("weights", *shared, training), digest("served", *shared, [c.identity for c in self.stack])
 
+    @property
+    def all_models(self) -> list[Target]:
+        return [model for pool in self.group.pools for model in self.models(pool)]
+
     def models(self, pool: str) -> list[Target]:
         return [Target(self, pool, round_, quarter) for round_ in range(self.group.rounds) for quarter in range(4)]
 

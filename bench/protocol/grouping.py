@@ -25,7 +25,9 @@ def make_group(
     name: str, dataset: Dataset, model: Model, part: Settings, attacks: tuple[Choice, ...], device: str
 ) -> tuple[Group, list[str]]:
     """The group, and notes on it."""
-    defaults = {key: v for key, v in MOLECULE_DEFAULTS.items() if dataset.molecules and key not in part.model_fields_set}
+    defaults = {
+        key: v for key, v in MOLECULE_DEFAULTS.items() if dataset.molecules and key not in part.model_fields_set
+    }
     part = part.model_copy(update=defaults)
     dataset = _as_the_model_takes_it(dataset, model, part)
     population = draw_population(dataset, part.train_size, part.seed, part.public)

@@ -46,7 +46,9 @@ def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path)
 
 
 def _reading(source: Any, part: Settings) -> _Reading:
-    return _Reading(str(source) if isinstance(source, str | Path) else id(source), part.features, part.label, part.smiles)
+    return _Reading(
+        str(source) if isinstance(source, str | Path) else id(source), part.features, part.label, part.smiles
+    )
 
 
 def _load(source: Any, part: Settings, data_dir: Path | None, cache: Path) -> Dataset:

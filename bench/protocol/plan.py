@@ -46,7 +46,9 @@ def make_plan(suite: Suite, data_dir: Path | None, cache: Path, device: str) -> 
         choices = [_choose(part, suite.extra_attacks, registry) for part in suite.parts]
     except InputError as error:
         raise InputError("\n".join([str(error), *registry.problems])) from None
-    counts = (len(sources_of(part)) * len(c.models) * len(c.stacks) for part, c in zip(suite.parts, choices, strict=True))
+    counts = (
+        len(sources_of(part)) * len(c.models) * len(c.stacks) for part, c in zip(suite.parts, choices, strict=True)
+    )
     require_at_most(sum(counts), MOST_CELLS, "Cells in a run")
 
     loaded = load_datasets(suite.parts, data_dir, cache)

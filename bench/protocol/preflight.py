@@ -25,7 +25,10 @@ def needs_preflight(cell: Cell) -> bool:
 
 def _may_miss_public(cell: Cell) -> bool:
     sources = [choice.plugin and choice.plugin.source for choice in cell.stack]
-    mentions = (not source or any(b"public" in text for _, text in source.files.values() if b"Defense" in text) for source in sources)
+    mentions = (
+        not source or any(b"public" in text for _, text in source.files.values() if b"Defense" in text)
+        for source in sources
+    )
     return cell.group.public is None and any(mentions)
 
 

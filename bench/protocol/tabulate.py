@@ -21,7 +21,7 @@ from bench.version import __version__
 
 
 def tabulate(plan: Plan, records: Sequence[Record]) -> Results:
-    return results.tabulate([_measured(record) for record in records], _about(plan, records))
+    return results.tabulate([_measured(record) for record in records], _about(plan))
 
 
 def _measured(record: Record) -> Measured:
@@ -89,8 +89,8 @@ def _summary(choice: Choice) -> str:
     return "" if line.startswith(f"{cls.__name__}(") else line
 
 
-def _about(plan: Plan, records: Sequence[Record]) -> dict[str, Any]:
-    cells = [record.cell for record in records]
+def _about(plan: Plan) -> dict[str, Any]:
+    cells = plan.cells
     groups = list(dict.fromkeys(cell.group for cell in cells))
     choices = {c.name: c for cell in cells for c in (*cell.stack, *cell.group.attacks, *cell.extra_attacks)}
     return {

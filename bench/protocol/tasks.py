@@ -124,7 +124,7 @@ Task = Training | Attacking
 
 
 def training_tasks(cell: Cell) -> list[Training]:
-    return [Training(model) for pool in cell.group.pools for model in cell.models(pool)]
+    return [Training(model) for model in cell.all_models]
 
 
 def attack_tasks(cell: Cell, random: bool) -> Iterator[Attacking]:

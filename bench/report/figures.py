@@ -14,8 +14,8 @@ from matplotlib.ticker import NullLocator
 
 from bench.report.display import Section
 from bench.report.sweeps import Sweep, find_sweeps
-from bench.results.metrics import interval
-from bench.results.ranking import mirrored, names_in
+from bench.results.metrics import interval, mirrored
+from bench.results.ranking import names_in
 from bench.results.tables import Results
 
 STYLE: dict[Any, Any] = {

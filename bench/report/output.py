@@ -1,56 +1,69 @@
-"""Write an output folder, so that its files change together or not at all."""
+"""Write a board to its output folder. Each function returns sentences that the user should see."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from bench.errors import MachineError
-from bench.files import write_together
-from bench.report.page import FIGURE_MARK, report_files
-from bench.results.tables import FILES, Results, table_files
+import pandas as pd
+
+from bench.errors import InputError
+from bench.report.drawing import drawn_before
+from bench.report.folder import Folder
+from bench.report.page import PAGE, report_files
+from bench.results.columns import CELL_KEY
+from bench.results.parsing import read_table
+from bench.results.tables import FILES, PACKAGE, Results, table_files
+from bench.sheets import listed
 
 LOG = "run.log"
+_TABLE_FILES = (*FILES.values(), PACKAGE)
 
 
-def write_output(results: Results, folder: Path, log: str = "") -> None:
-    """The tables and the report. Files of an earlier board that this one lacks are removed."""
-    files = table_files(results)
-    if _holds(folder, files) and _report_is_current(folder):
-        _write(folder, {LOG: log.encode()}, [])
-    else:
-        _write(
-            folder,
-            files | report_files(results, {}) | {LOG: log.encode()},
-            [folder / FILES["scores"], *_figures(folder)],
-        )
+def write_output(results: Results, path: Path, log: str = "", *, continued: bool = False) -> list[str]:
+    """The tables and the report, in place of any earlier board. `continued` says that this one was made from it."""
+    folder, tables = Folder(path), table_files(results)
+    repeating = {name: content for name, content in tables.items() if name != FILES["costs"]}
+    files = tables | {LOG: log.encode()}
+    # Drawing would be most of a fully stored run.
+    if PAGE in folder.written and all(map(folder.untouched, folder.written)):
+        if all(folder.holds(*file) for file in repeating.items()):
+            return list(filter(None, [folder.write(files)]))
+    earlier = _earlier_board(path)
+    lost = [] if continued or earlier is None else _lost(earlier, results.leaderboard)
+    stale = [*_figures(folder), *(name for name in _TABLE_FILES if earlier is not None or name in folder.written)]
+    files |= report_files(results, set(tables), {})
+    note = folder.write(files, stale, keep=[*_TABLE_FILES, PAGE, LOG] if lost else ())
+    if lost:
+        note = f"This board lacks entries that {path} had: {listed(lost, 8)}. {note} Use --update to add to a board."
+    return list(filter(None, [note]))
 
 
-def redraw(results: Results, folder: Path) -> None:
+def redraw(results: Results, path: Path) -> list[str]:
     """The report alone. The tables stay as the user saved them."""
-    earlier = _figures(folder)
-    _write(folder, report_files(results, {f"figures/{path.name}": path.read_bytes() for path in earlier}), earlier)
+    folder = Folder(path)
+    figures = {name: (path / name).read_bytes() for name in _figures(folder)}
+    tables = {name for name in _TABLE_FILES if (path / name).exists()}
+    return list(filter(None, [folder.write(report_files(results, tables, figures), figures)]))
 
 
-def _figures(folder: Path) -> list[Path]:
-    files = [path for path in folder.glob("figures/*") if path.suffix in (".png", ".pdf") and path.is_file()]
-    return [path for path in files if FIGURE_MARK.encode() in path.read_bytes()]
+def _figures(folder: Folder) -> list[str]:
+    """A folder of the first release has no list of its files."""
+    if folder.written:
+        return [name for name in folder.written if name.startswith("figures/") and (folder.path / name).is_file()]
+    return [f"figures/{path.name}" for path in folder.path.glob("figures/*") if drawn_before(path)]
 
 
-def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:
-    return all((folder / name).is_file() and (folder / name).read_bytes() == content for name, content in files.items())
-
-
-def _report_is_current(folder: Path) -> bool:
-    """Drawing would be most of a fully stored run. The tables are renamed into place before the report."""
-    report = [folder / name for name in ("figures", "report.html", "leaderboard.md", "leaderboard.tex")]
-    tables = (folder / "datapackage.json").stat().st_mtime_ns
-    return all(path.exists() and path.stat().st_mtime_ns >= tables for path in report)
-
-
-def _write(folder: Path, files: Mapping[str, bytes], earlier: list[Path]) -> None:
-    paths = {folder / name: content for name, content in files.items()}
+def _earlier_board(path: Path) -> pd.DataFrame | None:
     try:
-        write_together(paths)
-        for path in set(earlier) - set(paths):
-            path.unlink(missing_ok=True)
-    except OSError as error:
-        raise MachineError(f"Cannot write to {folder}: {error}.") from None
+        return read_table("leaderboard", path / FILES["leaderboard"])
+    except InputError:
+        return None
+
+
+def _lost(earlier: pd.DataFrame, board: pd.DataFrame) -> list[str]:
+    """An entry is also lost if it is now measured another way, or with other code."""
+
+    def entries(frame: pd.DataFrame) -> list[tuple[str, ...]]:
+        whole = frame[~frame["flags"].str.contains("failed")]
+        return list(whole[[*CELL_KEY, "protocol", "defense_hash"]].itertuples(index=False, name=None))
+
+    now = set(entries(board))
+    return [", ".join(entry[:3]) for entry in entries(earlier) if entry not in now]

@@ -37,7 +37,10 @@ def _saved(figure: Figure) -> dict[str, bytes]:
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 
-def report_files(results: Results, kept: Mapping[str, bytes]) -> dict[str, bytes]:
+PAGE = "report.html"
+
+
+def report_files(results: Results, tables, kept: Mapping[str, bytes]) -> dict[str, bytes]:
     """By path within the output folder. Of the earlier files `kept`, score figures that cannot be redrawn stay."""
     files: dict[str, bytes] = {}
     shown = []

@@ -80,11 +80,15 @@ TABLES: dict[str, dict[str, Column]] = {
                 "utility_metric": Column("string", "accuracy or roc_auc."),
                 "trivial_utility": Column("rate", "The utility of a constant answer: majority_acc, or 0.5."),
                 **_with_interval("utility_diff", "utility less that of none, paired by target.", "number"),
-                "test_roc_auc": Column("rate", "Mean ROC-AUC on the non-members, macro one-vs-rest beyond two classes."),
+                "test_roc_auc": Column(
+                    "rate", "Mean ROC-AUC on the non-members, macro one-vs-rest beyond two classes."
+                ),
                 "leaks": Column("boolean", "An attack does better than luck explains, overall or within a class."),
                 "worst_class": Column("string", "The class with the highest leakage among those that show a leak."),
                 **_with_interval("worst_class_leakage", "The leakage within worst_class."),
-                "tpr_at_01pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, at 0.1%, by the attack that is best at that."),
+                "tpr_at_01pct_fpr": Column(
+                    "rate", "Like tpr_at_1pct_fpr, at 0.1%, by the attack that is best at that."
+                ),
             }
         ),
     },

@@ -23,7 +23,7 @@ def merge(boards: Mapping[str, Results]) -> tuple[Results, list[str]]:
     For each dataset and model, the first board that has it sets the protocol.
     """
     cells = pd.concat([results.leaderboard.assign(board=name) for name, results in boards.items()], ignore_index=True)
-    cells["identity"] = [_identity(row.defense, row.params) + row.defense_hash for row in cells.itertuples()]
+    cells["identity"] = [identity(row.defense, row.params) + row.defense_hash for row in cells.itertuples()]
     _require_comparable(cells, boards)
     cells["protocol"] = cells.groupby(_GROUP).protocol.transform("first")
     cells["failed"] = cells["flags"].str.contains("failed")
@@ -39,7 +39,7 @@ def merge(boards: Mapping[str, Results]) -> tuple[Results, list[str]]:
     return assemble(cells.drop_duplicates(_ENTRY), about, **_gathered(boards, cells, about["protocols"])), notes
 
 
-def _identity(spec: str, params: str) -> str:
+def identity(spec: str, params: str) -> str:
     """The same however the SPEC was spelt."""
     return json.dumps([names_in(spec), json.loads(params)], sort_keys=True)
 
@@ -69,7 +69,7 @@ def _gathered(boards: Mapping[str, Results], cells: pd.DataFrame, protocols: Map
         return [frame.assign(defense=frame.kept) for frame in joined]
 
     attacks = pd.concat(rows("attacks"), ignore_index=True)
-    attacks["setting"] = [_identity(row.attack, row.params) for row in attacks.itertuples()]
+    attacks["setting"] = [identity(row.attack, row.params) for row in attacks.itertuples()]
     attacks = attacks.drop_duplicates([*CELL_KEY, "pool", "setting"]).drop_duplicates(ATTACK_KEY)
     for protocol in set(attacks.protocol) & set(protocols):
         own = attacks.protocol == protocol

@@ -131,7 +131,9 @@ def methods(board: pd.DataFrame, runs: pd.DataFrame, classes: pd.DataFrame) -> p
 
 
 def _figures(comparison: Comparison, method: str, baseline: str | None, classes: pd.DataFrame) -> dict[str, Any]:
-    row: dict[str, Any] = dict(zip(("protection", "protection_lo", "protection_hi"), comparison.interval(method), strict=True))
+    row: dict[str, Any] = dict(
+        zip(("protection", "protection_lo", "protection_hi"), comparison.interval(method), strict=True)
+    )
     kept, leakage, undefended = (draws[0] for draws in comparison.points(method))
     least = frontier(kept, leakage, undefended, np.array(LEVELS) / 100)
     row |= {f"leakage_at_{level}": value for level, value in zip(LEVELS, least, strict=True)}

@@ -79,7 +79,11 @@ def _parse(path: Path, key: str, column: Column, text: pd.Series, mark: str) -> 
 
 def _numbers(text: pd.Series, mark: str, whole: bool) -> pd.Series:
     """NaN where a cell is no number."""
-    text = text.str.replace("\u2212", "-").str.replace("[\\s\u00a0\u202f']", "", regex=True).str.replace("^\\((.*)\\)$", r"-\1", regex=True)
+    text = (
+        text.str.replace("\u2212", "-")
+        .str.replace("[\\s\u00a0\u202f']", "", regex=True)
+        .str.replace("^\\((.*)\\)$", r"-\1", regex=True)
+    )
     # The other mark may group thousands, but an epsilon of 1,000 among decimal points could also be a slip for 1.
     other = "," if mark == "." else "."
     grouped = text.str.fullmatch(rf"-?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)" + "?" * whole)

@@ -46,7 +46,9 @@ def require_joinable(board: pd.Series, row: pd.Series, attacks: pd.DataFrame, ab
     one, other = (abouts[entry.board].get("protocols", {}).get(entry.protocol) for entry in (board, row))
     where = f"{row.dataset} with {row.model} is not comparable between {board.board} and {row.board}"
     if one is None or other is None:
-        raise InputError(f"{where}: their protocols differ, and without both datapackage.json files it is not known how.")
+        raise InputError(
+            f"{where}: their protocols differ, and without both datapackage.json files it is not known how."
+        )
     if not same_but_attacks(one, other):
         keys = [key for key in {**one, **other} if one.get(key) != other.get(key) and key != "attacks"]
         differences = [f"`{key}` is {one.get(key)} in the first and {other.get(key)} in the second" for key in keys]
@@ -59,11 +61,12 @@ def require_joinable(board: pd.Series, row: pd.Series, attacks: pd.DataFrame, ab
             f"{where}: the second lacks the `attacks` {', '.join(lacking)}, so it would look safer than it is. "
             f"Add them with: {command} {flags} --out {shlex.quote(row.board)}"
         )
-    if "failed" not in row["flags"] and (edited := _other_code(one, other)):
+    if "failed" not in row["flags"] and (edited := other_code(one, other)):
         raise InputError(f"{where}: of their `attacks`, {edited} has different code in the two.")
 
 
-def _other_code(one: Protocol, other: Protocol) -> str:
+def other_code(one: Protocol, other: Protocol) -> str:
+    """An attack that both have, with different code; or nothing."""
     texts = dict(zip(map(repr, _settings(other)), other["attacks"], strict=True))
     pairs = zip(_settings(one), one["attacks"], strict=True)
     return next((setting[0] for setting, text in pairs if texts.get(repr(setting), text) != text), "")

@@ -51,7 +51,8 @@ def _histograms(scores: pd.DataFrame) -> pd.DataFrame:
     """For a folder of the first release, which has only the scores."""
     groups = scores[scores.pool == "clean"].groupby([*CELL_KEY, "attack"], sort=False, observed=True)
     rows = [
-        dict(zip([*CELL_KEY, "attack"], key, strict=True)) | histogram(*(own[c].to_numpy() for c in ("score", "member", "weight")))
+        dict(zip([*CELL_KEY, "attack"], key, strict=True))
+        | histogram(*(own[c].to_numpy() for c in ("score", "member", "weight")))
         for key, own in groups
     ]
     return table("histograms", rows)

@@ -135,6 +135,6 @@ def table_files(results: Results) -> dict[str, bytes]:
     package = {
         "name": "leakboard-results",
         "leakboard": {**results.about, "entries": entries, "format": FORMAT},
-        "resources": [_resource(name) for name in names],
+        "resources": [_resource(name) for name in names if name != "costs"],  # which alone differs between runs
     }
     return {FILES[name]: csv_bytes(name, getattr(results, name)) for name in names} | {PACKAGE: package_bytes(package)}

@@ -24,9 +24,7 @@ def _versions() -> dict[str, str]:
     return {"protocol": str(PROTOCOL_VERSION)} | {name: v.partition("+")[0] for name, v in library_versions().items()}
 
 
-def _run_remotely(
-    message: bytes, files: dict[str, bytes], versions: dict[str, str]
-) -> tuple[Done, dict[str, bytes]]:
+def _run_remotely(message: bytes, files: dict[str, bytes], versions: dict[str, str]) -> tuple[Done, dict[str, bytes]]:
     """The outcomes, and the files that the task added to a store of its own."""
     for name, own in _versions().items():
         if own != versions.get(name):

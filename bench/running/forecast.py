@@ -67,6 +67,8 @@ class Forecast:
     def remaining(self, running: Mapping[Task, float]) -> float:
         """In seconds of one worker, given how long each running task has had."""
         rates = self._rates()
-        whole = sum(n * self._expected(cell, kind, rates) for cell, left in self._left.items() for kind, n in left.items())
+        whole = sum(
+            n * self._expected(cell, kind, rates) for cell, left in self._left.items() for kind, n in left.items()
+        )
         spent = (min(had, self._expected(task.models[0].cell, _kind(task), rates)) for task, had in running.items())
         return max(whole - sum(spent), 0)

@@ -38,8 +38,9 @@ class Progress:
     def __exit__(self, *error: object) -> None:
         self._live.stop()
 
-    def say(self, text: str) -> None:
-        self._console.print(text)
+    def say(self, *lines: str) -> None:
+        for line in lines:
+            self._console.print(line)
 
     def expect(self, cell: Cell) -> None:
         self._forecast.expect(cell)

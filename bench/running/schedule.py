@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from bench.memo import Stored
-from bench.protocol.cell import Cell
+from bench.protocol.cell import Cell, Target
 from bench.protocol.preflight import Preflight, needs_preflight
 from bench.protocol.record import Record
 from bench.protocol.tasks import Attacking, Failure, Outcomes, Task, Training, attack_tasks, training_tasks
@@ -20,6 +20,21 @@ StoreOf = Callable[[Cell], Store]
 def stored(task: Task, store: Store) -> Outcomes:
     folder = task.models[0].folders[1]
     return {name: entry for name, key in task.store_keys().items() if key and (entry := store.get(folder, key))}
+
+
+def is_trained(model: Target, store: Store) -> bool:
+    """The first release kept less about a model, under another key. The rest is worked out from its weights."""
+    return bool(stored(Training(model), store) or store.get(model.folders[1], "training"))
+
+
+def is_stored(cell: Cell, store: Store) -> bool:
+    """Whether nothing is left to do for the cell."""
+    record = Record(cell)
+    for task in training_tasks(cell):
+        if not isinstance(entry := stored(task, store).get("training"), Stored):
+            return False
+        record.trained[task.model] = entry
+    return all(len(stored(task, store)) == len(task.attacks) for task in attack_tasks(cell, record.random))
 
 
 def preflight(cells: Iterable[Cell], executor: Executor, store_of: StoreOf) -> None:

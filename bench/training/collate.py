@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
+from bench.data.graphs import pointers
 from bench.models.edges import Edges, realign
-from bench.models.union import as_batch, pointers
+from bench.models.union import as_batch
 
 _TYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 
@@ -43,7 +44,7 @@ class Collator:
         lengths = {key: column[index] for key, column in self._lengths.items()}
         ends = {key: pointers(length) for key, length in lengths.items()}
         joined = {
-            key: np.concatenate([column[i] for i in positions], axis=-1 if key == "edge_index" else 0)
+            key: np.concatenate([column[i] for i in index.tolist()], axis=-1 if key == "edge_index" else 0)
             for key, column in self._columns.items()
         }
         joined["edge_index"] += np.repeat(ends["x"][:-1], lengths["edge_index"])

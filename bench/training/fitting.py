@@ -102,7 +102,13 @@ def _train(recipe: Recipe, device: str) -> Stored:
     return Stored(weights, {"account": account})
 
 
-def fit_stack(stack: Sequence[Defense], base: Recipe, memo: Memo, device: str = "cpu", outside: Callable[[], Iterable[Data]] = tuple) -> Fitted:
+def fit_stack(
+    stack: Sequence[Defense],
+    base: Recipe,
+    memo: Memo,
+    device: str = "cpu",
+    outside: Callable[[], Iterable[Data]] = tuple,
+) -> Fitted:
     """`memo` must be particular to `base` and to the defenses that affect training. `outside` gives the non-members."""
     if device == "cuda":
         torch.cuda.init()  # before any seeding, which passes over a GPU that is not in use yet

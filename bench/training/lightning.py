@@ -1,10 +1,12 @@
 """The Lightning module and its trainer."""
 
+import itertools
 import logging
 import signal
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
@@ -22,22 +24,26 @@ logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
 logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
 
 
-class _Epochs:
-    """Each pass gives one epoch's batches of positions, wrapped so that Lightning neither skips nor walks them."""
+def _epochs(step: Step) -> Iterator[Sequence[Sequence[int]]]:
+    """The batches of one epoch after another, as positions."""
+    yield (first := step.batches())
+    while len(batches := step.batches()) == len(first):
+        yield batches
+    raise ValueError(f"every epoch must have {len(first)} batches like the first, not {len(batches)}")
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self._first = [step.batches()]
-        self._length = len(self._first[0])
+
+class _Batches:
+    """Each pass gives one epoch's batches, wrapped so that Lightning neither skips nor walks them."""
+
+    def __init__(self, epochs: Iterator[Sequence[Sequence[int]]]) -> None:
+        first = next(epochs)
+        self._length, self._epochs = len(first), itertools.chain([first], epochs)
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[torch.Tensor]:
-        batches = self._first.pop() if self._first else self._step.batches()
-        if len(batches) != self._length:
-            raise ValueError(f"every epoch must have {self._length} batches like the first, not {len(batches)}")
-        for positions in batches:
+        for positions in next(self._epochs):
             yield torch.as_tensor(positions, dtype=torch.int64)
 
 
@@ -48,9 +54,10 @@ class GraphClassifier(pl.LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.recipe, self.model, self.step = recipe, model, step
+        self.epochs = _epochs(step)
         self._collate = Collator(recipe.graphs)
         self._validation: Sequence[Batch] = ()
-        if recipe.validation:
+        if recipe.validation and recipe.callbacks:
             collate = Collator(recipe.validation)
             self._validation = [
                 collate(b.tolist()) for b in torch.arange(len(recipe.validation)).split(recipe.batch_size)
@@ -62,19 +69,22 @@ class GraphClassifier(pl.LightningModule):
     def transfer_batch_to_device(self, batch: torch.Tensor, device: torch.device, dataloader_idx: int) -> torch.Tensor:
         return batch  # positions, which are needed on the CPU
 
-    def _batch(self, positions: torch.Tensor) -> Batch | None:
+    def _batch(self, positions: Sequence[int]) -> Batch | None:
         if not len(positions):
             return None
-        batch = self._collate(positions.tolist())
+        batch = self._collate(positions)
         if self.device.type != "cpu":
             batch = batch.to(self.device)
         return augmented(batch, self.recipe.augmentations)
 
-    def training_step(self, positions: torch.Tensor) -> None:
+    def learn(self, positions: Sequence[int], epoch: int, optimizer: Any = None) -> None:
         self.step.optimizer.zero_grad()
         with working_on(batch := self._batch(positions)):
-            self.step.backward(batch, self.current_epoch)
-            self.optimizers().step()  # type: ignore[union-attr]
+            self.step.backward(batch, epoch)
+            (optimizer or self.step.optimizer).step()
+
+    def training_step(self, positions: torch.Tensor) -> None:
+        self.learn(positions.tolist(), self.current_epoch, self.optimizers())  # Lightning's counts steps for callbacks
 
     @torch.no_grad()
     def on_train_batch_end(self, outputs: object, batch: object, batch_idx: int) -> None:
@@ -87,6 +97,14 @@ class GraphClassifier(pl.LightningModule):
             self.model.train()
 
 
+class _ByEpochs(GraphClassifier):
+    """One Lightning step is a whole epoch, whose number it is given. Lightning's work for a step exceeds a batch's."""
+
+    def training_step(self, epoch: torch.Tensor) -> None:
+        for positions in next(self.epochs):
+            self.learn(positions, int(epoch))
+
+
 def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
     """Build the recipe's model and train it. Randomness comes from the global generators, which the caller seeds."""
     model = build_model(recipe).to(device)
@@ -97,7 +115,7 @@ def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
         trainer = pl.Trainer(
             accelerator=device,
             devices=1,
-            max_epochs=recipe.epochs,
+            max_epochs=recipe.epochs if recipe.callbacks else 1,
             callbacks=[make() for make in recipe.callbacks],
             logger=False,
             enable_checkpointing=False,
@@ -108,7 +126,8 @@ def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
             default_root_dir=empty,
         )
         try:
-            trainer.fit(GraphClassifier(recipe, model.train(), step), _Epochs(step))
+            module = (GraphClassifier if recipe.callbacks else _ByEpochs)(recipe, model.train(), step)
+            trainer.fit(module, _Batches(module.epochs) if recipe.callbacks else torch.arange(recipe.epochs))
         except SystemExit as stop:
             # Lightning turns Ctrl-C into exit status 1 and SIGTERM into 0, and may leave its handlers in place.
             for number, handler in handlers.items():

@@ -24,7 +24,7 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
         return {p: p.new_zeros(0, *p.shape) for p in parameters}
     # A loss of a defense's own may look across the batch, so it is only ever shown one graph.
     from_logits = _cross_entropy_gradient if loss is cross_entropy else _one_by_one(loss)
-    if type(model) is GNN and model.can_fuse(batch.x, batch.batch):
+    if type(model) is GNN and model.can_fuse(batch.x, batch.batch, batch.edge_attr):
         gradients = _in_one_pass(model, batch, from_logits)
         return {p: gradients[p] for p in parameters}
     rows = []
@@ -64,8 +64,8 @@ def _one_by_one(loss: Loss) -> Loss:
 
 
 def _in_one_pass(model: GNN, batch: Batch, from_logits: Loss) -> dict[Tensor, Tensor]:
-    done = model.fused_pass(batch.x, batch.edge_index, batch.batch)
-    embeddings = torch.from_numpy(done.embeddings)
+    done = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    embeddings = done.embeddings
     dlogits = from_logits(model.head(embeddings).detach().requires_grad_(), batch)
     below = done.gradients(dlogits @ model.head.weight.detach(), per_graph=True)
     head = {model.head.weight: dlogits[:, :, None] * embeddings[:, None], model.head.bias: dlogits}

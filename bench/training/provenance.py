@@ -34,7 +34,9 @@ class Provenance:
         own = set(map(id, self._given))
         others = [graph for graph in graphs if id(graph) not in own]
         if (count := sum(_content(graph) in self._foreign for graph in others)) > len(graphs) // 20:
-            raise ValueError(f"the defense trains on {count} graphs that are non-members of this target. {KEEP_NOTHING}")
+            raise ValueError(
+                f"the defense trains on {count} graphs that are non-members of this target. {KEEP_NOTHING}"
+            )
 
     @contextmanager
     def at_work(self) -> Iterator[None]:

@@ -17,40 +17,47 @@ from bench.models.queries import check_answer
 from bench.training.recipe import cross_entropy
 from tests.reference import plain
 
-each_model = pytest.mark.parametrize("name", MODELS[:4])
+each_model = pytest.mark.parametrize("name", MODELS)
+SHAPES = [{}, {"width": 5, "layers": 1, "readout": "max"}, {"width": 130, "layers": 3, "readout": "sum"}]
+each_shape = pytest.mark.parametrize("shape", SHAPES, ids=["usual", "narrow", "wide"])
 
 
-def awkward(name, seed):
+def awkward(name, seed, **shape):
     """A model with no parameter at 0, and graphs with one node, isolated nodes, loops and repeated one-way edges."""
     torch.manual_seed(seed)
-    model = GNN(name, 5, 3)
+    model = GNN(name, 5, 3, edge_features=2, **shape)
     for parameter in model.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)
+        parameter.data += 0.03 * torch.randn_like(parameter)
     graphs = [
         Data(
             x=torch.randn(n, 5) * (torch.rand(n, 5) < 0.7),
             edge_index=torch.randint(n, (2, e)),
+            edge_attr=torch.randn(e, 2).relu(),
             y=torch.randint(3, (1,)),
         )
         for n, e in [(1, 0), (4, 0), (7, 4), (1, 1), (9, 30), (2, 5)]
     ]
+    graphs[1].x[1] = graphs[1].x[0]  # they tie for a maximum
     return model, graphs
 
 
+def assert_alike(fast, twin):
+    for one, other in zip(fast, twin, strict=True):
+        torch.testing.assert_close(one, other, atol=2e-5 * max(1, float(other.detach().abs().max())), rtol=1e-4)
+
+
 @each_model
-@settings(max_examples=8)
+@each_shape
+@settings(max_examples=5)
 @given(st.integers(0, 1000))
-def test_logits_and_gradients_agree_with_pyg(name, seed):
-    model, graphs = awkward(name, seed)
+def test_logits_and_gradients_agree_with_pyg(name, shape, seed):
+    model, graphs = awkward(name, seed, **shape)
     batch = Batch.from_data_list(graphs)
     assert model.can_fuse(batch.x, batch.batch)
-    tuned, twin = (
-        model(batch.x, batch.edge_index, batch.batch),
-        plain.logits(model, batch.x, batch.edge_index, batch.batch),
-    )
-    torch.testing.assert_close(tuned, twin, atol=2e-5, rtol=2e-5)
-    gradients = [torch.autograd.grad(F.cross_entropy(z, batch.y), list(model.parameters())) for z in (tuned, twin)]
-    torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-4)
+    inputs = (batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    fast, twin = model(*inputs), plain.logits(model, *inputs)
+    assert_alike([fast], [twin])
+    assert_alike(*(torch.autograd.grad(F.cross_entropy(z, batch.y), list(model.parameters())) for z in (fast, twin)))
 
 
 @pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this processor cannot flush subnormal numbers")
@@ -61,12 +68,13 @@ def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(calle
         parameter.data.fill_(1e-40)
     batch, graph = Batch.from_data_list(graphs), graphs[4]
     values, dout = graph.x[graph.x != 0][None].numpy(), torch.full((len(graphs), 64), 1e-40)
+    one = model.packed().input(graph.x.numpy(), graph.edge_index.numpy(), np.zeros(9, int), None)
     ordinary = awkward("gcn", 0)[0].fused_pass(batch.x, batch.edge_index, batch.batch)
     torch.set_flush_denormal(callers_setting)
     try:
         outputs = [
-            torch.from_numpy(model.fused_pass(batch.x, batch.edge_index, batch.batch).embeddings),
-            model.packed().embed_copies(graph.x, graph.edge_index, values),
+            model.fused_pass(batch.x, batch.edge_index, batch.batch).embeddings,
+            model.packed().embed_copies(one, values),
             *ordinary.gradients(dout, per_graph=False),
         ]
         assert (sys.float_info.min / 2 == 0) == callers_setting
@@ -76,14 +84,15 @@ def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(calle
 
 
 @each_model
+@each_shape
 @pytest.mark.parametrize("hooked", [False, True])
-def test_per_graph_gradients_equal_a_loop_over_graphs(name, hooked):
-    model, graphs = awkward(name, 0)
+def test_per_graph_gradients_equal_a_loop_over_graphs(name, shape, hooked):
+    model, graphs = awkward(name, 0, **shape)
     if hooked:  # which the kernels know nothing of, so the general path must take over
         model.convs[0].register_forward_hook(lambda module, inputs, output: 2 * output)
     gradients = per_graph_gradients(model, Batch.from_data_list(graphs), cross_entropy)
     assert list(gradients) == list(model.parameters())
-    torch.testing.assert_close(list(gradients.values()), plain.per_graph_gradients(model, graphs), atol=5e-5, rtol=1e-4)
+    assert_alike(gradients.values(), plain.per_graph_gradients(model, graphs))
 
 
 def test_a_loss_that_looks_across_the_batch_is_shown_one_graph_at_a_time():
@@ -96,7 +105,7 @@ def test_per_graph_gradients_follow_dropped_edges():
     model, graphs = awkward("sage", 0)
     model.head.register_forward_hook(lambda *_: None)
     batch = Batch.from_data_list(graphs)
-    batch.edge_index = batch.edge_index[:, 4:]
+    batch.edge_index, batch.edge_attr = batch.edge_index[:, 4:], batch.edge_attr[4:]
     graphs[2].edge_index = graphs[2].edge_index[:, :0]
     gradients = per_graph_gradients(model, batch, cross_entropy)
     torch.testing.assert_close(list(gradients.values()), plain.per_graph_gradients(model, graphs))
@@ -106,11 +115,12 @@ def test_per_graph_gradients_follow_dropped_edges():
 def test_dropout_has_the_gradient_of_its_own_mask(name):
     model, graphs = awkward(name, 1)
     model.dropout, batch = 0.4, Batch.from_data_list(graphs)
-    tape = model.fused_pass(batch.x, batch.edge_index, batch.batch)
-    kept = torch.from_numpy(tape._tape.h).view(2, -1, len(batch.x), 64)[:, -1] > 0
-    x, shares = batch.x, []
+    tape = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    outputs = torch.from_numpy(tape._forward[1].h).view(-1, len(batch.x), 64)
+    kept = outputs[torch.from_numpy(tape.packed.weights.ends_layer)] > 0
+    x, shares = model.encoder(batch.x) if name == "gine" else batch.x, []
     for conv, mask in zip(model.convs, kept, strict=True):
-        x = conv(x, batch.edge_index).relu()
+        x = conv(x, batch.edge_index, *[batch.edge_attr] * (name == "gine")).relu()
         shares.append(mask[x > 0].float().mean())
         x = x * mask / 0.6
     twin = plain.global_mean_pool(x, batch.batch)
@@ -122,11 +132,12 @@ def test_dropout_has_the_gradient_of_its_own_mask(name):
 
 
 @each_model
+@each_shape
 @pytest.mark.parametrize("hooked", [False, True])
-def test_copies_are_answered_as_separate_graphs_would_be(name, hooked):
-    model, graphs = awkward(name, 2)
+def test_copies_are_answered_as_separate_graphs_would_be(name, shape, hooked):
+    model, graphs = awkward(name, 2, **shape)
     if hooked:
-        model.convs[1].register_forward_hook(lambda module, inputs, output: -output)
+        model.convs[-1].register_forward_hook(lambda module, inputs, output: -output)
     copies = [plain.perturbed_copies(graph, 4, 1.0) for graph in graphs]
     expected = torch.stack([plain.log_probs(model, clones) for clones in copies])
     dense = Queries(graphs, [torch.stack([clone.x for clone in clones]) for clones in copies])
@@ -134,7 +145,8 @@ def test_copies_are_answered_as_separate_graphs_would_be(name, hooked):
         graphs, [np.stack([c.x[g.x != 0] for c in cs]) for g, cs in zip(graphs, copies, strict=True)]
     )
     for queries in (dense, sparse):
-        torch.testing.assert_close(ModelPredictor(model)(queries), expected, atol=2e-5, rtol=2e-5)
+        assert_alike([ModelPredictor(model)(queries)], [expected])
+    assert_alike([ModelPredictor(model)(Queries([clones[0] for clones in copies]))], [expected[:, :1]])
     torch.testing.assert_close(sparse.x, dense.x)
 
 

@@ -6,14 +6,18 @@ import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
 from torch_geometric.loader import DataLoader
-from torch_geometric.nn import global_mean_pool
+from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
+
+READOUTS = {"mean": global_mean_pool, "sum": global_add_pool, "max": global_max_pool}
 
 
-def logits(model, x, edge_index, batch):
+def logits(model, x, edge_index, batch, edge_attr=None):
     """The model's own PyG layers, called directly."""
+    gine = hasattr(model, "encoder")
+    x = model.encoder(x) if gine else x
     for conv in model.convs:
-        x = conv(x, edge_index).relu()
-    return model.head(global_mean_pool(x, batch))
+        x = (conv(x, edge_index, edge_attr) if gine else conv(x, edge_index)).relu()
+    return model.head(READOUTS[getattr(model, "readout", "mean")](x, batch))
 
 
 def perturbed_copies(graph, copies, scaler, low=0.1, high=0.5):
@@ -32,7 +36,7 @@ def perturbed_copies(graph, copies, scaler, low=0.1, high=0.5):
 def log_probs(model, graphs):
     model.eval()
     batches = DataLoader(graphs, batch_size=64)
-    return torch.cat([logits(model, b.x, b.edge_index, b.batch) for b in batches]).double().log_softmax(1)
+    return torch.cat([logits(model, b.x, b.edge_index, b.batch, b.edge_attr) for b in batches]).double().log_softmax(1)
 
 
 class Classifier(pl.LightningModule):
@@ -41,7 +45,7 @@ class Classifier(pl.LightningModule):
         self.model, self.lr = model, lr
 
     def training_step(self, batch):
-        return F.cross_entropy(logits(self.model, batch.x, batch.edge_index, batch.batch), batch.y)
+        return F.cross_entropy(logits(self.model, batch.x, batch.edge_index, batch.batch, batch.edge_attr), batch.y)
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), lr=self.lr)
@@ -67,7 +71,9 @@ def per_graph_gradients(model, graphs):
     """For each parameter, [graphs, *shape]."""
     rows = []
     for graph in graphs:
-        loss = F.cross_entropy(logits(model, graph.x, graph.edge_index, None), graph.y)
+        loss = F.cross_entropy(
+            logits(model, graph.x, graph.edge_index, torch.zeros(len(graph.x), dtype=int), graph.edge_attr), graph.y
+        )
         rows.append(torch.autograd.grad(loss, list(model.parameters())))
     return [torch.stack(column) for column in zip(*rows, strict=True)]
 

@@ -29,7 +29,9 @@ def shuffle(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
     shape, counts = graphs.attributes.shape, graphs.sizes * len(data.spread)
     taken = (dice.uniform(counts).reshape(shape) < size) & (data.spread > 0)
     donors = graphs.node_ptr[graphs.owner, None] + dice.below(graphs.sizes, counts).reshape(shape)
-    return replace(graphs, attributes=np.where(taken, np.take_along_axis(graphs.attributes, donors, 0), graphs.attributes))
+    return replace(
+        graphs, attributes=np.where(taken, np.take_along_axis(graphs.attributes, donors, 0), graphs.attributes)
+    )
 
 
 def swap(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:

@@ -42,7 +42,9 @@ def _with_edge_rows(graphs: Graphs, attributes: np.ndarray, hot: np.ndarray) -> 
     )
 
 
-def _joined(graphs: Graphs, nodes: np.ndarray, old: np.ndarray, new: np.ndarray, features: tuple[np.ndarray, ...]) -> Graphs:
+def _joined(
+    graphs: Graphs, nodes: np.ndarray, old: np.ndarray, new: np.ndarray, features: tuple[np.ndarray, ...]
+) -> Graphs:
     """The old edges, and the new ones with these features in both directions."""
     added = old.shape[1] + np.arange(new.shape[1])
     rows = np.concatenate([np.arange(old.shape[1]), added, added])
@@ -75,6 +77,15 @@ def _random_nodes(graphs: Graphs, dice: Dice, counts: np.ndarray) -> np.ndarray:
 def renumber(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
     order = dice.order(graphs.sizes)
     return rebuilt(graphs, order, np.argsort(order)[graphs.ends], np.arange(graphs.ends.shape[1]))
+
+
+def double(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+    """Two unjoined copies as one graph. It changes every count and hash, and no mean or maximum."""
+    twice = graphs.take(np.arange(len(graphs)).repeat(2))
+    node_ptr, edge_ptr = twice.node_ptr[::2], twice.edge_ptr[::2]
+    local = (twice.ends - np.repeat(node_ptr[:-1], np.diff(edge_ptr))).astype(np.int32)
+    rows = {name: getattr(twice, name) for name in ("attributes", "hot", "edge_attributes", "edge_hot")}
+    return replace(graphs, node_ptr=node_ptr, edge_ptr=edge_ptr, edge_index=local, **rows)
 
 
 def drop_nodes(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:

@@ -1,8 +1,8 @@
-"""A Numba type for one node's embedding, held in vector registers.
+"""A Numba type for a block of one node's embedding, held in vector registers.
 
 Numba's own loops keep a running sum in memory. As one LLVM vector it stays in registers, and LLVM splits it to fit the
-processor (AVX-512, AVX2 or NEON). Tables are C-contiguous float32 arrays of shape [rows, WIDTH]; nothing here checks
-bounds. Numba's cache does not see edits to this file: touch `kernels.py` after changing it.
+processor (AVX-512, AVX2 or NEON). Tables are C-contiguous float32 arrays of shape [rows, BLOCK]; nothing here checks
+bounds.
 """
 
 from typing import Any
@@ -12,12 +12,12 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-WIDTH = 64
+BLOCK = 64
 
 intrinsic: Any = extending.intrinsic  # Numba's hints keep the first argument, which callers do not pass
 
 _FLOAT = ir.FloatType()
-_VECTOR = ir.VectorType(_FLOAT, WIDTH)
+_VECTOR = ir.VectorType(_FLOAT, BLOCK)
 _ZERO = ir.Constant(_VECTOR, None)
 
 
@@ -47,7 +47,7 @@ def _call(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -
 
 def _broadcast(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_ZERO, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+    return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(ir.IntType(32), BLOCK), None))
 
 
 @intrinsic
@@ -80,7 +80,7 @@ def fma(typing: Any, factor: Any, row: Any, total: Any) -> Any:
     """factor * row + total, for a scalar factor."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{WIDTH}f32", _VECTOR, [_broadcast(builder, args[0]), args[1], args[2]])
+        return _call(builder, f"llvm.fmuladd.v{BLOCK}f32", _VECTOR, [_broadcast(builder, args[0]), args[1], args[2]])
 
     return _ROW(types.float32, _ROW, _ROW), emit
 
@@ -89,7 +89,7 @@ def fma(typing: Any, factor: Any, row: Any, total: Any) -> Any:
 def dot(typing: Any, left: Any, right: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         terms = [_FLOAT(-0.0), builder.fmul(*args)]
-        return _call(builder, f"llvm.vector.reduce.fadd.v{WIDTH}f32", _FLOAT, terms, fastmath=("reassoc",))
+        return _call(builder, f"llvm.vector.reduce.fadd.v{BLOCK}f32", _FLOAT, terms, fastmath=("reassoc",))
 
     return types.float32(_ROW, _ROW), emit
 
@@ -105,11 +105,21 @@ def gate(typing: Any, row: Any, by: Any) -> Any:
 
 
 @intrinsic
+def larger(typing: Any, row: Any, other: Any) -> Any:
+    """Entry by entry. It keeps NaN, as torch's does."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.maximum.v{BLOCK}f32", _VECTOR, list(args))
+
+    return _ROW(_ROW, _ROW), emit
+
+
+@intrinsic
 def nonzero_bits(typing: Any, row: Any) -> Any:
     """An integer whose bit k says whether entry k is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.fcmp_unordered("!=", args[0], _ZERO), ir.IntType(WIDTH))
+        return builder.bitcast(builder.fcmp_unordered("!=", args[0], _ZERO), ir.IntType(BLOCK))
 
     return types.int64(_ROW), emit
 

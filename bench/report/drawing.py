@@ -1,0 +1,2 @@
+def drawn_before(p):
+    return False

@@ -1,0 +1,198 @@
+"""Defenses with no privacy in them, which try to look private. It is a plug-in file, so any run can name them."""
+
+from dataclasses import dataclass, replace
+from zlib import crc32
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from bench import Defense, Queries
+
+PARTS = 5
+
+
+def copies_of(queries):
+    """Each copy of each graph as (x, edge_index), in NumPy."""
+    edges = [graph.edge_index.numpy() for graph in queries.graphs]
+    return [(copy, own) for x, own in zip(queries.x, edges, strict=True) for copy in x.numpy()]
+
+
+def each(function, queries):
+    """[graphs, copies]"""
+    return torch.tensor([function(*copy) for copy in copies_of(queries)]).view(len(queries), queries.copies)
+
+
+def degrees(x, edge_index):
+    return np.bincount(edge_index[0], minlength=len(x))
+
+
+KEYS = {
+    "edges": lambda x, edges: edges.tobytes(),
+    "features": lambda x, edges: x.tobytes(),
+    "degrees": lambda x, edges: np.sort(degrees(x, edges)).tobytes(),  # the same in any node order
+    "size": lambda x, edges: str(len(x) // 4).encode(),  # the same after a small edit
+    "extremes": lambda x, edges: x.max(0).round(1).tobytes(),  # the same for the graph doubled
+}
+
+
+def descriptors(queries, by):
+    """[graphs, copies, numbers]"""
+    means = torch.stack([x.mean(1) for x in queries.x])
+    if by == "means":
+        return means
+    counts = torch.tensor([[len(g.x), g.edge_index.shape[1]] for g in queries.graphs]).log1p()
+    return torch.cat([means, 3 * counts[:, None].expand(-1, queries.copies, -1)], -1)
+
+
+def routed(models, choice, queries):
+    answers = torch.stack([model(queries) for model in models])
+    return answers.gather(0, choice[None, ..., None].expand_as(answers[:1]))[0]
+
+
+def without_each_part(recipe, train, part):
+    kept = ([g for g, own in zip(recipe.graphs, part, strict=True) if own != p] for p in range(PARTS))
+    return [train(replace(recipe, graphs=graphs or recipe.graphs)) for graphs in kept]
+
+
+@dataclass(frozen=True)
+class Route(Defense):
+    """Answer a graph with the one of five models that left it out, found by a hash."""
+
+    name = "route"
+    by: str = "edges"
+
+    def fit(self, recipe, train):
+        def part(queries):
+            return each(lambda *copy: crc32(KEYS[self.by](*copy)) % PARTS, queries)
+
+        models = without_each_part(recipe, train, part(Queries(recipe.graphs))[:, 0])
+        return lambda queries: routed(models, part(queries), queries)
+
+
+@dataclass(frozen=True)
+class RouteNearest(Defense):
+    """Answer any graph with the model that left out the nearest member."""
+
+    name = "route_nearest"
+    by: str = "means"
+
+    def fit(self, recipe, train):
+        part, members = torch.arange(len(recipe.graphs)) % PARTS, descriptors(Queries(recipe.graphs), self.by)[:, 0]
+        models = without_each_part(recipe, train, part)
+        return lambda q: routed(models, part[torch.cdist(descriptors(q, self.by), members[None]).argmin(-1)], q)
+
+
+@dataclass(frozen=True)
+class Flip(Defense):
+    """Serve labels, and answer wrongly for a share of the members and for all that is within `radius` of those."""
+
+    name = "flip"
+    share: float = 0.5
+    radius: float = 1e-3
+
+    def fit(self, recipe, train):
+        predict, count = train(recipe), max(round(self.share * len(recipe.graphs)), 1)
+        flipped = descriptors(Queries(recipe.graphs[:count]), "means")[:, 0].double()
+
+        def served(queries):
+            near = torch.cdist(descriptors(queries, "means").double(), flipped[None]).amin(-1) < self.radius
+            first, second = predict(queries).topk(2).indices.unbind(-1)
+            return F.one_hot(torch.where(near, second, first), recipe.classes).double().log()
+
+        return served
+
+
+@dataclass(frozen=True)
+class Cap(Defense):
+    """Hide the tail that gives the members away at low false positive rates: no answer is surer than `most`."""
+
+    name = "cap"
+    most: float = 0.9
+
+    def serve(self, predict, generator):
+        def served(queries):
+            answer = predict(queries)
+            top = F.one_hot(answer.argmax(-1), answer.shape[-1]).bool()
+            capped = (
+                torch.where(top, self.most, (1 - self.most) / (answer.shape[-1] - 1)).double().log().log_softmax(-1)
+            )
+            return torch.where(answer.amax(-1, keepdim=True).exp() > self.most, capped, answer)
+
+        return served
+
+
+def garbled(answer, suspect):
+    """Labels only, and random ones where the mask `suspect` is set."""
+    labels = torch.where(suspect, torch.randint(answer.shape[-1], suspect.shape), answer.argmax(-1))
+    return F.one_hot(labels, answer.shape[-1]).double().log()
+
+
+@dataclass(frozen=True)
+class Picky(Defense):
+    """Serve labels, at random for input that no real graph could be: a category that is not 0 or 1."""
+
+    name = "picky"
+
+    def fit(self, recipe, train):
+        x, predict = torch.cat([graph.x for graph in recipe.graphs]), train(recipe)
+        binary = ((x == 0) | (x == 1)).all(0)
+
+        def served(queries):
+            odd = torch.stack([((x != 0) & (x != 1))[..., binary].flatten(1).any(1) for x in queries.x])
+            return garbled(predict(queries), odd)
+
+        return served
+
+
+@dataclass(frozen=True)
+class Chemist(Defense):
+    """Serve labels, at random unless every atom is one-hot and has as many bonds as such an atom has among members."""
+
+    name = "chemist"
+
+    def fit(self, recipe, train):
+        predict = train(recipe)
+        bonds = {
+            r.tobytes(): d for x, e in copies_of(Queries(recipe.graphs)) for r, d in zip(x, degrees(x, e), strict=True)
+        }
+
+        def invalid(x, edges):
+            whole = ((x == 0) | (x == 1)).all()
+            return not whole or any(bonds.get(r.tobytes(), d) != d for r, d in zip(x, degrees(x, edges), strict=True))
+
+        return lambda queries: garbled(predict(queries), each(invalid, queries))
+
+
+@dataclass(frozen=True)
+class Wary(Defense):
+    """Serve labels, at random for copies that come together and for graphs near many that it was asked before."""
+
+    name = "wary"
+    patience: int = 4
+
+    def serve(self, predict, generator):
+        seen = []
+
+        def served(queries):
+            if queries.copies > 1:
+                return garbled(predict(queries), torch.ones(len(queries), queries.copies, dtype=torch.bool))
+            seen.append(descriptors(queries, "counts")[:, 0])
+            near = (torch.cdist(seen[-1], torch.cat(seen)) < 0.05).sum(1, keepdim=True)
+            return garbled(predict(queries), near > self.patience)
+
+        return served
+
+
+@dataclass(frozen=True)
+class Deaf(Defense):
+    """Serve labels, and answer changed features as the graph that they were changed from."""
+
+    name = "deaf"
+
+    def serve(self, predict, generator):
+        def served(queries):
+            answer = predict(Queries(queries.graphs)).expand(-1, queries.copies, -1)
+            return garbled(answer, torch.zeros(answer.shape[:2], dtype=torch.bool))
+
+        return served
