@@ -126,7 +126,7 @@ class Packed:
         stages = len(self.weights.kind)
         rows = stages * (len(graphs.a.pointer) - 1)
         z, h = _empty(2, self.layout.planes, rows, BLOCK)
-        return Tape(z, h, np.empty((rows, 2), np.float32), np.tile(graphs.a.value, (stages, 1)))
+        return Tape(z, h, np.empty((rows, 2), np.float32), graphs.a.value[None].repeat(stages, 0))
 
     def embedded(self, count: int, fill: Callable[[np.ndarray], None]) -> Tensor:
         """[count, width], from a kernel that fills [count, planes, BLOCK]."""

@@ -6,6 +6,7 @@ import signal
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import pytorch_lightning as pl
@@ -18,6 +19,7 @@ from bench.models.calling import call_model
 from bench.models.edges import working_on
 from bench.training.building import build_model
 from bench.training.collate import Collator, augmented
+from bench.training.direct import Direct, is_ordinary
 from bench.training.recipe import Recipe, Step, cross_entropy
 
 logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
@@ -47,6 +49,19 @@ class _Batches:
             yield torch.as_tensor(positions, dtype=torch.int64)
 
 
+class _Spans:
+    """The numbers of the epochs, ten at a time."""
+
+    def __init__(self, epochs: int) -> None:
+        self._spans = torch.arange(epochs).split(10)
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __iter__(self) -> Iterator[torch.Tensor]:
+        return iter(self._spans)
+
+
 class GraphClassifier(pl.LightningModule):
     """Trains `model` by a recipe. Optimisation is manual, because Lightning's own clears per-graph gradients."""
 
@@ -55,13 +70,16 @@ class GraphClassifier(pl.LightningModule):
         self.automatic_optimization = False
         self.recipe, self.model, self.step = recipe, model, step
         self.epochs = _epochs(step)
-        self._collate = Collator(recipe.graphs)
         self._validation: Sequence[Batch] = ()
         if recipe.validation and recipe.callbacks:
             collate = Collator(recipe.validation)
             self._validation = [
                 collate(b.tolist()) for b in torch.arange(len(recipe.validation)).split(recipe.batch_size)
             ]
+
+    @cached_property
+    def _collate(self) -> Collator:
+        return Collator(self.recipe.graphs)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.step.optimizer
@@ -98,11 +116,20 @@ class GraphClassifier(pl.LightningModule):
 
 
 class _ByEpochs(GraphClassifier):
-    """One Lightning step is a whole epoch, whose number it is given. Lightning's work for a step exceeds a batch's."""
+    """One Lightning step is several epochs, whose numbers it is given. Lightning's work for a step rivals a batch's."""
 
-    def training_step(self, epoch: torch.Tensor) -> None:
-        for positions in next(self.epochs):
-            self.learn(positions, int(epoch))
+    def on_fit_start(self) -> None:
+        ordinary = is_ordinary(self.recipe, self.model)
+        self._direct = Direct(self.recipe, self.model) if ordinary else None  # type: ignore[arg-type]
+
+    def training_step(self, epochs: torch.Tensor) -> None:
+        for epoch in epochs.tolist():
+            for positions in next(self.epochs):
+                if self._direct:
+                    self._direct.backward(positions)
+                    self.step.optimizer.step()
+                else:
+                    self.learn(positions, epoch)
 
 
 def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
@@ -127,7 +154,8 @@ def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
         )
         try:
             module = (GraphClassifier if recipe.callbacks else _ByEpochs)(recipe, model.train(), step)
-            trainer.fit(module, _Batches(module.epochs) if recipe.callbacks else torch.arange(recipe.epochs))
+            steps = _Batches(module.epochs) if recipe.callbacks else _Spans(recipe.epochs)
+            trainer.fit(module, steps)
         except SystemExit as stop:
             # Lightning turns Ctrl-C into exit status 1 and SIGTERM into 0, and may leave its handlers in place.
             for number, handler in handlers.items():

@@ -99,3 +99,27 @@ def adjacency(kind: int, edge_index: np.ndarray, graph_of: np.ndarray) -> tuple[
             elif kind == SAGE:
                 value[e] = 0 if e == pointer[i] else 1 / (degree[i] - 1)
     return Sparse(pointer, column, value), origin
+
+
+@compiled
+def gathered(matrix: Sparse, ptr: np.ndarray, chosen: np.ndarray, square: bool) -> tuple[Sparse, np.ndarray]:
+    """The rows ptr[g] to ptr[g + 1] for each chosen g, and where each of their entries was.
+
+    If the matrix is `square`, its columns move with its rows.
+    """
+    rows, entries = 0, 0
+    for g in chosen:
+        rows += ptr[g + 1] - ptr[g]
+        entries += np.int64(matrix.pointer[ptr[g + 1]]) - np.int64(matrix.pointer[ptr[g]])
+    pointer, column = np.zeros(rows + 1, np.uint32), np.empty(entries, np.uint32)
+    value, was = np.empty(entries, np.float32), np.empty(entries, np.uint32)
+    row, at = 0, np.uint64(0)
+    for g in chosen:
+        moved = row - ptr[g] if square else 0
+        for i in range(ptr[g], ptr[g + 1]):
+            for e in range(matrix.pointer[i], matrix.pointer[i + 1]):
+                column[at], value[at], was[at] = matrix.column[e] + moved, matrix.value[e], e
+                at += np.uint64(1)
+            row += 1
+            pointer[row] = at
+    return Sparse(pointer, column, value), was

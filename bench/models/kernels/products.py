@@ -9,7 +9,7 @@ from numba import njit
 from bench.data.compiling import compiler
 from bench.models import draws
 from bench.models.kernels.arrays import Input, Sparse
-from bench.models.kernels.rows import BLOCK, fma, load, lowest_bit, nonzero_bits, store
+from bench.models.kernels.rows import BLOCK, entry, fma, load, lowest_bit, nonzero_bits, store
 
 ONE = np.float32(1)
 SLOPE = np.float32(0.2)  # of GATConv's LeakyReLU
@@ -40,7 +40,7 @@ def dense_times(planes: Any, i: int, table: Any, start: int, total: Any) -> Any:
         bits = nonzero_bits(load(rows, i))
         while bits:
             k = lowest_bit(bits)
-            total = fma(rows[i, k], load(table, first + k), total)
+            total = fma(entry(rows, i, k), load(table, first + k), total)
             bits &= bits - 1
     return total
 
@@ -85,5 +85,5 @@ def add_input_outer(graphs: Input, h: Any, s: int, i: int, row: Any, table: Any,
         bits = nonzero_bits(load(rows, at))
         while bits:
             k = lowest_bit(bits)
-            add(table, first + k, rows[at, k], row)
+            add(table, first + k, entry(rows, at, k), row)
             bits &= bits - 1

@@ -66,6 +66,17 @@ def load(typing: Any, table: Any, index: Any) -> Any:
 
 
 @intrinsic
+def entry(typing: Any, table: Any, index: Any, k: Any) -> Any:
+    """table[index, k], without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = builder.bitcast(_address(context, builder, signature, args), _FLOAT.as_pointer())
+        return builder.load(builder.gep(row, [args[2]]))
+
+    return types.float32(table, types.int64, types.int64), emit
+
+
+@intrinsic
 def store(typing: Any, table: Any, index: Any, row: Any) -> Any:
     """table[index] = row"""
 
