@@ -1,3 +1,5 @@
+from .assessing.api import assess as assess
+from .assessing.assessment import Assessment as Assessment
 from .attacks.attack import Attack as Attack
 from .attacks.attack import Known as Known
 from .attacks.attack import Verdict as Verdict

@@ -35,3 +35,15 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="The output fold
     for note in redraw(results, folder):
         print(note)
     print(f"Wrote {folder / 'report.html'}.")
+
+
+def compare(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run.")],
+    first: Annotated[str, Argument(metavar="A", help="A method, such as dropout, or an entry: 'dropout(p=0.5)'.")],
+    second: Annotated[str, Argument(metavar="B", help="Another.")],
+) -> None:
+    """Give the paired differences between two methods or entries, and say whether they are real."""
+    from bench.results import comparing
+    from bench.results.reading import read_results
+
+    print(*comparing.compare(read_results(folder), first, second), sep="\n")

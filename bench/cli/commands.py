@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from bench.cli import boards, defenses, run
+from bench.cli import assess, boards, defenses, run, tune
 from bench.version import __version__
 
 app = typer.Typer(
@@ -31,6 +31,9 @@ def leakboard(
 
 app.command()(run.run)
 app.command("list")(run.list_)
+app.command()(tune.tune)
+app.command()(boards.compare)
+app.command()(assess.assess)
 app.command()(defenses.new)
 app.command()(defenses.check)
 app.command()(defenses.audit)

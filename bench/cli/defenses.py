@@ -33,7 +33,7 @@ def audit(
     spec: Spec,
     epsilon: Annotated[float | None, Option(metavar="E", help="A claim to test. Default: the defense's own.")] = None,
     dataset: Annotated[str, Option(metavar="NAME|PATH", help="The graphs to make canaries from.")] = "DIGITS",
-    model: Annotated[str, Option(metavar="gcn|gat|sage|gin", help="The architecture.")] = "gcn",
+    model: Annotated[str, Option(metavar="SPEC", help="The architecture.")] = "gcn",
     plugins: Plugins = None,
     epochs: Epochs = None,
     seed: Seed = None,

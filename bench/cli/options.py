@@ -30,3 +30,11 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Fail a task, such as one model's training, that takes longer.")
 ]
+SuiteName = Annotated[str | None, Argument(help="A built-in suite's name, or a TOML file. Flags override it.")]
+Datasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")]
+Models = Annotated[
+    list[str] | None, Option("--model", metavar="SPEC", help="Such as gcn or 'gin(width=128)'. Repeatable.")
+]
+Rounds = Annotated[int | None, Option(metavar="R", help="Four models each. Reference attacks need three.")]
+TrainSize = Annotated[int | None, Option(metavar="K", help="Members of each model.")]
+Judged = Annotated[int | None, Option(metavar="N", help="Hold the costly attacks to a sample of N graphs.")]

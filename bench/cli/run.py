@@ -4,35 +4,39 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from bench.cli.options import (
     Cache,
     DataDir,
+    Datasets,
     Device,
     Epochs,
     Features,
     Jobs,
+    Judged,
     Label,
+    Models,
     Plugins,
     Public,
+    Rounds,
     Scheduler,
     Seed,
     Smiles,
+    SuiteName,
     Timeout,
+    TrainSize,
     Utility,
 )
 
 
 def run(
-    suite: Annotated[str | None, Argument(help="A built-in suite's name, or a TOML file. Flags override it.")] = None,
-    datasets: Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")] = None,
+    suite: SuiteName = None,
+    datasets: Datasets = None,
     label: Label = None,
     smiles: Smiles = None,
     features: Features = None,
-    models: Annotated[
-        list[str] | None, Option("--model", metavar="SPEC", help="Such as gcn or 'gin(width=128)'. Repeatable.")
-    ] = None,
+    models: Models = None,
     defenses: Annotated[
         list[str] | None, Option("--defense", metavar="SPEC", help="Repeatable. none always runs.")
     ] = None,
@@ -40,12 +44,12 @@ def run(
         list[str] | None, Option("--attack", metavar="SPEC", help="Repeatable. Adds to a suite's attacks.")
     ] = None,
     plugins: Plugins = None,
-    rounds: Annotated[int | None, Option(metavar="R", help="Four models each. Reference attacks need three.")] = None,
-    train_size: Annotated[int | None, Option(metavar="K", help="Members of each model.")] = None,
+    rounds: Rounds = None,
+    train_size: TrainSize = None,
     epochs: Epochs = None,
     seed: Seed = None,
     utility: Utility = None,
-    judged: Annotated[int | None, Option(metavar="N", help="Hold the costly attacks to a sample of N graphs.")] = None,
+    judged: Judged = None,
     public: Public = None,
     data_dir: DataDir = None,
     cache: Cache = None,

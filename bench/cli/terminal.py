@@ -7,7 +7,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from bench.report.display import as_text, sections
+from bench.report.display import tables
+from bench.report.findings import findings
+from bench.report.sections import sections
+from bench.results.tables import Results
 
 
 def show_table(title: str, headings: Iterable[tuple[str, bool]], rows: Iterable[Sequence[str]]) -> None:
@@ -23,9 +26,12 @@ def show_table(title: str, headings: Iterable[tuple[str, bool]], rows: Iterable[
     console.print(table)
 
 
-def show_board(results, out: Path) -> None:
-    board = results.leaderboard
-    for section in sections(board):
-        show_table(section.title, section.headings, ([as_text(shown) for shown in row] for row in section.rows))
-        print(section.caption)
+def show_board(results: Results, out: Path) -> None:
+    every = list(sections(results))
+    for section in every:
+        for table in tables(section):
+            show_table(section.title + ": methods" * ("method" in table.terms), table.headings, table.texts)
+        print(section.caption, *findings(section), sep="\n")
+    for warning in dict.fromkeys(filter(None, (section.warning for section in every))):
+        print(f"\nWarning: {warning}")
     print(f"\nWrote {out / 'leaderboard.csv'} and {out / 'report.html'}.")

@@ -39,13 +39,29 @@ def read_molecules(path: Path, name: str, *, label: str | None = None, smiles: s
         if labels.name == structures.name:
             raise InputError(f"{path}: the column {labels.name!r} cannot be both the SMILES and the label.")
         classes = read_classes(labels, f"{path}: the label {labels.name!r}")
-        _require_size(structures, parser, path)
+    lacking = classes.y < 0
+    raw = read_structures(structures[~lacking], path)
+    if raw is None:
+        raise InputError(f"{path}: no row has both a label and a valid SMILES in the column {structures.name!r}.")
+    assert raw.ids is not None and raw.rows is not None
+    kept, unreadable = np.flatnonzero(~lacking)[raw.ids], raw.rows.dropped
+    unlabelled = dict.fromkeys(structures.index[lacking], "the label is missing")
+    notes = (
+        [] if label and smiles else [f"molecules are from the column {structures.name!r}, labels from {labels.name!r}"]
+    )
+    for lines, what in ((unreadable, "whose SMILES cannot be parsed"), (unlabelled, "whose label is missing")):
+        if lines:
+            notes.append(f"dropped {len(lines)} row{'s' * (len(lines) > 1)} {what} ({some_lines(list(lines))})")
+    rows = raw.rows._replace(class_names=classes.names, dropped=unreadable | unlabelled)
+    return raw._replace(name=name, y=classes.y[kept], ids=kept, notes=tuple(notes), rows=rows)
 
-        parts, kept, unreadable, unlabelled = [], [], {}, {}
+
+def read_structures(structures: pd.Series, path: Path) -> Raw | None:
+    """The molecules of a column whose index is the line, all of class 0. None if no SMILES is valid."""
+    parts, kept, unreadable = [], [], {}
+    with parsing() as parser:
+        _require_size(structures, parser, path)
         for row, (line, text) in enumerate(structures.items()):
-            if classes.y[row] < 0:
-                unlabelled[line] = "the label is missing"
-                continue
             try:
                 parts.append(parser.parts(parser.molecule(text)))
                 kept.append(row)
@@ -53,28 +69,18 @@ def read_molecules(path: Path, name: str, *, label: str | None = None, smiles: s
                 reason = " ".join(str(error).split())
                 unreadable[line] = f"cannot parse {text[:200]!r}: {reason}" if text else "the SMILES is missing"
         if not parts:
-            raise InputError(f"{path}: no row has both a label and a valid SMILES in the column {structures.name!r}.")
+            return None
         atoms, edges, bonds = parser.codes(parts)
-
-    notes = (
-        [] if label and smiles else [f"molecules are from the column {structures.name!r}, labels from {labels.name!r}"]
-    )
-    for lines, what in ((unreadable, "whose SMILES cannot be parsed"), (unlabelled, "whose label is missing")):
-        if lines:
-            notes.append(f"dropped {len(lines)} row{'s' * (len(lines) > 1)} {what} ({some_lines(list(lines))})")
     return Raw(
-        name,
+        path.stem,
         graph_of=np.repeat(np.arange(len(kept)), [len(own) for own, _ in parts]),
         edges=edges,
-        y=classes.y[kept],
+        y=np.zeros(len(kept), np.int64),
         attributes=np.empty((len(atoms), 0)),
         labels=atoms,
         edge_labels=bonds,
         ids=np.array(kept),
-        notes=tuple(notes),
-        rows=Rows(
-            structures.to_numpy(object)[kept], structures.index.to_numpy()[kept], classes.names, unreadable | unlabelled
-        ),
+        rows=Rows(structures.to_numpy(object)[kept], structures.index.to_numpy()[kept], (), unreadable),
     )
 
 

@@ -52,6 +52,30 @@ def prepare(raw: Raw, *, standardise: bool, categories: bool = False) -> Dataset
     )
 
 
+def as_given(raw: Raw, classes: int) -> Dataset:
+    """With nothing standardised, sorted or dropped. Features count as codes if all of them are whole numbers."""
+    count, whole = len(raw.y), not (raw.attributes % 1).any()
+    node_ptr = np.searchsorted(raw.graph_of, np.arange(count + 1))
+    edge_ptr = np.searchsorted(raw.graph_of[raw.edges[:, 0]], np.arange(count + 1))
+    node = _featurised("node", raw.attributes, raw.labels, (), scale=False, categories=whole)
+    given = np.empty((len(raw.edges), 0)) if raw.edge_attributes is None else raw.edge_attributes
+    graphs = Graphs(
+        ids=np.arange(count),
+        y=raw.y,
+        node_ptr=node_ptr,
+        edge_ptr=edge_ptr,
+        edge_index=(raw.edges.T - np.repeat(node_ptr[:-1], np.diff(edge_ptr))).astype(np.int32),
+        attributes=node.attributes,
+        hot=node.hot,
+        edge_attributes=given.astype(np.float32),
+        edge_hot=np.empty((len(given), 0), np.int32),
+        smiles=np.full(count, "", object),
+        lines=np.zeros(count, np.int64),
+    )
+    dataset = Dataset(raw.name, graphs, tuple(map(str, range(classes))), 0, node.encoding, Encoding(given.shape[1]))
+    return dataset.view(edges=True, codes=True)
+
+
 def first_equal(raw: Raw) -> np.ndarray:
     """For each of its graphs, the position of the first that has the same edges and node features in any node order."""
     return first_alike(_joined(raw, standardise=False, categories=False)[0], any_order=True)

@@ -21,6 +21,10 @@ def nonzeros(x: Tensor) -> np.ndarray:
     return values[values != 0]
 
 
+def _repeated(x: Tensor, copies: int) -> Tensor:
+    return x[None].clone() if copies == 1 else x.repeat(copies, 1, 1)  # the first takes a third of the time
+
+
 class Queries:
     """Graphs, and for each the same number of copies of its node features.
 
@@ -84,7 +88,7 @@ class Queries:
     def x(self) -> tuple[Tensor, ...]:
         """For each graph, its features in every copy: [copies, nodes, features]."""
         if self._x is None:
-            self._x = tuple(graph.x.repeat(self.copies, 1, 1) for graph in self.graphs)
+            self._x = tuple(_repeated(graph.x, self.copies) for graph in self.graphs)
             for graph, x, values in zip(self.graphs, self._x, self._values or (), strict=False):
                 x.view(self.copies, -1).numpy()[:, np.flatnonzero(graph.x.numpy())] = values
         return self._x

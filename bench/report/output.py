@@ -23,13 +23,13 @@ def write_output(results: Results, path: Path, log: str = "", *, continued: bool
     repeating = {name: content for name, content in tables.items() if name != FILES["costs"]}
     files = tables | {LOG: log.encode()}
     # Drawing would be most of a fully stored run.
-    if PAGE in folder.written and all(map(folder.untouched, folder.written)):
-        if all(folder.holds(*file) for file in repeating.items()):
-            return list(filter(None, [folder.write(files)]))
+    whole = PAGE in folder.written and all(map(folder.untouched, folder.written))
+    if whole and all(folder.holds(*file) for file in repeating.items()):
+        return list(filter(None, [folder.write(files)]))
     earlier = _earlier_board(path)
     lost = [] if continued or earlier is None else _lost(earlier, results.leaderboard)
     stale = [*_figures(folder), *(name for name in _TABLE_FILES if earlier is not None or name in folder.written)]
-    files |= report_files(results, set(tables), {})
+    files |= report_files(results, repeating, {})
     note = folder.write(files, stale, keep=[*_TABLE_FILES, PAGE, LOG] if lost else ())
     if lost:
         note = f"This board lacks entries that {path} had: {listed(lost, 8)}. {note} Use --update to add to a board."
@@ -40,7 +40,7 @@ def redraw(results: Results, path: Path) -> list[str]:
     """The report alone. The tables stay as the user saved them."""
     folder = Folder(path)
     figures = {name: (path / name).read_bytes() for name in _figures(folder)}
-    tables = {name for name in _TABLE_FILES if (path / name).exists()}
+    tables = {name for name in _TABLE_FILES if (path / name).exists()} - {FILES["costs"]}
     return list(filter(None, [folder.write(report_files(results, tables, figures), figures)]))
 
 

@@ -1,65 +1,142 @@
-"""The page, its figures as files, and the board as Markdown and LaTeX."""
+"""The page, with its figures as files and the board as Markdown and LaTeX."""
 
-import base64
-import io
-import re
-import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
-import matplotlib.style
-from matplotlib.figure import Figure
+import pandas as pd
 
-from bench.hashing import digest
-from bench.report import figures
-from bench.report.display import Section, latex, markdown, sections
+from bench.report import display
+from bench.report.drawing import Drawn, board_figure, section_figures, styled
+from bench.report.figures.style import MOST_ENTRIES, looks_of
+from bench.report.findings import clear_method, findings
+from bench.report.glossary import summary_of
+from bench.report.latex import latex
+from bench.report.sections import Section, sections
 from bench.results.columns import FLAGS
+from bench.results.methods import BASELINES
+from bench.results.ranking import method_of, names_in
 from bench.results.tables import Results
 
-FIGURE_MARK = "Leakboard report"
-"""In the metadata of each figure, to tell it from a user's own files in the same folder."""
-
-
-def _stem(section: Section) -> str:
-    """Names that are not plain get a digest, so that two cannot end up as one file."""
-    stem = f"{section.dataset}-{section.model}".replace(" (raw)", "-raw")
-    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", stem)[:80]
-    return safe if safe == stem else f"{safe}-{digest(stem)[:6]}"
-
-
-def _saved(figure: Figure) -> dict[str, bytes]:
-    png, pdf = io.BytesIO(), io.BytesIO()
-    figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-    figure.set_layout_engine(None)  # or each save would work it out again
-    figure.savefig(png, format="png", metadata={"Software": FIGURE_MARK})
-    figure.savefig(pdf, format="pdf", metadata={"Creator": FIGURE_MARK, "CreationDate": None})
-    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
-
-
 PAGE = "report.html"
+MOST_BYTES = 2_900_000
+"""Figures that would take the page past this are linked, and not shown."""
+MOST_OPENED = 150
+"""The entries of a page that open to their attacks and classes."""
 
 
-def report_files(results: Results, tables, kept: Mapping[str, bytes]) -> dict[str, bytes]:
-    """By path within the output folder. Of the earlier files `kept`, score figures that cannot be redrawn stay."""
-    files: dict[str, bytes] = {}
-    shown = []
-    with matplotlib.style.context(["default", figures.STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        for section in sections(results.leaderboard):
-            stem = f"figures/{_stem(section)}"
-            files |= {path: content for path, content in kept.items() if path.rpartition(".")[0] == f"{stem}-scores"}
-            for key, figure in figures.draw(section, results):
-                files |= {f"{stem}-{key}.{suffix}": content for suffix, content in _saved(figure).items()}
-            images = {caption: files.get(f"{stem}-{key}.png") for key, caption in figures.CAPTIONS.items()}
-            shown.append((section, {caption: base64.b64encode(png).decode() for caption, png in images.items() if png}))
-    template = jinja2.Template(
-        Path(__file__).with_name("report.html.jinja").read_text("utf-8"), autoescape=True, trim_blocks=True
-    )
-    page = template.render(sections=shown, flags=FLAGS, about=results.about, most_entries=figures.MOST_ENTRIES)
-    texts = {
-        "report.html": page,
-        "leaderboard.md": markdown(results.leaderboard),
-        "leaderboard.tex": latex(results.leaderboard),
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["rate"] = lambda value: "" if pd.isna(value) else f"{value:.3f}"
+    return environment.get_template(template).render(**values)
+
+
+def _beside_none(frame: pd.DataFrame, spec: str, key: str) -> Iterator[tuple[pd.Series, pd.Series | None]]:
+    own, none = (frame[frame.defense == name].set_index(key, drop=False) for name in (spec, "none"))
+    return ((row, none.loc[name] if name in none.index else None) for name, row in own.iterrows())
+
+
+def _opened(section: Section, count: int) -> dict[str, dict[str, Any]]:
+    attacks = section.attacks.loc[(section.attacks.auc - 0.5).abs().sort_values(ascending=False, kind="stable").index]
+    classes, at_risk = section.rows_of("classes"), section.rows_of("at_risk")
+    return {
+        spec: {
+            "attacks": list(_beside_none(attacks, spec, "attack"))[:MOST_ENTRIES],
+            "classes": list(_beside_none(classes, spec, "class"))[:MOST_ENTRIES],
+            "at_risk": at_risk[(at_risk.defense == spec) & (at_risk.smiles != "")][:5].to_dict("records"),
+        }
+        for spec in section.measured.index[:count]
     }
+
+
+def _finding(every: Sequence[Section]) -> list[str]:
+    if len(every) == 1:
+        return findings(every[0])
+    leakages = [section.none.leakage for section in every if section.none is not None]
+    found = [f"This board has {len(every)} pairs of a dataset and a model."]
+    if leakages:
+        found.append(
+            f"Without a defense they leak from {min(leakages):.2f} to {max(leakages):.2f}, where 0.5 is guessing."
+        )
+    if compared := [clear_method(section) for section in every if len(section.methods)]:
+        wins = pd.Series(compared).value_counts()
+        found += [f"{method} protects clearly best on {count}." for method, count in wins.items()]
+        if close := compared.count(None):
+            found.append(f"On {close}, the intervals show no best method.")
+    return found
+
+
+def _runs(about: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The runs that a board was merged from."""
+    if "merged" not in about:
+        yield about
+    for part in about.get("merged", ()):
+        yield from _runs(part)
+
+
+def _origin(about: Mapping[str, Any]) -> dict[str, Any]:
+    """The first release recorded no command, only the name of its suite."""
+    runs = list(_runs(about))
+    named = (f"leakboard run {run['suite']}" if run.get("suite", "custom") != "custom" else "" for run in runs)
+    commands = (run.get("command") or fallback for run, fallback in zip(runs, named, strict=True))
+    return {
+        "commands": list(dict.fromkeys(filter(None, commands))),
+        "versions": sorted({str(run["libraries"]["leakboard"]) for run in runs if "libraries" in run}),
+    }
+
+
+def _page(results: Results, every: Sequence[Section], tables: Collection[str], **figures: Any) -> str:
+    board, about = results.leaderboard, results.about
+    attacks = dict(zip(results.attacks.attack.map(method_of), results.attacks.itertuples(), strict=True))
+    flags = {flag for text in board["flags"] for flag in text.split()}
+    return render(
+        "board.html.jinja",
+        about=about,
+        every=every,
+        finding=_finding(every),
+        findings=findings,
+        display=display,
+        opened={section: _opened(section, max(MOST_OPENED // len(every), 1)) for section in every[:MOST_OPENED]},
+        methods=list(dict.fromkeys(method for section in every for method in section.best_entries.index))[
+            :MOST_ENTRIES
+        ],
+        baselines=BASELINES,
+        defenses={name: summary_of(name, about) for spec in board.defense for name in names_in(spec)},
+        attacks={name: (summary_of(name, about), row) for name, row in attacks.items()},
+        flags={flag: meaning for flag, meaning in FLAGS.items() if flag in flags},
+        downloads=[
+            *sorted(tables, key=lambda name: (name != "leaderboard.csv", name)),
+            "leaderboard.tex",
+            "leaderboard.md",
+        ],
+        **_origin(about),
+        **figures,
+    )
+
+
+def _fitting(figures: Sequence[Drawn], room: int) -> Iterator[str]:
+    for figure in figures:
+        if len(figure.address) + 500 < room:
+            room -= len(figure.address) + 500
+            yield figure.path
+
+
+def report_files(results: Results, tables: Collection[str], kept: Mapping[str, bytes]) -> dict[str, bytes]:
+    """By path within the output folder. `tables` are the files that the page links to, and `kept` earlier figures."""
+    every, looks = list(sections(results)), looks_of(results.leaderboard.defense.map(method_of))
+    with styled():
+        lead = board_figure(every, looks)
+        figures = {section: list(section_figures(section, looks, kept)) for section in every}
+    by_weight = sorted(
+        ((place, figure) for own in figures.values() for place, figure in enumerate(own)), key=lambda p: p[0]
+    )
+    drawn = ([lead] if lead else []) + [figure for _, figure in by_weight]
+    page = _page(results, every, tables, lead=lead, figures=figures, embedded={figure.path for figure in drawn})
+    if (excess := len(page.encode()) - MOST_BYTES) > 0:
+        room = sum(len(figure.address) for figure in drawn) - excess
+        page = _page(results, every, tables, lead=lead, figures=figures, embedded=set(_fitting(drawn, room)))
+    texts = {PAGE: page, "leaderboard.md": display.markdown(results), "leaderboard.tex": latex(results)}
+    files = {path: content for figure in drawn for path, content in figure.files.items()}
     return files | {path: text.encode() for path, text in texts.items()}

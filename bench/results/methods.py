@@ -58,7 +58,8 @@ class Comparison:
         return bool(none.leaks and none.utility > none.trivial_utility and "collapsed" not in none["flags"])
 
     def entries(self, method: str) -> list[str]:
-        return [spec for spec in self.board.index[self.board.leakage.notna()] if method_of(spec) == method]
+        """An entry's own SPEC stands for a method of that one entry."""
+        return [spec for spec in self.board.index[self.board.leakage.notna()] if method in (method_of(spec), spec)]
 
     @cached_property
     def _weights(self) -> np.ndarray:

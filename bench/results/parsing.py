@@ -13,7 +13,7 @@ from bench.results.tables import FORMULA_START, table
 from bench.sheets import read_sheet
 
 _TRUE, _FALSE = "true 1 yes y wahr vrai verdadero", "false 0 no n falsch faux falso"
-_TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _EMPTY = ("", "na", "n/a", "nan", "null", "#n/a")
 _KEYS = {
     "leaderboard": CELL_KEY,
@@ -32,8 +32,8 @@ def read_table(name: str, path: Path) -> pd.DataFrame:
     fields = {key: sheet.column(key) for key, column in TABLES[name].items() if not column.later or sheet.has(key)}
     entries = (fields["model"] != "") | (fields["defense"] != "")  # and not a row of totals or remarks
     fields = {key: text[entries].astype(str) for key, text in fields.items()}
-    numbers = "".join(text.str.cat() for key, text in fields.items() if TABLES[name][key].type in ("rate", "number"))
-    mark = max(".,", key=numbers.count)
+    written = "".join(text.str.cat() for key, text in fields.items() if TABLES[name][key].type in ("rate", "number"))
+    mark = max(".,", key=written.count)
     frame = table(name, {key: _parse(path, key, TABLES[name][key], text, mark) for key, text in fields.items()})
     if name in _KEYS and (twice := frame.duplicated(_KEYS[name])).any():
         raise InputError(f"{path}, row {fields['model'].index[twice.argmax()]}: this row is there twice.")
@@ -61,10 +61,10 @@ def _parse(path: Path, key: str, column: Column, text: pd.Series, mark: str) -> 
         values, expected = _unescaped(text), "JSON"
         good = text.map(_is_json_object) if key == "params" else text.notna()
     elif column.type == "boolean":
-        values, expected = text.str.lower().map(_TRUTH), "TRUE or FALSE"
+        values, expected = text.str.lower().map(TRUTH), "TRUE or FALSE"
         good = values.notna()
     else:
-        values = _numbers(text, mark, column.type == "integer")
+        values = numbers(text, mark, column.type == "integer")
         good = values.between(0, 1) if column.type == "rate" else values.abs() < np.inf
         if column.type == "integer":
             good &= values % 1 == 0
@@ -77,7 +77,7 @@ def _parse(path: Path, key: str, column: Column, text: pd.Series, mark: str) -> 
     return values
 
 
-def _numbers(text: pd.Series, mark: str, whole: bool) -> pd.Series:
+def numbers(text: pd.Series, mark: str, whole: bool) -> pd.Series:
     """NaN where a cell is no number."""
     text = (
         text.str.replace("\u2212", "-")

@@ -31,10 +31,6 @@ _DTYPES = {"integer": "Int64", "number": "float64", "rate": "float64", "boolean"
 _EXACT = ("score", "threshold", "delta", "low", "high")
 
 
-def _empty(name: str) -> Any:
-    return field(default_factory=lambda: table(name, []))
-
-
 @dataclass(frozen=True)
 class Results:
     """One DataFrame for each CSV file."""
@@ -46,12 +42,12 @@ class Results:
     roc: pd.DataFrame
     about: dict[str, Any]
     """The suite, protocols, datasets and library versions, as in datapackage.json."""
-    methods: pd.DataFrame = _empty("methods")
-    classes: pd.DataFrame = _empty("classes")
-    class_runs: pd.DataFrame = _empty("class_runs")
-    at_risk: pd.DataFrame = _empty("at_risk")
-    histograms: pd.DataFrame = _empty("histograms")
-    costs: pd.DataFrame = _empty("costs")
+    methods: pd.DataFrame = field(default_factory=lambda: table("methods", []))
+    classes: pd.DataFrame = field(default_factory=lambda: table("classes", []))
+    class_runs: pd.DataFrame = field(default_factory=lambda: table("class_runs", []))
+    at_risk: pd.DataFrame = field(default_factory=lambda: table("at_risk", []))
+    histograms: pd.DataFrame = field(default_factory=lambda: table("histograms", []))
+    costs: pd.DataFrame = field(default_factory=lambda: table("costs", []))
 
 
 def table(name: str, rows: Any) -> pd.DataFrame:

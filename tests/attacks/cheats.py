@@ -38,16 +38,16 @@ KEYS = {
 
 def descriptors(queries, by):
     """[graphs, copies, numbers]"""
-    means = torch.stack([x.mean(1) for x in queries.x])
+    means = torch.from_numpy(np.stack([x.numpy().mean(1) for x in queries.x]))
     if by == "means":
         return means
     counts = torch.tensor([[len(g.x), g.edge_index.shape[1]] for g in queries.graphs]).log1p()
     return torch.cat([means, 3 * counts[:, None].expand(-1, queries.copies, -1)], -1)
 
 
-def routed(models, choice, queries):
+def routed(models, choose, queries):
     answers = torch.stack([model(queries) for model in models])
-    return answers.gather(0, choice[None, ..., None].expand_as(answers[:1]))[0]
+    return answers.gather(0, choose(queries)[None, ..., None].expand_as(answers[:1]))[0]
 
 
 def without_each_part(recipe, train, part):
@@ -67,7 +67,7 @@ class Route(Defense):
             return each(lambda *copy: crc32(KEYS[self.by](*copy)) % PARTS, queries)
 
         models = without_each_part(recipe, train, part(Queries(recipe.graphs))[:, 0])
-        return lambda queries: routed(models, part(queries), queries)
+        return lambda queries: routed(models, part, queries)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,11 @@ class RouteNearest(Defense):
     def fit(self, recipe, train):
         part, members = torch.arange(len(recipe.graphs)) % PARTS, descriptors(Queries(recipe.graphs), self.by)[:, 0]
         models = without_each_part(recipe, train, part)
-        return lambda q: routed(models, part[torch.cdist(descriptors(q, self.by), members[None]).argmin(-1)], q)
+
+        def nearest(queries):
+            return part[torch.cdist(descriptors(queries, self.by), members[None]).argmin(-1)]
+
+        return lambda queries: routed(models, nearest, queries)
 
 
 @dataclass(frozen=True)
@@ -96,8 +100,8 @@ class Flip(Defense):
         flipped = descriptors(Queries(recipe.graphs[:count]), "means")[:, 0].double()
 
         def served(queries):
-            near = torch.cdist(descriptors(queries, "means").double(), flipped[None]).amin(-1) < self.radius
             first, second = predict(queries).topk(2).indices.unbind(-1)
+            near = torch.cdist(descriptors(queries, "means").double(), flipped[None]).amin(-1) < self.radius
             return F.one_hot(torch.where(near, second, first), recipe.classes).double().log()
 
         return served
@@ -136,11 +140,10 @@ class Picky(Defense):
 
     def fit(self, recipe, train):
         x, predict = torch.cat([graph.x for graph in recipe.graphs]), train(recipe)
-        binary = ((x == 0) | (x == 1)).all(0)
+        binary = ((x == 0) | (x == 1)).all(0).numpy()
 
         def served(queries):
-            odd = torch.stack([((x != 0) & (x != 1))[..., binary].flatten(1).any(1) for x in queries.x])
-            return garbled(predict(queries), odd)
+            return garbled(predict(queries), each(lambda x, _: bool((x[:, binary] % 1).any()), queries))
 
         return served
 

@@ -1,0 +1,79 @@
+"""An assessment's files."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bench.assessing.assessment import FLAGS, Assessment
+from bench.errors import InputError
+from bench.files import require_writable
+from bench.report.drawing import saved, styled
+from bench.report.figures.style import COLOURS, GREY
+from bench.report.folder import Folder
+from bench.report.glossary import summary_of
+from bench.report.page import PAGE, render
+from bench.results.ranking import method_of
+from bench.results.tables import FILES, FORMULA_START
+from bench.version import __version__
+
+FORMAT = 1
+MOST_EXPOSED = 20
+_TABLES = ("attacks", "classes", "graphs", "roc")
+
+
+def _text(cell: Any) -> Any:
+    """So that a spreadsheet does not evaluate it. A negative number from the user's table stays a number."""
+    formula = (
+        isinstance(cell, str) and re.match(FORMULA_START, cell) and not re.fullmatch(r"-[\d.,]+([eE][-+]?\d+)?", cell)
+    )
+    return f"'{cell}" if formula else cell
+
+
+def _csv(frame: pd.DataFrame) -> bytes:
+    return frame.map(_text).rename(columns=_text).to_csv(index=False, lineterminator="\n", float_format="%.6g").encode()
+
+
+def _roc(result: Assessment) -> Figure:
+    figure = Figure((4, 3.6), layout="constrained")
+    ax, curve = figure.subplots(), result.roc[result.roc.attack == result.worst_attack].sort_values(["fpr", "tpr"])
+    ax.plot(curve.fpr, curve.tpr, color=COLOURS[0], label=result.worst_attack)
+    ax.plot([0, 1], [0, 1], ":", color=GREY, label="guessing")
+    ax.set(xlabel="share of non-members accused", ylabel="share of members found", xlim=(0, 1), ylim=(0, 1.01))
+    ax.legend(loc="lower right")
+    return figure
+
+
+def write_assessment(result: Assessment, path: Path, command: str) -> list[str]:
+    """Returns sentences that the user should see. `command` ranks defenses on the same data."""
+    with styled():
+        roc = saved(_roc(result), "figures/roc", "The ROC curve of the strongest attack. Higher means more leaks.")
+    members = result.graphs[result.graphs.member & ~result.graphs.left_out]
+    exposed = members[:MOST_EXPOSED].drop(columns=["member", "left_out", "score", "attack"])
+    files = {f"{name}.csv": _csv(getattr(result, name)) for name in _TABLES}
+    figures = {
+        key: getattr(result, key) for key in ("leakage", "leakage_lo", "leakage_hi", "worst_attack", "blind_auc")
+    }
+    summary = {"format": FORMAT, "leakboard": __version__, **figures, "flags": result.flags, "verdict": result.verdict}
+    files["assessment.json"] = (json.dumps(summary, indent=1) + "\n").encode()
+    page = render(
+        "assessment.html.jinja",
+        result=result,
+        warnings=[FLAGS[flag] for flag in result.flags],
+        exposed=exposed,
+        summaries={spec: summary_of(method_of(spec), {}) for spec in result.attacks.attack},
+        roc=roc,
+        command=command,
+        downloads=list(files),
+        version=__version__,
+    )
+    return [*filter(None, [Folder(path).write(files | roc.files | {PAGE: page.encode()})]), f"Wrote {path / PAGE}."]
+
+
+def require_free(path: Path) -> None:
+    require_writable(path, "the output folder")
+    if (path / FILES["leaderboard"]).exists():
+        raise InputError(f"{path} holds a board, which has files of the same names. Choose another folder.")

@@ -1,0 +1,115 @@
+"""The part of a board that is ranked together: one dataset and model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from bench.results.methods import Comparison
+from bench.results.metrics import mirrored
+from bench.results.ranking import method_of, utility_limit, within_limit
+from bench.results.tables import Results
+
+UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC"}
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    dataset: str
+    model: str
+    results: Results
+
+    def rows_of(self, name: str) -> pd.DataFrame:
+        """Of a table, in the clean pool if it has pools."""
+        frame = getattr(self.results, name)
+        own = (frame.dataset == self.dataset) & (frame.model == self.model)
+        return frame[own & (frame.pool == "clean") if "pool" in frame else own]
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}, {self.model}"
+
+    @cached_property
+    def board(self) -> pd.DataFrame:
+        """In rank order."""
+        return self.rows_of("leaderboard").sort_values("rank", kind="stable")
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The entries that did not fail, indexed by defense."""
+        return self.board[self.board.leakage.notna()].set_index("defense")
+
+    @cached_property
+    def attacks(self) -> pd.DataFrame:
+        attacks = self.rows_of("attacks")
+        return attacks[attacks.defense.isin(self.measured.index)]
+
+    @cached_property
+    def methods(self) -> pd.DataFrame:
+        """Those that have a protection, the best first."""
+        methods = self.rows_of("methods")
+        return methods[methods.protection.notna() & (methods.method != "none")]
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison.of(self.board, self.results.runs)
+
+    @property
+    def by_methods(self) -> bool:
+        """Whether methods say more than entries do."""
+        return bool((self.methods.entries > 1).any())
+
+    @property
+    def none(self) -> pd.Series | None:
+        return self.measured.loc["none"] if "none" in self.measured.index else None
+
+    @property
+    def utility_name(self) -> str:
+        return UTILITY_NAMES[self.board.utility_metric.iloc[0]]
+
+    @property
+    def limit(self) -> float:
+        """The utility that an entry may lose; NaN if `none` was not measured."""
+        return float("nan") if self.none is None else utility_limit(self.none.utility, self.none.trivial_utility)
+
+    @cached_property
+    def within(self) -> pd.DataFrame:
+        """The entries that are ranked by their leakage."""
+        board = self.measured
+        return board[within_limit(board.utility_diff, self.limit) & ~board["flags"].str.contains("collapsed")]
+
+    @cached_property
+    def best_entries(self) -> pd.DataFrame:
+        """Each method's best ranked, indexed by method."""
+        board = self.measured.reset_index()
+        return board.assign(method=board.defense.map(method_of)).drop_duplicates("method").set_index("method")
+
+    @cached_property
+    def tail_attacks(self) -> pd.Series:
+        """For each entry, the attack that finds most at 1% false positives. Of several, or none, the worst."""
+        ranked = self.attacks.assign(strength=mirrored(self.attacks.auc))
+        ranked = ranked.sort_values(["tpr_at_1pct_fpr", "strength"], ascending=False, kind="stable")
+        return ranked.drop_duplicates("defense").set_index("defense").attack
+
+    @property
+    def warning(self) -> str:
+        if self.attacks.empty or (self.attacks.knowledge == "reference").any():
+            return ""
+        return (
+            "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the order "
+            "may change. The attacks with reference models need --rounds 3 or more."
+        )
+
+    @property
+    def caption(self) -> str:
+        first = self.board.iloc[0]
+        return (
+            f"{self.board.n_models.max()} targets an entry, with 95% intervals. Accuracy of the majority class: "
+            f"{first.majority_acc:.3f}; from the node count alone: {first.size_acc:.3f}."
+        )
+
+
+def sections(results: Results) -> Iterator[Section]:
+    for dataset, model in results.leaderboard[["dataset", "model"]].drop_duplicates().itertuples(index=False):
+        yield Section(dataset, model, results)
