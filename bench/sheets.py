@@ -146,8 +146,8 @@ def _layout(sample: list[str], expected: set[str], path: Path) -> _Layout:
 def _layout_by(separator: str, sample: list[str], expected: set[str]) -> _Layout | None:
     """A title is told from the header by being shorter than most rows, or mostly empty."""
     rows = {}
-    for number, line in enumerate(sample, 1):
-        [row] = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+    for number, text in enumerate(sample, 1):
+        [row] = csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
         if any(cells := list(map(str.strip, row))):
             rows[number] = cells
     if not rows:

@@ -128,7 +128,7 @@ def _references(
     for number, (mask, round_) in enumerate(plan, 1):
         progress.say(f"Training {number} of {len(plan)}.")
         with seeded(number), torch.enable_grad():
-            trained = train([copy.deepcopy(graphs[i]) for i in np.flatnonzero(mask)])
+            trained = train([copy.deepcopy(graphs[i]) for i in np.flatnonzero(mask).tolist()])
         if not callable(trained):
             raise InputError(f"`train` must return the trained model, not {type(trained).__name__}.")
         for model, observer in watched:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bench.cli.options import Cache, DataDir, Device, Epochs, Plugins, Seed, Spec
+from bench.cli.options import Cache, DataDir, Device, Epochs, Label, Plugins, Seed, Smiles, Spec
 
 
 def new(name: Annotated[str, Argument(help="The defense's name, such as my_idea.")]) -> None:
@@ -18,12 +18,31 @@ def new(name: Annotated[str, Argument(help="The defense's name, such as my_idea.
     print(f"  leakboard run quick --plugin {path} --defense {path.stem}")
 
 
-def check(spec: Spec, plugins: Plugins = None) -> None:
-    """Check that a defense trains on all models, repeats from its seed, spares its input and serves valid answers."""
+def check(
+    spec: Spec,
+    plugins: Plugins = None,
+    dataset: Annotated[
+        str | None, Option(metavar="NAME|PATH", help="The graphs to check on. Default: digits, and made-up molecules.")
+    ] = None,
+    label: Label = None,
+    smiles: Smiles = None,
+    data_dir: DataDir = None,
+    cache: Cache = None,
+) -> None:
+    """Check that a defense trains on all models, repeats from its seed, spares its input and uses no outside labels."""
     from bench.checking.conformance import check_spec
+    from bench.protocol.loading import load_datasets
+    from bench.protocol.suite import Settings
+    from bench.running.api import Machine
 
+    data, machine = None, Machine.resolve(data_dir, cache)
+    if dataset:
+        [named] = load_datasets(
+            [Settings(datasets=[dataset], label=label, smiles=smiles)], machine.data_dir, machine.cache
+        )
+        [data] = named.values()
     passed = True
-    for finding in check_spec(spec, plugins or ()):
+    for finding in check_spec(spec, plugins or (), data):
         print(finding, flush=True)
         passed &= not finding.problem
     raise typer.Exit(0 if passed else 1)

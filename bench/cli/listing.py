@@ -12,6 +12,7 @@ from bench.plugins.registry import Registry
 from bench.protocol.plan import Plan
 from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.api import Machine
+from bench.training.recipe import Architecture
 
 
 def show_plan(plan: Plan, stored: Sequence[int]) -> None:
@@ -52,7 +53,7 @@ def show_choices(registry: Registry, machine: Machine) -> None:
         ["Where", "Names"],
         [("here", ", ".join(here)), ("by download", f"{absent}, and any other TUDataset")],
     )
-    show("Models", ["Names"], [[", ".join(MODELS)]])
+    show("Models", ["Names", "Parameters"], [[", ".join(MODELS), _signature(Architecture).removeprefix("name, ")]])
     defenses = [plugin.cls for plugin in registry.defenses.values()]
     show("Defenses", ["Name", "Parameters", "Idea"], ((c.name, _signature(c), _summary(c)) for c in defenses))
     attacks = [plugin.cls for plugin in registry.attacks.values()]

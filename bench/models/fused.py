@@ -60,17 +60,17 @@ class Layout:
         self.planes, self.readout = _padded(self.width) // BLOCK, readout
         self.rows: list[slice] = []
         self.square: list[bool] = []
-        starts, biases, end = [], [], 0
+        firsts, end = [], 0
         for s, stage in enumerate(stages):
-            for place, parameter in enumerate(stage.parameters):
+            firsts.append(len(self.rows))
+            for parameter in stage.parameters:
                 size = parameter.shape[1] if parameter.dim() == 2 else 1
                 self.rows.append(slice(end, end + size))
                 self.square.append(parameter.dim() == 2 and s > 0 and stage.kind != MESSAGES)
-                (starts if place == 0 else biases if place == 1 else []).append(end)
                 end += _padded(size) if self.square[-1] else size
-        self.height = end
-        kinds, ends_layer = [stage.kind for stage in stages], [stage.ends_layer for stage in stages]
-        self.stages = tuple(map(np.array, (kinds, starts, biases, ends_layer)))
+        self.height, kinds = end, [stage.kind for stage in stages]
+        start, bias = (np.array([self.rows[first + place].start for first in firsts]) for place in (0, 1))
+        self.stages = (np.array(kinds), start, bias, np.array([stage.ends_layer for stage in stages]))
         self.neighbours = MESSAGES if MESSAGES in kinds else kinds[0]
 
     def blank(self, *leading: int) -> np.ndarray:

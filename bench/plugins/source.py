@@ -22,17 +22,9 @@ from types import ModuleType
 from typing import Any
 
 from bench.hashing import digest, fingerprint
+from bench.plugins.code import code_of
 
 BUILT_IN_DEFENSES = Path(__file__).resolve().parents[2] / "defenses"
-
-
-def code_of(text: bytes | str) -> str:
-    """The source without comments, docstrings and layout, none of which changes a result."""
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    return ast.unparse(tree)
 
 
 def _imported(tree: ast.AST, package: str) -> Iterator[str]:
@@ -51,7 +43,7 @@ def is_library(path: Path) -> bool:
     roots = [*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")), Path(__file__).parents[1]]
     path = path.resolve()
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return installed or any(path.is_relative_to(Path(root).resolve()) for root in roots)
+    return installed or any(path.is_relative_to(Path(str(root)).resolve()) for root in roots)
 
 
 def _users_folder(top: str) -> list[Path]:

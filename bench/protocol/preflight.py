@@ -86,6 +86,7 @@ def _step_uses(part: str, recipe: Recipe, base: Recipe) -> bool:
         return bool(called)
     if part in ("lr", "weight_decay"):
         # With a large value, since a small one can vanish in rounding.
-        usual, large = (_after_two_steps(replace(recipe, **{part: value})) for value in (getattr(base, part), 0.5))
+        values: list[Any] = [getattr(base, part), 0.5]
+        usual, large = (_after_two_steps(replace(recipe, **{part: value})) for value in values)
         return not all(map(torch.equal, usual.parameters(), large.parameters()))
     return True

@@ -13,8 +13,8 @@ from bench.data.splits import shadow_of
 from bench.errors import MachineError
 from bench.hashing import digest
 from bench.memo import Memos, Stored
+from bench.plugins.code import code_of
 from bench.plugins.plugin import Choice
-from bench.plugins.source import code_of
 from bench.protocol.attacking import attack_all
 from bench.protocol.cell import Cell, Target
 from bench.protocol.inspecting import inspect_model

@@ -53,7 +53,7 @@ def tune(suite: Suite, count: int, machine: Machine, out: Path) -> tuple[list[st
         for (dataset, model), board in execute(trial, machine, None).leaderboard.groupby(
             ["dataset", "model"], sort=False
         ):
-            board, chosen = board.set_index("defense"), []
+            board, chosen = board.set_index("defense"), list[str]()
             if pd.isna(board.leakage["none"]):
                 raise MachineError(f"none failed on {dataset} with {model}, so no trial can be judged.")
             for space, drawn in own:
@@ -106,7 +106,7 @@ def _for_trials(part: Settings, specs: Sequence[str], registry: Registry) -> Set
         "canaries": 0.0,
         "seed": part.seed + SEED_OFFSET,
     }
-    return Settings(**part.given() | changes)
+    return Settings.model_validate(part.given() | changes)
 
 
 def _figures(row: pd.Series) -> str:

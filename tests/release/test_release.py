@@ -19,7 +19,7 @@ from tests.support import cli, count_trainings, registry
 RELEASED = Path(__file__).with_name("399499e")
 KEYS = json.loads((RELEASED / "keys.json").read_text())
 SCORES = json.loads((RELEASED / "scores.json").read_text())
-CORRECTED = set()
+CORRECTED = {"hamp", "relax_loss"}
 
 
 @pytest.fixture

@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 
-from bench import Results
 from bench.results import metrics
-from bench.results.ranking import leaderboard
+from bench.results.assembling import assemble
 from bench.results.tables import table
 
 LABEL_ATTACKS = ("gap", "glo_mia", "calibrated_glo")
@@ -29,5 +28,4 @@ def board_of(entries, majority=0.2, dataset="D", params=None):
             power = 1 / max(np.mean(auc), 0.01) - 1
             roc += [own | {"fpr": fpr, "tpr": fpr**power} for fpr in (0, 0.001, 0.01, 0.1, 1)]
     runs, attacks = table("runs", pd.concat(runs)), table("attacks", attacks)
-    board = leaderboard(table("leaderboard", cells), runs, attacks)
-    return Results(board, attacks, runs, table("scores", []), table("roc", roc), {})
+    return assemble(table("leaderboard", cells), {}, runs=runs, attacks=attacks, roc=table("roc", roc))

@@ -110,7 +110,7 @@ def gathered(matrix: Sparse, ptr: np.ndarray, chosen: np.ndarray, square: bool) 
     rows, entries = 0, 0
     for g in chosen:
         rows += ptr[g + 1] - ptr[g]
-        entries += np.int64(matrix.pointer[ptr[g + 1]]) - np.int64(matrix.pointer[ptr[g]])
+        entries += int(matrix.pointer[ptr[g + 1]]) - int(matrix.pointer[ptr[g]])
     pointer, column = np.zeros(rows + 1, np.uint32), np.empty(entries, np.uint32)
     value, was = np.empty(entries, np.float32), np.empty(entries, np.uint32)
     row, at = 0, np.uint64(0)
