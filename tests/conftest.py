@@ -29,7 +29,7 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def real_data():
     if "LEAKBOARD_TEST_DATA" not in os.environ:
-        pytest.skip("LEAKBOARD_DATA does not name a folder of TUDataset archives")
+        pytest.skip("LEAKBOARD_DATA does not name a folder of datasets")
     return Path(os.environ["LEAKBOARD_TEST_DATA"])
 
 
@@ -42,3 +42,9 @@ def toy(tmp_path_factory):
 @pytest.fixture
 def graphs():
     return [digits().data(i) for i in range(24)]
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports without figures, which would take most of a test's time."""
+    monkeypatch.setattr("bench.report.page.section_figures", lambda *_: ())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from bench.cli import main
 from bench.data.digits import read_digits
 from bench.data.preparing import prepare
 from bench.data.pyg import read_pyg
+from bench.data.sources import read_source
 from bench.memo import forgetful
 from bench.plugins.registry import Registry
 from bench.training.fitting import fit_stack
@@ -132,3 +134,19 @@ def count_trainings(monkeypatch):
     recipes, real = [], lightning.fit_model
     monkeypatch.setattr(lightning, "fit_model", lambda recipe, device: recipes.append(recipe) or real(recipe, device))
     return recipes
+
+
+def molecule_rows(count=160):
+    """Distinct SMILES, each with whether it ends in N or Cl. Every fifth label is wrong, so that models memorise."""
+    parts = ("c1ccccc1", "C1CCOCC1", "C=C", "C1CC1"), ("C", "CC", "CC(C)", "C(=O)C", "CCC(F)"), ("C", "O", "N", "Cl")
+    texts = [f"{core}{chain}C{length}{end}" for length in ("", "CCCC") for core, chain, end in product(*parts)]
+    return [(text, int(("N" in text or "Cl" in text) != (i % 5 == 0))) for i, text in enumerate(texts[:count])]
+
+
+def write_molecules(name="screen.csv", rows=None):
+    Path(name).write_text("smiles,active\n" + "".join(f"{text},{y}\n" for text, y in rows or molecule_rows()))
+    return str(name)
+
+
+def read_table(path, **columns):
+    return prepare(read_source(str(path), None, Path("cache"), **columns), standardise=True)

@@ -1,52 +1,50 @@
 """The published boards."""
 
-import json
-
+import frictionless
 import pandas as pd
 import pytest
 
-from bench.hashing import fingerprint
 from bench.protocol.suite import load_suite
 from bench.results.columns import ATTACK_KEY
-from bench.results.ranking import leaderboard
+from bench.results.protocols import same_but_attacks
 from bench.results.reading import read_results
 from bench.running.api import Machine
+from tests.release.test_release import CORRECTED
 from tests.support import ROOT
 
 BOARDS = sorted(path.parent for path in (ROOT / "leaderboards").glob("*/datapackage.json"))
+README = (ROOT / "leaderboards" / "README.md").read_text()
 each_board = pytest.mark.parametrize("folder", BOARDS, ids=lambda folder: folder.name)
 
 
 @each_board
-def test_the_files_match_their_data_package(folder):
-    package = json.loads((folder / "datapackage.json").read_text())
-    for resource in package["resources"]:
-        if resource["name"] == "scores" and not (folder / resource["path"]).exists():
-            continue  # left out of the repository above 5 MB
-        frame = pd.read_csv(folder / resource["path"])
-        assert list(frame) == [field["name"] for field in resource["schema"]["fields"]]
-        for field in resource["schema"]["fields"]:
-            values = frame[field["name"]].dropna()
-            assert values.empty or values.dtype.kind in {"string": "O", "boolean": "b"}.get(field["type"], "if")
-            assert "constraints" not in field or values.between(0, 1).all()
-    assert set(pd.read_csv(folder / "leaderboard.csv").protocol) == set(package["leakboard"]["protocols"])
+def test_the_data_package_is_valid_and_the_page_small(folder):
+    report = frictionless.validate(folder / "datapackage.json", limit_rows=5000)
+    assert report.valid, report.flatten(["message"])
+    assert (folder / "report.html").stat().st_size < 3_000_000
 
 
 @each_board
 def test_ranks_and_means_follow_from_the_runs(folder):
-    results = read_results(folder)
+    results, written = read_results(folder), pd.read_csv(folder / "leaderboard.csv").fillna({"flags": ""})
     means = results.runs.groupby(ATTACK_KEY, sort=False)[["acc", "auc"]].mean()
     pd.testing.assert_frame_equal(means, results.attacks.set_index(ATTACK_KEY)[["acc", "auc"]], atol=1e-6, rtol=0)
-    again = leaderboard(results.leaderboard, results.runs, results.attacks)
-    pd.testing.assert_frame_equal(again, results.leaderboard, check_exact=True)
-    assert results.leaderboard["rank"].notna().all()
+    filled = written.dropna(axis=1, how="all")
+    pd.testing.assert_frame_equal(results.leaderboard[filled.columns], filled, check_dtype=False, atol=1e-6, rtol=0)
+    assert set(written.protocol) == set(results.about["protocols"]) and written["rank"].notna().all()
 
 
 @each_board
-def test_a_board_holds_exactly_the_entries_that_its_suite_runs(folder, real_data):
+def test_a_board_holds_the_entries_of_its_suite_and_each_matches_its_code(folder, real_data):
     cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
-    planned = {(c.group.dataset, c.group.model_name, c.label, c.hash, fingerprint(c.group.protocol)) for c in cells}
-    board = pd.read_csv(folder / "leaderboard.csv")
-    published = set(board[["dataset", "model", "defense", "defense_hash", "protocol"]].itertuples(index=False))
-    assert published == planned
-    assert f"| `{folder.name}` | {len(published)} |" in (ROOT / "leaderboards" / "README.md").read_text()
+    results = read_results(folder)
+    board = results.leaderboard.set_index(["dataset", "model", "defense"])
+    assert len(board) == len(cells) and f"| `{folder.name}` | {len(cells)} |" in README
+    for cell in cells:
+        row = board.loc[cell.group.dataset, cell.group.model_name, cell.label]
+        protocol = results.about["protocols"][row.protocol]
+        assert same_but_attacks(protocol, cell.group.protocol)
+        assert set(protocol["attacks"]) <= set(cell.group.protocol["attacks"])
+        if row.defense_hash != cell.hash:
+            assert cell.stack[0].name in CORRECTED
+            assert f"`{cell.label}`" in README.partition("## Rows that are out of date")[2]

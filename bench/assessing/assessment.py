@@ -20,7 +20,7 @@ FLAGS = {
     "higher. Give `train` to bench.assess to run them.",
     "unchanged_only": "The attacks that ask about changed graphs were not run. They need a model that answers from x, "
     "edge_index and edge_attr alone.",
-    "random": "The model answers at random, as dropout does outside eval mode. The attacks used the mean of its answers.",
+    "random": "The model answers at random, as dropout does outside eval mode. The attacks used its mean answer.",
 }
 SHIFT_LEVEL, LEAST_SHIFT = 0.001, 0.55
 LEAST_A_SIDE = 5

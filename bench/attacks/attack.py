@@ -45,7 +45,7 @@ class Attack:
     costly: ClassVar[bool] = False
     """Whether it asks about changed graphs by the dozen. `judged` holds such an attack to a sample; `tune` skips it."""
     averages: ClassVar[bool] = True
-    """Whether, if it reads probabilities, it is run again on the mean of many queries when a model answers at random."""
+    """Whether, if it reads probabilities, it also runs on the mean of many queries when a model answers at random."""
     queries: PositiveInt = field(default=1, kw_only=True)
     """How often the oracles ask about each unchanged graph. They answer with the mean, or the commonest label."""
 

@@ -79,5 +79,6 @@ def _described(group: Group) -> str:
     sample = f"; the costly attacks are judged on {group.judged:,} of {len(group.population):,}" if group.judged else ""
     return (
         f"{group.dataset}, {group.model_name}: each model trains on {len(group.population) // 4:,} molecules for "
-        f"{group.epochs} epochs, at lr {group.lr:g} in batches of {group.batch_size}; utility is {group.utility}{sample}."
+        f"{group.epochs} epochs, at lr {group.lr:g} in batches of {group.batch_size}; "
+        f"utility is {group.utility}{sample}."
     )

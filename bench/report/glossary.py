@@ -22,7 +22,7 @@ TERMS = {
     **{
         f"leakage_at_{kept}": Term(
             f"Leakage at {kept}%",
-            f"The least leakage that its settings offer while keeping {kept}% of the lead of none over a constant answer.",
+            f"The least leakage that its settings offer with {kept}% of the lead of none over a constant answer.",
         )
         for kept in (100, 90, 75, 50)
     },

@@ -97,8 +97,8 @@ class Section:
         if self.attacks.empty or (self.attacks.knowledge == "reference").any():
             return ""
         return (
-            "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the order "
-            "may change. The attacks with reference models need --rounds 3 or more."
+            "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the "
+            "order may change. The attacks with reference models need --rounds 3 or more."
         )
 
     @property

@@ -1,4 +1,4 @@
-"""Work out the tables that follow from the measured ones. A run, a merge and a folder read back all come through here."""
+"""Work out the tables that follow from the measured ones. Runs, merges and folders read back all come through here."""
 
 from typing import Any
 

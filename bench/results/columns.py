@@ -205,7 +205,7 @@ FLAGS = {
     "no_effect": "it answers exactly as none does, so the defense did nothing here",
     "order_sensitive": "its answers change when a graph's nodes are renumbered, which an attacker can use",
     "recognises_members": "it answers a member unlike a near copy of it, which gives the member away",
-    "ignores_copies": "it answers changed features in `Queries.x` unlike the same graph sent whole, which blinds glo_mia",
+    "ignores_copies": "it answers changed features in `Queries.x` unlike a graph that has them, which blinds glo_mia",
     "adaptive": "attacks beyond the suite's were run, which can only raise leakage",
     "failed": "training or an attack failed, so there is no leakage and no rank",
 }

@@ -1,7 +1,7 @@
 """The least leakage that a method offers at each level of utility, and the one number that sums it up.
 
-Points are (utility kept, leakage), where `none` keeps 1 and a constant answer 0. Whoever deploys a model can toss a coin
-between two settings, so every point on a line between two can be had on average. Arrays may have leading axes.
+Points are (utility kept, leakage), where `none` keeps 1 and a constant answer 0. Whoever deploys a model can toss a
+coin between two settings, so every point on a line between two can be had on average. Arrays may have leading axes.
 """
 
 import numpy as np

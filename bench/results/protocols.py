@@ -42,7 +42,7 @@ def _spec(name: str, params: dict[str, Any]) -> str:
 
 
 def require_joinable(board: pd.Series, row: pd.Series, attacks: pd.DataFrame, abouts: Mapping[str, Any]) -> None:
-    """`board` and `row` are entries of different protocols, each with its folder as `board`. `attacks` are the row's."""
+    """`board` and `row` are entries of different protocols, with their folder as `board`. `attacks` are the row's."""
     one, other = (abouts[entry.board].get("protocols", {}).get(entry.protocol) for entry in (board, row))
     where = f"{row.dataset} with {row.model} is not comparable between {board.board} and {row.board}"
     if one is None or other is None:

@@ -13,7 +13,7 @@ MOST_AT_RISK = 50
 
 
 def most_at_risk(pool: Pool, class_names: Sequence[str], class_runs: pd.DataFrame) -> pd.DataFrame:
-    """One entry's rows of `at_risk`. Each class is judged by its strongest attack among those that scored all graphs."""
+    """One entry's rows of `at_risk`. Each class is judged by its strongest attack of those that scored all graphs."""
     graphs, attacks = pool.graphs, {attack.label: attack for attack in pool.attacks}
     scored = {label: sum(len(scores.positions) for scores in attack.targets) for label, attack in attacks.items()}
     widest = class_runs[class_runs.attack.map(scored) == max(scored.values())].dropna(subset="auc")

@@ -28,7 +28,7 @@ MOST_TRIALS = 256
 
 
 def tune(suite: Suite, count: int, machine: Machine, out: Path) -> tuple[list[str], bool]:
-    """Each of the suite's defenses is a method to tune. Returns what to tell the user, and whether each got a setting."""
+    """Tune each of the suite's defenses. Returns what to tell the user, and whether each got a setting."""
     require_at_most(count, MOST_TRIALS, "Trials")
     _require_ours(out)
     registry = Registry(Path(plugin) for part in suite.parts for plugin in part.plugins)

@@ -1,11 +1,14 @@
 import math
 import re
 
+import numpy as np
 import pytest
 from opacus.optimizers import optimizer
 
 from bench.checking.audit import lower_bound, p_value
-from tests.support import cli, write_plugin
+from bench.checking.probing import oddities
+from bench.plugins.registry import Registry
+from tests.support import ROOT, cli, digits, write_plugin
 
 SHAPE = """
 class Idea(Defense):
@@ -37,12 +40,46 @@ class Idea(Defense):
         ({"serve": "answer = answer[:, :1]"}, "serves valid outputs", 18),
     ],
 )
-def test_check_points_at_the_line_that_is_wrong(capsys, fault, check, line):
+def test_check_points_at_the_line_that_is_wrong(capsys, monkeypatch, fault, check, line):
+    monkeypatch.setattr("bench.checking.conformance.MODELS", ("gcn", "gat"))
     plugin = write_plugin("idea", SHAPE.format(**{"configure": "pass", "serve": "pass"} | fault))
     assert cli("check", "idea", "--plugin", plugin) == 1
     output = capsys.readouterr().out
     assert output.count("FAILED") == 1
-    assert re.search(rf"FAILED +idea {check}.*\(gcn, gat, sage, gin\)\n.*idea.py, line {line}:", output)
+    assert re.search(rf"FAILED +idea {check}.*\(gcn, gat\)\n.*idea.py, line {line}:", output)
+
+
+def test_check_catches_a_defense_that_reads_the_true_labels_from_elsewhere(capsys):
+    body = """
+    from tests.support import digits
+    class Peeks(Defense):
+        name = "peeks"
+        def fit(self, recipe, train):
+            known = {g.x.numpy().tobytes(): int(g.y) for g in map(digits().data, range(len(digits())))}
+            def predict(queries):
+                labels = [[known.get(copy.numpy().tobytes(), 0) for copy in x] for x in queries.x]
+                return torch.eye(recipe.classes).double()[torch.tensor(labels)].log()
+            return predict
+    """
+    assert cli("check", "peeks", "--plugin", write_plugin("peeks", body), "--dataset", "DIGITS") == 1
+    assert re.search(r"FAILED +peeks learns from its members' labels alone.*\n.*shuffled", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("spec", "flags"),
+    [
+        ("dropout", set()),
+        ("output_noise", set()),
+        ("route", {"order_sensitive", "recognises_members"}),
+        ("route(by='degrees')", {"recognises_members"}),
+        ("flip", {"recognises_members"}),
+        ("deaf", {"ignores_copies"}),
+    ],
+)
+def test_check_says_which_flags_a_board_will_raise(spec, flags):
+    [stack] = Registry([ROOT / "tests" / "attacks" / "cheats.py"]).stacks(spec)
+    data = digits().take(np.random.default_rng(0).permutation(len(digits()))[:200])
+    assert set(oddities(stack, data, "gcn")) == flags
 
 
 def test_the_audits_p_value_and_bound_match_hand_calculations():

@@ -14,7 +14,7 @@ def test_help_imports_no_heavy_library():
 
 
 def test_without_arguments_the_suite_quick_runs_and_its_board_is_shown(monkeypatch, capsys):
-    def execute(suite, machine, out):
+    def execute(suite, machine, out, update):
         asked.append((suite.name, out))
         return board_of({"none": (0.6, 0.8), "odd(x='[bold]')": (0.6, 0.7)})
 
@@ -54,6 +54,11 @@ def test_list_shows_every_kind_with_its_parameters(capsys):
         ["audit", "none", "--epsilon=-1"],
         ["new", "my-idea"],
         ["new", "dropout"],
+        ["run", "quick", "--timeout=0"],
+        ["run", "quick", "--defense=dropout(p=linear(0.1, 0.5))"],
+        ["tune", "quick", "--defense=label_only"],
+        ["assess", "missing.csv"],
+        ["compare", "missing", "a", "b"],
         ["report", "missing"],
         ["merge", "missing", "--out=o"],
     ],

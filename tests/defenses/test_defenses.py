@@ -36,8 +36,11 @@ def copies(graph, count):
 
 
 @pytest.mark.parametrize("name", registry().defenses)
-def test_every_defense_passes_the_conformance_checks(name):
-    assert [finding.problem for finding in check_spec(BRIEFER.get(name, name), [])] == [""] * 4
+def test_every_defense_passes_the_conformance_checks_also_on_molecules(name, monkeypatch):
+    monkeypatch.setattr("bench.checking.conformance.MODELS", ("gcn", "gine"))
+    findings = list(check_spec(BRIEFER.get(name, name), []))
+    assert [finding.problem for finding in findings if not finding.note] == [""] * 5
+    assert name == "split_ai" or not [finding for finding in findings if finding.note]
 
 
 def test_defenses_import_only_the_public_api():

@@ -2,11 +2,14 @@
 
 import tempfile
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
+from scipy.optimize import linprog
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
+from torch_geometric.utils import coalesce
 
 READOUTS = {"mean": global_mean_pool, "sum": global_add_pool, "max": global_max_pool}
 
@@ -83,3 +86,33 @@ def private_step(model, private_optimizer, graphs):
     for parameter, gradients in zip(model.parameters(), per_graph_gradients(model, graphs), strict=True):
         parameter.grad_sample = gradients
     private_optimizer.step()
+
+
+def without_nodes(graph, count):
+    return graph.subgraph(torch.randperm(graph.num_nodes)[count:].sort().values)
+
+
+def renumbered(graph):
+    order = torch.randperm(graph.num_nodes)
+    return graph.clone().update({"x": graph.x[order], "edge_index": coalesce(order.argsort()[graph.edge_index])})
+
+
+def without_edges(graph, share):
+    pairs = graph.edge_index[:, graph.edge_index[0] < graph.edge_index[1]]
+    kept = pairs[:, torch.randperm(pairs.shape[1])[max(round(share * pairs.shape[1]), 1) :]]
+    return graph.clone().update({"edge_index": coalesce(torch.cat([kept, kept.flip(0)], 1))})
+
+
+def nearest(points, y, count):
+    """For each point the closest others, those of its own class first."""
+
+    def order(i):
+        others = (j for j in range(len(y)) if j != i)
+        return sorted(others, key=lambda j: (y[j] != y[i], np.linalg.norm(points[j] - points[i]), j))
+
+    return np.array([order(i)[:count] for i in range(len(y))])
+
+
+def frontier(kept, leakage, undefended, level):
+    kept, leakage = [0, 1, *kept], [0.5, undefended, *leakage]
+    return linprog(leakage, [[-each for each in kept]], [-level], [[1] * len(kept)], [1]).fun

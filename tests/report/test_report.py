@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from bench.report.display import latex, markdown
+from bench.report.display import markdown
+from bench.report.drawing import KINDS
+from bench.report.figures.style import looks_of
+from bench.report.latex import latex
 from bench.report.output import write_output
 from bench.report.sweeps import Sweep, find_sweeps
 from tests.results.boards import board_of
@@ -29,45 +32,106 @@ def awkward_board():
 
 def test_a_run_writes_every_figure_and_report_redraws_them_from_the_csv_files(toy):
     attacks = ["gap", "glo_mia(scaler=[0.5, 2], perturbations=3)"]
-    run(toy, defenses=["dropout(p=[0.1, 0.5])"], attacks=attacks, out="out")
-    kinds = ("tradeoff", "differences", "attacks", "roc", "scores", "defense-sweeps", "attack-sweeps")
-    assert set(os.listdir("out/figures")) == {f"TOY-gcn-{kind}.{suffix}" for kind in kinds for suffix in ("png", "pdf")}
+    run(toy, defenses=["dropout(p=[0.1, 0.5])"], attacks=attacks, epochs=40, out="out")
+    assert set(os.listdir("out/figures")) == {f"TOY-gcn-{kind}.{suffix}" for kind in KINDS for suffix in ("png", "pdf")}
     before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
-    for name in ("report.html", "leaderboard.tex", "figures/TOY-gcn-roc.pdf", "scores.csv.gz"):
+    for name in ("report.html", "leaderboard.tex", "figures/TOY-gcn-scores.pdf"):
         Path("out", name).unlink()
-    del before[Path("out/scores.csv.gz")]
     assert cli("report", "out") == 0
     assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
 
 
-def test_the_page_works_offline_in_a_browser_sorts_and_shows_names_as_text():
-    browser_path = program("chromium", "chromium-browser", "google-chrome")
-    write_output(awkward_board(), Path("out"))
-    address, events = Path("out/report.html").resolve().as_uri(), []
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    write_output(awkward_board(), folder := tmp_path_factory.mktemp("page"))
+    return (folder / "report.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path).new_page(offline=True)
+        yield playwright.chromium.launch(executable_path=path)
+
+
+def opened(browser, address, **options):
+    page = browser.new_page(offline=True, **options)
+    page.goto(address)
+    return page
+
+
+def names(page):
+    return page.locator("table.entries > tbody:visible > tr > th.name").all_inner_texts()
+
+
+@pytest.mark.xdist_group("browser")
+class TestThePage:
+    def test_it_works_offline_and_shows_names_as_text(self, browser, address):
+        page, events = browser.new_page(offline=True), []
         page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
         page.on("pageerror", lambda error: events.append(error))
         page.goto(address)
+        assert page.inner_text(".finding b") == f"{AWKWARD}, gcn."
+        assert names(page)[:2] == [f"odd(text='{AWKWARD}')", "none"]
+        assert page.evaluate("document.images.length > 4 && [...document.images].every(i => i.naturalWidth > 0)")
+        assert events == [address]
 
-        def column(number):
-            return page.locator(f"tbody td:nth-child({number})").all_inner_texts()
+    def test_it_says_what_it_is_leads_with_methods_and_links_to_files_that_exist(self, browser, address):
+        page = opened(browser, address)
+        assert "membership inference" in page.inner_text("main > p") and "weak attacks" in page.inner_text(".warning")
+        assert page.locator("table").first.get_attribute("class") == "methods"
+        links = page.eval_on_selector_all("a:not([href^='#'])", "links => links.map(link => link.pathname)")
+        assert len(links) > 10 and all(Path(link).is_file() for link in links)
 
-        assert page.inner_text("h2") == f"{AWKWARD}, gcn"
-        assert column(2)[:2] == [f"odd(text='{AWKWARD}')", "none"]
-        page.get_by_role("button", name="Leakage").click()
-        assert column(2)[0] == "decay(s=9)"
-        page.get_by_role("button", name="Leakage").click()
-        assert column(2)[0] == "none"
-        page.get_by_role("button", name="Rank").click()
-        assert column(1) == [str(rank) for rank in range(1, 13)]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
-    assert events == [address]
+    def test_the_keyboard_alone_sorts_opens_an_entry_and_filters(self, browser, address):
+        page = opened(browser, address)
+        entries, limit = page.locator("table.entries"), page.locator(".limit")
+        entries.get_by_role("button", name="Leakage").press("Enter")
+        assert names(page)[0] == "decay(s=9)" and limit.is_hidden()
+        page.keyboard.press("Enter")
+        assert names(page)[0] == "none"
+        entries.get_by_role("button", name="Rank").press("Enter")
+        assert limit.evaluate("row => row.previousElementSibling.dataset.name").endswith("none") and limit.is_visible()
+        entries.get_by_role("button", name="decay(s=6)").press("Space")
+        assert page.locator(".more:visible td").all_inner_texts()[1:4] == ["loss", "0.600 ± 0.000", "0.800"]
+        page.get_by_label("Filter").press_sequentially("S=3")
+        assert names(page) == ["decay(s=3)"]
+
+    def test_on_a_phone_the_names_stay_in_view_and_only_tables_scroll(self, browser, address):
+        page = opened(browser, address, viewport={"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert page.get_by_role("region", name="Entries").evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 0
+        assert 0 <= page.locator("table.entries tbody th.name").first.bounding_box()["x"] < 40
+        assert page.locator("figure img").first.bounding_box()["width"] > 330  # 8 pt text is then 9 px or more
+
+    def test_it_has_a_dark_mode(self, browser, address):
+        paper = "getComputedStyle(document.body).backgroundColor"
+        colours = [opened(browser, address, color_scheme=scheme).evaluate(paper) for scheme in ("light", "dark")]
+        assert colours == ["rgb(255, 255, 255)", "rgb(18, 18, 18)"]
+
+    def test_print_keeps_every_column(self, browser, address):
+        page = opened(browser, address, viewport={"width": 700, "height": 1000})  # A4 within its margins
+        page.emulate_media(media="print")
+        assert page.evaluate("[...document.querySelectorAll('table')].every(table => table.offsetWidth <= 700)")
+
+
+def test_a_method_keeps_its_look_on_every_board():
+    one, other = looks_of(["dropout", "mine", "none"]), looks_of(["theirs", "mine", "selena", "dropout"])
+    assert (one["dropout"], one["mine"]) == (other["dropout"], other["mine"])
+    assert len({tuple(look.values()) for look in other.values()}) == len(other)
+
+
+def test_latex_is_bold_only_where_the_intervals_separate_the_best():
+    def bold(rival):
+        board = board_of({"none": (0.6, 0.8), "dp_sgd(epsilon=3)": (0.6, 0.7), "mine": (0.6, rival)})
+        return [line.partition(" &")[0] for line in latex(board).splitlines() if "textbf" in line]
+
+    assert bold(0.75) == ["DP-SGD"] and bold(np.array([0.6, 0.8, 0.65, 0.79])) == []
 
 
 def test_the_latex_table_compiles_and_shows_names_as_text():
     pdflatex, pdftotext = program("pdflatex"), program("pdftotext")
-    body = latex(awkward_board().leaderboard)
+    body = latex(awkward_board())
     Path("paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
     )
@@ -79,7 +143,7 @@ def test_the_latex_table_compiles_and_shows_names_as_text():
 
 
 def test_markdown_keeps_names_as_text():
-    lines = markdown(board_of({"none": (0.6, 0.8), "a_b(c='<x>|*')": (0.6, 0.7)}).leaderboard).splitlines()
+    lines = markdown(board_of({"none": (0.6, 0.8), "a_b(c='<x>|*')": (0.6, 0.7)})).splitlines()
     assert lines[4].startswith(r"| 1 | a_b(c='\<x\>\|\*') | 0.600 ± 0.000 | 0.700 ± 0.000 | loss |")
 
 

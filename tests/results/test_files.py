@@ -6,6 +6,7 @@ import json
 import re
 from pathlib import Path
 
+import frictionless
 import pandas as pd
 import pytest
 
@@ -65,6 +66,8 @@ def test_tables_read_back_as_they_were_written(results):
         pytest.param(lambda text: respelt(text, quoting=csv.QUOTE_ALL), id="all quoted"),
         pytest.param(lambda text: "\n" + text.replace("\n", "\n\n") + ",,,\n", id="empty rows"),
         pytest.param(lambda text: text.replace("\n", ",\n").rstrip(), id="an empty column, no final newline"),
+        pytest.param(lambda text: "Results, March\n\n" + text, id="a title"),
+        pytest.param(lambda text: text.replace("True", "WAHR").replace("False", "0"), id="other truth values"),
         pytest.param(lambda text: text.replace("dataset,model", "Dataset, Model", 1), id="header case"),
     ],
 )
@@ -82,10 +85,12 @@ def test_files_that_a_spreadsheet_saved_again_read_the_same(results, resave):
         ("runs.csv", lambda text: text[: text.rindex("TOY")], "does not follow from its rows in runs.csv"),
         ("runs.csv", lambda text: text + text.splitlines()[1], "there twice"),
         ("attacks.csv", lambda text: text[: text.rindex("TOY")], "does not follow"),
-        ("attacks.csv", lambda text: text.replace("False", "FALSCH"), "not TRUE or FALSE"),
-        ("leaderboard.csv", lambda text: text.replace("leakage,", "leak,", 1), "the column leakage"),
+        ("attacks.csv", lambda text: text.replace("False", "maybe"), "not TRUE or FALSE"),
+        ("leaderboard.csv", lambda text: text.replace("leakage,", "leak,", 1), "no column 'leakage'"),
         ("leaderboard.csv", lambda text: re.sub(r"[\d.]+,1e-05", '"1,000",1e-05', text), "epsilon is '1,000'"),
-        ("leaderboard.csv", lambda text: "", "Cannot read"),
+        ("leaderboard.csv", lambda text: "", "is empty"),
+        ("leaderboard.csv", lambda text: text.replace(",,,4,", ",2,1e-05,4,", 1), "epsilon is 2.0 in leaderboard.csv"),
+        ("leaderboard.csv", lambda text: text.replace(",1e-05,", ",0.01,"), "delta is 0.01 in leaderboard.csv"),
         ("datapackage.json", lambda text: text.replace('"format": 1', '"format": 2'), "results format 1"),
     ],
 )
@@ -105,10 +110,9 @@ def test_a_name_stays_text_in_a_spreadsheet_and_comes_back_unchanged(name):
 
 def test_the_data_package_describes_every_column_and_the_run(results):
     package = json.loads((saved(results) / "datapackage.json").read_text())
-    for resource in package["resources"]:
-        assert [field["name"] for field in resource["schema"]["fields"]] == list(
-            pd.read_csv(Path("out", resource["path"]))
-        )
+    report = frictionless.validate("out/datapackage.json")
+    assert report.valid, report.flatten(["message"])
+    assert {resource["name"] for resource in package["resources"]} == set(FILES) - {"costs"}
     about = package["leakboard"]
     assert about["format"] == 1 and about["protocols"][results.leaderboard.protocol[0]]["epochs"] == 20
     assert about["datasets"]["TOY"]["graphs"] == 80 and "torch" in about["libraries"]
@@ -123,11 +127,15 @@ def test_merging_separate_runs_equals_running_together(toy):
         saved(run(toy, defenses=defenses, epochs=20), out)
     assert cli("merge", "a", "b", "--out", "merged") == 0
     assert csv_bytes("merged") == csv_bytes("both")
-    Path("a/scores.csv.gz").unlink()
+    drawn = Path("merged/figures/TOY-gcn-scores.png").read_bytes()
+
+    for name in "ab":
+        Path(name, "scores.csv.gz").unlink()
     Path("merged/figures/mine-roc.pdf").write_text("a figure of the user's")
-    assert cli("merge", "a", "--out", "merged") == 0
+    assert cli("merge", "a", "b", "--out", "merged") == 0
     assert Path("merged/figures/mine-roc.pdf").exists()
-    assert not Path("merged/scores.csv.gz").exists() and not list(Path("merged/figures").glob("*scores*"))
+    assert not Path("merged/scores.csv.gz").exists()
+    assert Path("merged/figures/TOY-gcn-scores.png").read_bytes() == drawn
 
 
 @pytest.mark.parametrize(
@@ -135,7 +143,7 @@ def test_merging_separate_runs_equals_running_together(toy):
     [
         ({"epochs": 4}, "`epochs` is 3 in the first and 4"),
         ({"seed": 1}, "`seed`"),
-        ({"attacks": ["gap"]}, "`attacks` has loss"),
+        ({"attacks": ["gap"]}, "lacks the `attacks` loss.*Add them with"),
     ],
 )
 def test_merge_refuses_another_protocol_and_names_the_setting(toy, change, message):
@@ -177,3 +185,11 @@ def test_merge_keeps_an_adaptive_attack_whichever_board_has_it(toy):
     merged = merge(boards)[0].leaderboard
     assert merged.equals(boards["b"].leaderboard) and merged["flags"][0] == "adaptive"
     assert merged.leakage[0] > boards["a"].leaderboard.leakage[0]
+
+
+def test_rows_with_further_attacks_join_a_board_and_those_attacks_count_as_adaptive(toy):
+    old, new = run(toy, attacks=["gap"]), run(toy, defenses=["dropout"])
+    merged = merge({"old": old, "new": new})[0]
+    assert set(merged.leaderboard.protocol) == {old.leaderboard.protocol[0]}
+    assert merged.attacks.adaptive.tolist() == (merged.attacks.attack == "loss").tolist()
+    assert merged.leaderboard["flags"].str.contains("adaptive").all()

@@ -105,6 +105,11 @@ def test_an_attack_that_scores_nan_fails_its_cells(toy):
         ({"out": "file/below"}, "Cannot write to the output folder"),
         ({"cache": "file"}, "Cannot write to the store"),
         ({"datasets": []}, "No dataset"),
+        ({"defenses": ["dmp"]}, "needs public graphs"),
+        ({"defenses": ["memguard"]}, "needs public graphs"),
+        ({"public": 75}, "75 are to be public"),
+        ({"label": "active"}, "no dataset is one"),
+        ({"update": True}, "needs `out`"),
     ],
 )
 def test_bad_input_is_refused_before_any_training(toy, monkeypatch, settings, message):
@@ -115,14 +120,13 @@ def test_bad_input_is_refused_before_any_training(toy, monkeypatch, settings, me
     assert not trained
 
 
-def test_a_pyg_dataset_and_a_list_of_graphs_run_with_a_model_of_the_users(capsys):
+def test_a_pyg_dataset_and_a_list_of_graphs_run_with_a_model_of_the_users():
     graphs = [graph.update({"edge_attr": torch.ones(graph.num_edges, 2)}) for graph in random_graphs()]
     dataset = InMemoryDataset()
     dataset.data, dataset.slices = dataset.collate(graphs)
     from_dataset, from_list = (run(None, datasets=given, models=[Net], epochs=20) for given in (dataset, graphs))
     assert from_dataset.scores.equals(from_list.scores)
     assert from_list.leaderboard.model[0] == "Net" and from_list.leaderboard.train_acc[0] > 0.6
-    assert "edge features are not used" in capsys.readouterr().err
 
 
 def test_a_defense_that_replaces_the_model_is_flagged(toy):

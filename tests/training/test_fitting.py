@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from pytorch_lightning import Callback
 from torch_geometric.data import Batch
 
 from bench import Defense, InputError, Queries, Recipe
@@ -12,6 +13,8 @@ from bench.models.gnn import GNN, MODELS
 from bench.running.store import Store
 from bench.training.collate import Collator
 from bench.training.lightning import fit_model
+from bench.training.recipe import Architecture
+from bench.training.seeded import seeded
 from tests.reference import plain
 from tests.support import count_trainings, fit, stack_of
 
@@ -120,3 +123,14 @@ def test_a_secret_that_serve_draws_once_is_the_same_for_every_purpose(graphs):
 
     fitted = fit([Biased()], graphs)
     assert torch.equal(fitted.serve("a")(Queries(graphs)), fitted.serve("b")(Queries(graphs)))
+
+
+@pytest.mark.parametrize("name", ["gat", "gine"])
+def test_the_direct_step_and_whole_epochs_give_the_weights_of_one_lightning_step_a_batch(graphs, name):
+    recipe = Recipe(graphs=graphs, classes=10, model=Architecture(name), epochs=12, batch_size=10, dropout=0.3)
+    changes = ({}, {"augmentations": (lambda batch: batch,)}, {"callbacks": (Callback,)})
+    weights = []
+    for change in changes:
+        with seeded(0):
+            weights.append(fit_model(replace(recipe, **change), "cpu")[0].state_dict())
+    assert all(torch.equal(other[key], value) for other in weights[1:] for key, value in weights[0].items())

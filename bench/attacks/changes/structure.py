@@ -52,7 +52,7 @@ def _joined(
 
 
 def with_leaves(graphs: Graphs, at: np.ndarray, features: tuple[np.ndarray, ...]) -> tuple[Graphs, np.ndarray]:
-    """Each node of `at` gets a twin as a new neighbour, by an edge with these attributes and categories. Also their rows."""
+    """Each node of `at` gets a twin as a new neighbour, by an edge with these features. Also the twins' rows."""
     nodes = np.concatenate([np.arange(len(graphs.owner)), at])
     order = np.argsort(graphs.owner[nodes], kind="stable")
     place = np.empty_like(order)

@@ -1,7 +1,7 @@
 """The backward pass. A helper takes the gradient one step back through stage s of one graph.
 
-`g`, `dz` and `below` are the gradients of the stage's output, of `h W` and of its input: [planes, nodes, BLOCK], with the
-graph's nodes `first` to `last` counted from 0. `grad` is that of the weights' table.
+`g`, `dz` and `below` are the gradients of the stage's output, of `h W` and of its input: [planes, nodes, BLOCK], with
+the graph's nodes `first` to `last` counted from 0. `grad` is that of the weights' table.
 """
 
 from typing import Any
