@@ -131,7 +131,7 @@ def _download(url: str, destination: Path, read: Callable[[Path], T]) -> T:
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".") as folder:
         partial = Path(folder, destination.name)
         with urllib.request.urlopen(url, timeout=30) as response, partial.open("wb") as file:
-            expected = response.length or 0
+            expected = int(response.headers.get("Content-Length", 0))
             while block := response.read(2**16):
                 limits.require_at_most(max(expected, file.tell()), limits.ARCHIVE_BYTES, "Bytes to download")
                 file.write(block)

@@ -8,10 +8,11 @@ class StableFStrings(ast.NodeTransformer):
     """Writes f-strings as Python 3.11 does. Later versions choose their quotes in other ways."""
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
-        body = self._body(node)
-        quotes = [quote for quote in ("'", '"', '"""', "'''") if quote not in body]
-        quote = min(quotes, key=lambda quote: body.endswith(quote[0]), default="'")
-        return ast.Name(f"f{quote}{body}{quote}")
+        parts, quotes = [self._body(part) for part in node.values], ["'", '"', '"""', "'''"]
+        for part in parts:
+            quotes = sorted((quote for quote in quotes if quote not in part), key=lambda quote: part.endswith(quote[0]))
+        quote = next(iter(quotes), "'")
+        return ast.Name(f"f{quote}{''.join(parts)}{quote}")
 
     def _body(self, node: ast.expr) -> str:
         if isinstance(node, ast.JoinedStr):

@@ -28,7 +28,7 @@ def write_output(results: Results, path: Path, log: str = "", *, continued: bool
         return list(filter(None, [folder.write(files)]))
     earlier = _earlier_board(path)
     lost = [] if continued or earlier is None else _lost(earlier, results.leaderboard)
-    stale = [*_figures(folder), *(name for name in _TABLE_FILES if earlier is not None or name in folder.written)]
+    stale = [*_figures(folder), *_TABLE_FILES]
     files |= report_files(results, repeating, {})
     note = folder.write(files, stale, keep=[*_TABLE_FILES, PAGE, LOG] if lost else ())
     if lost:

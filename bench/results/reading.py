@@ -24,7 +24,9 @@ def read_results(folder: Path) -> Results:
     written = read_table("leaderboard", folder / FILES["leaderboard"])
     if written.empty:
         raise InputError(f"{folder / FILES['leaderboard']} has no rows.")
-    names = [name for name in MEASURED if name in ALWAYS or (folder / FILES[name]).exists()]
+    # In a folder of the first release, a file with the name of a later table is the user's own.
+    optional = ["scores"] if about and "entries" not in about else MEASURED
+    names = [name for name in MEASURED if name in ALWAYS or (name in optional and (folder / FILES[name]).exists())]
     tables = {name: only(read_table(name, folder / FILES[name]), written) for name in names}
     cells = _as_recorded(given(written), about.pop("entries", []), folder)
     _require_whole(written, tables["attacks"], tables["runs"], folder)

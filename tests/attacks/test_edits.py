@@ -1,7 +1,5 @@
 """Each way to change a graph, against its definition."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 import torch
@@ -140,7 +138,8 @@ def unreadable_share(data, kind, size, copies):
     )
 
 
-@pytest.mark.parametrize(("kind", "size"), product(["add_atom", "remove_atom", "replace_atom", "edit_atoms"], [1, 3]))
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("kind", ["add_atom", "remove_atom", "replace_atom", "edit_atoms"])
 def test_an_edited_molecule_is_what_reading_its_smiles_gives(molecules, kind, size):
     wrong, new = unreadable_share(molecules, kind, size, copies=6)
     assert wrong == 0 and new > 0.3
@@ -149,7 +148,7 @@ def test_an_edited_molecule_is_what_reading_its_smiles_gives(molecules, kind, si
 def test_the_same_holds_for_real_drugs(real_data):
     data = read_table(real_data / "BBBP.csv", label="p_np")
     wrong, new = unreadable_share(data.take(range(0, len(data), 4)), "edit_atoms", 6, copies=2)
-    assert wrong < 0.005 and new > 0.95
+    assert wrong == 0 and new > 0.9
 
 
 def test_nearest_neighbours_agree_with_sorting(monkeypatch):

@@ -67,6 +67,7 @@ def test_the_released_store_answers_the_released_suite_without_training(released
 
 def test_the_released_folder_opens_whole_and_merges_with_a_new_run():
     shutil.copytree(RELEASED / "board", "old")
+    Path("old/costs.csv").write_text("item,euros\nthe user's own,3\n")
     for name in ("leaderboard", "attacks", "runs", "roc"):
         written = pd.read_csv(f"old/{name}.csv").dropna(axis=1, how="all").select_dtypes("number").astype(float)
         pd.testing.assert_frame_equal(getattr(read_results(Path("old")), name)[written.columns].astype(float), written)

@@ -1,7 +1,6 @@
 import math
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,7 +20,8 @@ def test_an_interval_is_a_t_interval_widened_by_the_root_of_two():
 
 def tpr(members, others, auc=0.7):
     member = [True] * len(members) + [False] * len(others)
-    return metrics.pooled(pd.DataFrame({"score": [*members, *others], "member": member, "repeat": 0}), auc)[0]
+    trials = np.array([*members, *others]), np.array(member), np.ones(len(member))
+    return metrics.pooled([trials], auc)[0]["tpr_at_1pct_fpr"]
 
 
 def test_tpr_allows_exactly_one_percent_and_does_not_interpolate():
