@@ -16,6 +16,8 @@ lint: .venv/installed
 
 speed: .venv/installed
 	$(BIN)/python -m tests.speed.measure
+	$(BIN)/python -m tests.speed.growth
+	$(BIN)/python -m tests.speed.entries
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

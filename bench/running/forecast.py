@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from statistics import median
+from statistics import median, median_low
 
 from bench.protocol.cell import Cell
 from bench.protocol.tasks import Task, attack_tasks, training_tasks
@@ -50,7 +50,7 @@ class Forecast:
     def _rates(self) -> dict[Kind, float]:
         """Seconds for each node."""
         return {
-            kind: median(median(seconds) / self._nodes[cell] for cell, seconds in cells.items())
+            kind: median_low(median(seconds) / self._nodes[cell] for cell, seconds in cells.items())
             for kind, cells in self._taken.items()
         }
 

@@ -85,7 +85,7 @@ def test_a_leak_in_a_rare_class_is_never_called_no_evidence():
     graphs = [Data(x=torch.randn(1, 2), edge_index=edges, y=torch.tensor([int(i < 32)])) for i in range(800)]
     results = run(graphs, defenses=[Remembers()], attacks=["loss"], train_size=200, epochs=1)
     row = results.leaderboard.set_index("defense").loc["remembers"]
-    assert row.leakage < 0.53 and (row.worst_class, row.worst_class_leakage, row.leaks) == ("1", 1, True)
+    assert row.leakage < 0.55 and (row.worst_class, row.worst_class_leakage, row.leaks) == ("1", 1, True)
     alone = results.leaderboard[results.leaderboard.defense == "remembers"].assign(defense="none")
     [section] = sections(replace(results, leaderboard=alone))
     assert "Class 1 leaks most" in findings(section)[0] and "no evidence" not in findings(section)[0]

@@ -1,40 +1,42 @@
-"""`make speed`: the product against its plain twins, side by side in one worker, so on one thread."""
+"""The product against its plain twins, side by side in one worker, so on one thread."""
 
-import time
 import warnings
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from itertools import product
 
-import numpy as np
 import pandas as pd
-import pytorch_lightning as pl
 import torch
 from scipy.stats import gmean
 from torch import nn
 
-from bench import Perturbation, Recipe
-from bench.attacks.observer import Observer
-from bench.data.preparing import prepare
-from bench.data.sources import read_source
-from bench.data.splits import draw_population
-from bench.memo import forgetful
-from bench.models.gnn import GNN, MODELS
-from bench.models.predictor import ModelPredictor
-from bench.running.api import Machine
-from bench.running.worker import Workers
+from bench import Edit, Recipe
+from bench.models.gnn import GNN
 from bench.training.collate import Collator
-from bench.training.lightning import fit_model
 from bench.training.recipe import Architecture
 from defenses.dp_sgd import DPSGD
 from defenses.feature_noise import FeatureNoise
 from tests.reference import plain
+from tests.speed.timing import (
+    COPIES,
+    epoch_seconds,
+    in_new_worker,
+    members_of,
+    observer_of,
+    population_of,
+    publish,
+    seconds,
+    trainer_of,
+    typical,
+    votes,
+)
 
-DATASETS = ("ENZYMES", "PROTEINS_full", "DD")
-OUT = Path("leaderboards/local")
-COPIES = 1000
-SIZE_QUANTILES = (1 / 6, 1 / 2, 5 / 6)
+DATASETS, MODELS = ("ENZYMES", "PROTEINS_full", "DD"), ("gcn", "gat", "sage", "gin")
+EDITS = {
+    Edit("renumber", copies=2): plain.renumbered,
+    Edit("drop_nodes", 1, 2): partial(plain.without_nodes, count=1),
+    Edit("drop_edges", 0.5, 2): partial(plain.without_edges, share=0.5),
+}
 
 
 class OwnModel(nn.Module):
@@ -48,145 +50,83 @@ class OwnModel(nn.Module):
         return plain.logits(self, x, edge_index, batch)
 
 
-class EpochClock(pl.Callback):
-    def __init__(self):
-        self.ends = []
-
-    def on_train_epoch_end(self, trainer, module):
-        self.ends.append(time.perf_counter())
-
-    def median(self):
-        return np.median(np.diff(self.ends))
-
-
-def seconds(work, repeats):
-    """The median of several timings."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return np.median(times)
-
-
-def population_of(name):
-    machine = Machine.resolve()
-    return draw_population(prepare(read_source(name, machine.data_dir, machine.cache), standardise=True), None, 0)
-
-
-def votes(model, population, positions, copies):
-    observer = Observer(population, lambda purpose: ModelPredictor(model), forgetful, run_seed=0, model_seed=0)
-    return observer.votes(Perturbation(0.5, copies), positions)
-
-
-def epoch_seconds(recipe):
-    clock = EpochClock()
-    model, _ = fit_model(replace(recipe, callbacks=(lambda: clock,)), "cpu")
-    return clock.median(), model
-
-
-def floor_seconds(name, graphs):
-    """A query's matrix products at the rate of a large one. The first layer counts only non-zero features."""
-    left, right = torch.randn(2048, 64), torch.randn(64, 64)
-    rate = 2 * 2048 * 64 * 64 / seconds(partial(torch.mm, left, right), 200)
-    first, later = {"gcn": (1, 1), "gat": (1, 1), "sage": (2, 2), "gin": (1, 3)}[name]
-    return np.mean([2 * 64 * (first * int(g.x.count_nonzero()) + later * 64 * len(g.x)) for g in graphs]) / rate
-
-
 def dp_seconds(recipe):
     recipe = DPSGD(noise_multiplier=1.0).configure(recipe)
     model = recipe.model(recipe)
     step, collate, positions = recipe.step(recipe, model), Collator(recipe.graphs), range(64)
 
-    def tuned():
+    def fused():
         step.optimizer.zero_grad()
         step.backward(collate(positions), 0)
         step.optimizer.step()
 
-    return seconds(partial(plain.private_step, model, step.optimizer, recipe.graphs[:64]), 5), seconds(tuned, 15)
+    return seconds(partial(plain.private_step, model, step.optimizer, recipe.graphs[:64]), 3), seconds(fused, 15)
 
 
-def measure(dataset):
-    """Rows of speed.csv and of floor.csv."""
+def query_seconds(model, population, copies):
+    asked = typical(population)
+    graphs = [population.data(i) for i in asked]
+    votes(model, population, asked, 2)  # compiles
+
+    def twin():
+        return [plain.log_probs(model, plain.perturbed_copies(graph, copies, 0.5)).argmax(1) for graph in graphs]
+
+    return seconds(twin, 1), seconds(partial(votes, model, population, asked, copies), 3)
+
+
+def edit_seconds(model, population, edit):
+    graphs, observer = [population.data(i) for i in range(len(population))], observer_of(model, population)
+    ask, streams = partial(observer.answers, positions=torch.arange(len(graphs)).numpy()), iter(range(1, 4))
+    ask(edit)  # compiles
+
+    def twin():
+        return plain.log_probs(model, [EDITS[edit](graph) for _ in range(edit.copies) for graph in graphs])
+
+    return seconds(twin, 1), seconds(lambda: ask(replace(edit, stream=next(streams))), 3)
+
+
+def usual_models(dataset):
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    population = population_of(dataset)
-    members = [population.data(i) for i in range(len(population) // 4)]
-    asked = np.argsort(population.sizes)[[int(q * len(population)) for q in SIZE_QUANTILES]]
-    graphs, few = [population.data(i) for i in asked], 4 if dataset == "DD" else 12
-    rows, floors = [], []
+    population, rows = population_of(dataset), []
+    members, few = members_of(population), 3 if dataset == "DD" else 20
     for name in MODELS:
-        recipe = Recipe(graphs=members, classes=population.classes, model=Architecture(name), epochs=few)
+        recipe = Recipe(graphs=members, classes=population.classes, model=Architecture(name))
         own = replace(recipe, model=lambda r, name=name: OwnModel(GNN(name, r.features, r.classes)))
-        clock = EpochClock()
-        plain.train(recipe.model(recipe), members, few, callbacks=[clock])
-        epoch, model = epoch_seconds(replace(recipe, epochs=50))
-        votes(model, population, asked, 2)  # compiles
-
-        def plain_query(model=model):
-            return [plain.log_probs(model, plain.perturbed_copies(g, COPIES, 0.5)).argmax(1) for g in graphs]
-
-        twin = seconds(plain_query, 1 if dataset == "DD" else 3) / len(asked)
-        query = seconds(partial(votes, model, population, asked, COPIES), 5) / len(asked)
+        twin, model = epoch_seconds(partial(plain.train, recipe.model(recipe), members), few), trainer_of(recipe)(50)
+        query = query_seconds(model, population, COPIES)
         timings = {
-            "query": (twin, query),
-            "train": (clock.median(), epoch),
+            "query": query,
+            "train": (twin, epoch_seconds(trainer_of(recipe), 5 * few)),
             "dp": dp_seconds(recipe),
             "query_own_model": (
-                twin,
-                seconds(partial(votes, OwnModel(model), population, asked, COPIES), 1) / len(asked),
+                query[0],
+                seconds(partial(votes, OwnModel(model), population, typical(population), COPIES), 1),
             ),
-            "train_own_model": (clock.median(), epoch_seconds(own)[0]),
-            "train_augmented": (clock.median(), epoch_seconds(FeatureNoise().configure(recipe))[0]),
+            "train_own_model": (twin, epoch_seconds(trainer_of(own), few)),
+            "train_augmented": (twin, epoch_seconds(trainer_of(FeatureNoise().configure(recipe)), 3 * few)),
         }
-        rows += [(work, dataset, name, a, b, a / b) for work, (a, b) in timings.items()]
-        floor = floor_seconds(name, graphs)
-        floors.append((dataset, name, query / COPIES * 1e6, floor * 1e6, query / COPIES / floor))
-    return rows, floors
+        rows += [(work, dataset, name, *timing) for work, timing in timings.items()]
+        if dataset == "ENZYMES":
+            rows += [("edit", dataset, f"{name}, {e.kind}", *edit_seconds(model, population, e)) for e in EDITS]
+    return rows
 
 
-def peak_megabytes():
-    """On Linux. `getrusage` would not do: a child starts from its parent's peak."""
-    status = Path("/proc/self/status")
-    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024 if status.exists() else np.nan
-
-
-def scaling(population, work, graphs, copies):
-    """Seconds and the process's peak memory in MB, for GAT on DD. The largest graph is always among those used."""
-    positions = np.array([population.sizes.argmax(), *range(graphs - 1)])
-    model = GNN("gat", population.features, population.classes)
-    if work == "query":
-        votes(model, population, positions[-1:], 2)
-        taken = seconds(partial(votes, model, population, positions, copies), 1)
-    else:
-        members = [population.data(i) for i in positions]
-        taken = epoch_seconds(Recipe(graphs=members, classes=2, model=Architecture("gat"), epochs=6))[0]
-    peak = peak_megabytes()
-    return work, graphs, int(population.sizes[positions].sum()), copies, taken, peak
-
-
-def in_new_worker(function, *arguments):
-    with closing(Workers()) as workers:
-        return workers.call(partial(function, *arguments))
-
-
-def main():
-    OUT.mkdir(parents=True, exist_ok=True)
-    measured = [in_new_worker(measure, dataset) for dataset in DATASETS]
-    columns = ["work", "dataset", "model", "plain_s", "tuned_s", "ratio"]
-    speed = pd.DataFrame([row for rows, _ in measured for row in rows], columns=columns)
-    columns = ["dataset", "model", "query_us", "floor_us", "times_floor"]
-    floor = pd.DataFrame([row for _, rows in measured for row in rows], columns=columns)
-    sizes = [("query", 25, 100), ("query", 25, 1000), ("query", 250, 100), ("train", 100, 0), ("train", 1000, 0)]
-    columns = ["work", "graphs", "nodes", "perturbations", "seconds", "peak_mb"]
-    largest = population_of("DD")
-    growth = pd.DataFrame([in_new_worker(scaling, largest, *size) for size in sizes], columns=columns)
-    for name, frame in (("speed", speed), ("floor", floor), ("scaling", growth)):
-        frame.to_csv(OUT / f"{name}.csv", index=False, float_format="%.4g")
-    ratios = speed.pivot(index=["dataset", "model"], columns="work", values="ratio")[speed.work.unique()]
-    summary = ratios.agg([gmean, "min"])
-    print(*(frame.round(2).to_string() for frame in (ratios, summary, floor, growth)), sep="\n\n")
+def other_sizes():
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    rows = []
+    for (dataset, name), (width, layers) in product(
+        (("BBBP", "gine"), ("ENZYMES", "gcn"), ("ENZYMES", "gin")), ((32, 2), (64, 2), (128, 3), (256, 5))
+    ):
+        population, model = population_of(dataset, edges=name == "gine"), Architecture(name, width, layers)
+        trained = trainer_of(Recipe(graphs=members_of(population)[:150], classes=population.classes, model=model))(5)
+        rows.append(("query_sizes", dataset, model.label, *query_seconds(trained, population, COPIES // 2)))
+    return rows
 
 
 if __name__ == "__main__":
-    main()
+    rows = [row for dataset in DATASETS for row in in_new_worker(usual_models, dataset)] + in_new_worker(other_sizes)
+    speed = pd.DataFrame(rows, columns=["work", "dataset", "model", "plain_s", "fast_s"]).eval("ratio = plain_s/fast_s")
+    publish("speed", speed)
+    publish("speed_summary", speed.groupby("work", sort=False).ratio.agg([gmean, "min"]).reset_index())
