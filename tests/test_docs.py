@@ -3,14 +3,21 @@
 import re
 import runpy
 import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from bench import Recipe
+from bench.attacks.edits import KINDS
 from bench.protocol.suite import BUILT_IN, Settings, load_suite
 from bench.results.columns import FLAGS, TABLES
+from bench.results.frontier import protection
 from bench.results.reading import read_results
-from tests.support import ROOT, cli, run
+from bench.training.lightning import fit_model
+from tests.support import ROOT, cli, random_graphs, registry, run
 
 PAGES = [ROOT / "README.md", ROOT / "leaderboards" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -42,15 +49,47 @@ def test_the_example_attack_finds_what_rounding_hides(toy):
     assert attacks.queries_per_graph.tolist() == [32] * 3
 
 
-def test_the_path_from_an_idea_to_a_merged_board(monkeypatch):
+@pytest.fixture
+def brief_quick(monkeypatch, undrawn):
     Path("quick.toml").write_text(
-        'datasets = "DIGITS"\ndefenses = "dropout"\nattacks = "gap"\ntrain_size = 20\nepochs = 2'
+        'datasets = "DIGITS"\ndefenses = "dropout"\nattacks = "loss"\ntrain_size = 40\nepochs = 60\nlr = 0.03'
     )
     monkeypatch.setitem(BUILT_IN, "quick", Path("quick.toml"))
-    for line in blocks("writing-a-defense.md", "sh")[0].splitlines():
+
+
+def follow(commands):
+    for line in commands.splitlines():
         arguments = shlex.split(line, comments=True)[1:]
-        assert cli(*arguments, *["--jobs=0"] * (arguments[0] == "run")) == 0
+        assert cli(*arguments, *["--jobs=0"] * (arguments[0] in ("run", "tune"))) == 0
+
+
+def test_the_path_from_an_idea_to_a_merged_board(brief_quick):
+    follow(blocks("writing-a-defense.md", "sh")[0])
     assert set(read_results(Path("merged")).leaderboard.defense) == {"none", "dropout", "my_idea"}
+
+
+def test_the_path_from_tuning_to_a_comparison_on_a_board_that_is_there(brief_quick, capsys):
+    follow("leakboard new my_idea\nleakboard run quick --out board")
+    follow(blocks("comparing.md", "sh")[0].replace("--trials 8", "--trials 2"))
+    methods = read_results(Path("board")).methods.set_index("method")
+    assert set(methods.index) == {"none", "dropout", "my_idea", "train_less", "subsample"}
+    assert methods.protection.notna().all() and methods.beats_baselines.notna().all()
+    assert re.search(r"my_idea less train_less, paired by target.*protection +[-+]", capsys.readouterr().out, re.DOTALL)
+
+
+def test_the_example_of_protection():
+    assert protection(np.array([1.0]), np.array([0.8]), np.array(0.9)) == pytest.approx(0.25)
+
+
+def test_the_readme_assesses_a_model(monkeypatch):
+    def train(graphs):
+        return fit_model(Recipe(graphs=graphs, classes=3, epochs=60), "cpu")[0]
+
+    graphs = random_graphs()
+    project = {"model": train(graphs[:40]), "training_graphs": graphs[:40], "test_graphs": graphs[40:], "train": train}
+    monkeypatch.setitem(sys.modules, "my_project", SimpleNamespace(**project))
+    result = runpy.run_path(example("../README.md", "assess"))["result"]
+    assert result.leakage_lo > 0.5 and not result.flags and Path("assessment/report.html").exists()
 
 
 def test_a_script_can_run_its_own_model_in_workers():
@@ -60,13 +99,18 @@ def test_a_script_can_run_its_own_model_in_workers():
 
 def test_the_example_suite_shows_the_real_defaults():
     Path("s.toml").write_text(blocks("running.md", "toml")[0])
-    assert load_suite("s.toml", {}).parts == (Settings(datasets=["DIGITS"]),)
+    assert [dict(part) for part in load_suite("s.toml", {}).parts] == [dict(Settings(datasets=["DIGITS"]))]
 
 
 def test_every_column_and_flag_is_documented():
     text = (ROOT / "docs" / "columns.md").read_text()
     assert set(re.findall(r"`(\w+)`(?=,| \|)", text)) >= {column for table in TABLES.values() for column in table}
     assert all(f"| `{flag}` |" in (ROOT / "docs" / "protocol.md").read_text() for flag in FLAGS)
+
+
+def test_every_defense_attack_and_edit_is_documented():
+    for page, names in (("defenses.md", registry().defenses), ("attacks.md", [*registry().attacks, *KINDS])):
+        assert [name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

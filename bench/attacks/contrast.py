@@ -14,7 +14,7 @@ from scipy.special import logit, logsumexp
 
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.classifier import classify
-from bench.attacks.edits import Edit
+from bench.attacks.edits import MIRRORED, Edit
 from bench.attacks.margins import finite_log_probs
 from bench.attacks.neighbours import of_neighbours
 from bench.attacks.oracle import Access, Oracle
@@ -26,7 +26,8 @@ SIZES = {
     "add_nodes": (0.3,),
     "drop_edges": (0.5,),
     "add_edges": (0.3,),
-    "shift": (0.05, 0.2, 0.6),
+    "shift": (0.1, 0.2, 0.6),
+    "blend": (0.1, 0.2, 0.4, 0.7),
     "jitter": (1,),
     "shuffle": (0.5,),
     "swap": (0.2,),
@@ -41,6 +42,18 @@ def _true_margins(log_probs: np.ndarray, y: np.ndarray) -> np.ndarray:
     """From [graphs, copies, classes] to [graphs, copies]."""
     true = (np.arange(log_probs.shape[-1]) == y[:, None])[:, None]
     return (log_probs * true).sum(-1) - logsumexp(np.where(true, -np.inf, log_probs), axis=-1)
+
+
+def _seams(steps: np.ndarray) -> list[np.ndarray]:
+    """How unevenly the log-probabilities move, from their changes [graphs, copies, classes].
+
+    One model answers opposite small changes with opposite steps. Where a defense switches between models, it jumps.
+    """
+    steps = steps - steps.mean(-1, keepdims=True)
+    lengths = np.linalg.norm(steps, axis=-1) + 1e-3
+    bends = np.linalg.norm(steps[:, :-1:2] + steps[:, 1::2], axis=-1)
+    unevenness = [lengths.max(1), lengths.max(1) / lengths.min(1)]
+    return [*unevenness, bends.max(1), bends.mean(1), bends.mean(1) / lengths.mean(1)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,8 @@ class Contrast(Attack):
             means.append(margins.mean(1))
             columns += [means[-1], means[-1] - own, margins.max(1), margins.std(1)]
             columns.append(np.abs(np.exp(answers) - np.exp(unchanged)).mean((1, 2)))
+            if edit.kind in MIRRORED and edit.copies > 1:
+                columns += _seams(answers - unchanged)
         # Without the rounding, the trees would split on the last bits of answers that are equal.
         return np.column_stack(columns).round(4), np.column_stack([own, np.mean(means, axis=0)])
 

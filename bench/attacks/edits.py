@@ -23,7 +23,9 @@ _OF_ANY = {
         structure.add_edges,
     )
 }
-_OF_NUMBERS = {"jitter": features.jitter, "shift": features.shift, "shuffle": features.shuffle}
+_OF_NUMBERS = {"jitter": features.jitter, "shift": features.shift, "blend": features.blend, "shuffle": features.shuffle}
+MIRRORED = ("shift", "blend")
+"""Their copies come in pairs, of which the second moves the opposite way."""
 _OF_MOLECULES = {
     "add_atom": atoms.add_atom,
     "remove_atom": atoms.remove_atom,
@@ -71,7 +73,8 @@ def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Gra
         raise ValueError(f"{edit.kind} needs a table of molecules; `Oracle.edits` has the kinds that suit the data")
     start = np.uint64(int(digest(seed, edit.kind, float(edit.size), edit.stream)[:16], 16))
     seeds = start + graphs.ids.astype(np.uint64) * np.uint64(0xDA942042E4DD58B5)
-    return (KINDS[edit.kind](graphs, edit.size, Dice(seeds, copy), data) for copy in range(edit.copies))
+    draws = (divmod(copy, 2 if edit.kind in MIRRORED else 1) for copy in range(edit.copies))
+    return (KINDS[edit.kind](graphs, edit.size * (-1) ** back, Dice(seeds, draw), data) for draw, back in draws)
 
 
 def union_of(data: Dataset, graphs: Graphs) -> Union:

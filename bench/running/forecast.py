@@ -61,8 +61,8 @@ class Forecast:
         return rates.get(kind, a_model * kind[1]) * self._nodes[cell]
 
     def seconds(self, task: Task) -> float | None:
-        """None until a task is done."""
-        return self._expected(task.models[0].cell, _kind(task), self._rates()) if self._taken else None
+        """None until a task of its kind is done."""
+        return self._expected(task.models[0].cell, _kind(task), self._rates()) if _kind(task) in self._taken else None
 
     def remaining(self, running: Mapping[Task, float]) -> float:
         """In seconds of one worker, given how long each running task has had."""

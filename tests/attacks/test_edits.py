@@ -86,11 +86,23 @@ def test_numbers_move_by_their_spread_and_a_shift_moves_all_nodes_alike():
     assert max(moved.std(0).max() for moved in shift) < 1e-6
 
 
+def test_a_blend_moves_towards_another_graphs_mean_and_the_next_copy_away():
+    data = digits().take(range(30))
+    (towards, away), means = changed(data, Edit("blend", 0.5, 2)), [data.data(i).x.mean(0) for i in range(30)]
+    for i in range(30):
+        step = towards[i].x - data.data(i).x
+        assert any(torch.allclose(step, (mean - means[i]) / 2, atol=1e-5) for mean in means)
+        torch.testing.assert_close(away[i].x, data.data(i).x - step)
+    assert sum(not torch.equal(one.x, other.x) for one, other in zip(towards, away, strict=True)) > 25
+
+
 def test_copies_do_not_depend_on_their_number_or_on_the_other_graphs(molecules):
     for data in (digits().take(range(12)), molecules):
         for kind in kinds_for(data):
             few, many = changed(data.take([7, 3]), Edit(kind, 0.4, 2)), changed(data, Edit(kind, 0.4, 3))
-            if kind != "swap" and not (data.molecules and kind in ("add_nodes", "add_edges")):  # they draw on the data
+            if kind not in ("swap", "blend") and not (
+                data.molecules and kind in ("add_nodes", "add_edges")
+            ):  # they draw on the data
                 assert kind in ("jitter", "shift") or rows(few[1][1].x) == rows(many[1][3].x), kind
                 assert torch.equal(few[1][1].edge_index, many[1][3].edge_index), kind
     assert kinds_for(digits()) | kinds_for(molecules) == set(KINDS)

@@ -24,6 +24,16 @@ def shift(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
     return _moved(graphs, (noise * (size * data.spread))[graphs.owner])
 
 
+def _means(graphs: Graphs) -> np.ndarray:
+    return np.add.reduceat(graphs.attributes, graphs.node_ptr[:-1]) / graphs.sizes[:, None]
+
+
+def blend(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+    """All nodes move alike, a share `size` of the way to the mean of a graph drawn from all the data."""
+    donors = _means(data.graphs)[dice.below(len(data), np.ones_like(graphs.sizes))]
+    return _moved(graphs, ((donors - _means(graphs)) * (size * (data.spread > 0)))[graphs.owner])
+
+
 def shuffle(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
     """Each number is, with chance `size`, that of a random node of its graph. So no value is new to its column."""
     shape, counts = graphs.attributes.shape, graphs.sizes * len(data.spread)
