@@ -3,25 +3,33 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.errors import InputError
 
 
-def write_together(files: Mapping[Path, bytes]) -> None:
-    """Write every file under a temporary name, then rename them all, so that a full disk replaces none."""
-    staged = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in files}
+@contextmanager
+def staged(files: Mapping[Path, bytes]) -> Iterator[None]:
+    """Write every file under a temporary name, and rename them all after the block. So a full disk replaces none."""
+    temporaries = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in files}
     try:
-        for path, temporary in staged.items():
+        for path, temporary in temporaries.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             temporary.write_bytes(files[path])
-        for path, temporary in staged.items():
+        yield
+        for path, temporary in temporaries.items():
             os.replace(temporary, path)
     finally:
-        for temporary in staged.values():
+        for temporary in temporaries.values():
             if temporary.exists():
                 temporary.unlink()
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    with staged(files):
+        pass
 
 
 def require_writable(folder: Path, what: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from bench.errors import MachineError
-from bench.files import write_together
+from bench.files import staged
 
 MANIFEST = ".written.json"
 """The digest of each file that Leakboard wrote."""
@@ -49,10 +49,9 @@ class Folder:
         written |= {name: _digest(content) for name, content in files.items()}
         manifest = json.dumps({"format": _FORMAT, "files": written}, indent=1, sort_keys=True) + "\n"
         try:
-            aside = self._set_aside({*foreign, *keep})
-            write_together(
-                {self.path / name: files[name] for name in changed} | {self.path / MANIFEST: manifest.encode()}
-            )
+            new = {self.path / name: files[name] for name in changed}
+            with staged(new | {self.path / MANIFEST: manifest.encode()}):
+                aside = self._set_aside({*foreign, *keep})
             for name in gone:
                 (self.path / name).unlink(missing_ok=True)
         except OSError as error:
