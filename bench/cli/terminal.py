@@ -32,6 +32,6 @@ def show_board(results: Results, out: Path) -> None:
         for table in tables(section):
             show_table(section.title + ": methods" * ("method" in table.terms), table.headings, table.texts)
         print(section.caption, *findings(section), sep="\n")
-    for warning in dict.fromkeys(filter(None, (section.warning for section in every))):
+    for warning in dict.fromkeys(warning for section in every for warning in section.warnings):
         print(f"\nWarning: {warning}")
     print(f"\nWrote {out / 'leaderboard.csv'} and {out / 'report.html'}.")

@@ -104,5 +104,5 @@ def markdown(results: Results) -> str:
     parts = []
     for section in sections(results):
         parts += [f"## {_markdown_text(section.title)}", *map(_markdown_table, tables(section))]
-        parts.append(_markdown_text(" ".join([*findings(section), section.caption, section.warning])))
+        parts.append(_markdown_text(" ".join([*findings(section), section.caption, *section.warnings])))
     return "\n\n".join(parts) + "\n"

@@ -68,6 +68,15 @@ def _finding(every: Sequence[Section]) -> list[str]:
     return found
 
 
+def _warnings(every: Sequence[Section]) -> dict[str, list[str]]:
+    """Each warning, with the titles of the sections that it is for."""
+    titles: dict[str, list[str]] = {}
+    for section in every:
+        for warning in section.warnings:
+            titles.setdefault(warning, []).append(section.title)
+    return titles
+
+
 def _runs(about: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     """The runs that a board was merged from."""
     if "merged" not in about:
@@ -96,6 +105,7 @@ def _page(results: Results, every: Sequence[Section], tables: Collection[str], *
         about=about,
         every=every,
         finding=_finding(every),
+        warnings=_warnings(every),
         findings=findings,
         display=display,
         opened={section: _opened(section, max(MOST_OPENED // len(every), 1)) for section in every[:MOST_OPENED]},

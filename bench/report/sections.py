@@ -12,6 +12,12 @@ from bench.results.ranking import method_of, utility_limit, within_limit
 from bench.results.tables import Results
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC"}
+ON_EDITS = ("contrast", "label_contrast", "calibrated_contrast", "calibrated_label_contrast")
+NO_REFERENCES = (
+    "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the order may "
+    "change. The attacks with reference models need --rounds 3 or more."
+)
+NO_EDITS = "No attack on edited graphs ran, so a defense that recognises its members can look safer than it is."
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +99,13 @@ class Section:
         return ranked.drop_duplicates("defense").set_index("defense").attack
 
     @property
-    def warning(self) -> str:
-        if self.attacks.empty or (self.attacks.knowledge == "reference").any():
-            return ""
-        return (
-            "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the "
-            "order may change. The attacks with reference models need --rounds 3 or more."
-        )
+    def warnings(self) -> list[str]:
+        """Which of the stronger kinds of attack are missing."""
+        if self.attacks.empty:
+            return []
+        referenced = (self.attacks.knowledge == "reference").any()
+        edited = self.attacks.attack.map(method_of).isin(ON_EDITS).any()
+        return [NO_REFERENCES] * (not referenced) + [NO_EDITS] * (not edited)
 
     @property
     def caption(self) -> str:

@@ -78,7 +78,8 @@ class TestThePage:
 
     def test_it_says_what_it_is_leads_with_methods_and_links_to_files_that_exist(self, browser, address):
         page = opened(browser, address)
-        assert "membership inference" in page.inner_text("main > p") and "weak attacks" in page.inner_text(".warning")
+        weak, unedited = page.locator(".warning").all_inner_texts()
+        assert "membership inference" in page.inner_text("main > p") and "weak" in weak and "edited" in unedited
         assert page.locator("table").first.get_attribute("class") == "methods"
         links = page.eval_on_selector_all("a:not([href^='#'])", "links => links.map(link => link.pathname)")
         assert len(links) > 10 and all(Path(link).is_file() for link in links)
@@ -113,6 +114,12 @@ class TestThePage:
         page = opened(browser, address, viewport={"width": 700, "height": 1000})  # A4 within its margins
         page.emulate_media(media="print")
         assert page.evaluate("[...document.querySelectorAll('table')].every(table => table.offsetWidth <= 700)")
+
+
+@pytest.mark.parametrize(("attacks", "warned"), [(["loss"], True), (["loss", "contrast(copies=1)"], False)])
+def test_a_board_without_attacks_on_edits_says_so(toy, attacks, warned):
+    results = run(toy, attacks=attacks)
+    assert ["edited graphs" in text for text in (markdown(results), latex(results))] == [warned] * 2
 
 
 def test_a_method_keeps_its_look_on_every_board():
