@@ -31,7 +31,10 @@ brief = {"rounds": 1, "epochs": 1, "train_size": 10, "attacks": ["glo_mia(pertur
 bench.run(**settings | (brief if name == "none" else {}))  # compiles, and stores the `none` that every run has
 start = time.process_time()
 row = bench.run(defenses=[name], **settings).leaderboard.set_index("defense").loc[name]
-print(json.dumps([time.process_time() - start, row.test_acc, row.leakage, row.leakage_hi - row.leakage]))
+done = time.process_time()
+if name == "none":  # what the other default attacks add
+    bench.run(**{key: value for key, value in settings.items() if key != "attacks"})
+print(json.dumps([done - start, time.process_time() - done, row.test_acc, row.leakage, row.leakage_hi - row.leakage]))
 """
 
 
@@ -50,5 +53,5 @@ if __name__ == "__main__":
         sources = {RELEASE: released, "now": ROOT}
         jobs = {(name, code): pool.submit(entry, sources[code], name) for name, code in product(ENTRIES, sources)}
         rows = [(*key, *job.result()) for key, job in jobs.items()]
-    frame = pd.DataFrame(rows, columns=["entry", "code", "seconds", "test_acc", "leakage", "half_interval"])
+    frame = pd.DataFrame(rows, columns=["entry", "code", "seconds", "added", "test_acc", "leakage", "half_interval"])
     publish("entries", frame.assign(ratio=frame.groupby("entry").seconds.transform("first") / frame.seconds))
