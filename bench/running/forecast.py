@@ -18,8 +18,8 @@ def _kind(task: Task) -> Kind:
 class Forecast:
     """A task is expected to take as long as its siblings, those of its kind in its cell, did.
 
-    Without siblings, it takes what that kind does in the median cell, for each node of the population. So a defense
-    that trains 26 models says nothing about its own attacks, and little about other defenses.
+    Without siblings, it takes what that kind does for `none`, or else in the median cell, for each node of the
+    population. So a defense that trains 26 models, or not one, says nothing about its attacks or about other defenses.
     """
 
     def __init__(self) -> None:
@@ -49,10 +49,11 @@ class Forecast:
 
     def _rates(self) -> dict[Kind, float]:
         """Seconds for each node."""
-        return {
-            kind: median_low(median(seconds) / self._nodes[cell] for cell, seconds in cells.items())
-            for kind, cells in self._taken.items()
-        }
+        rates = {}
+        for kind, cells in self._taken.items():
+            usual = [cell for cell in cells if cell.label == "none"] or cells
+            rates[kind] = median_low(median(cells[cell]) / self._nodes[cell] for cell in usual)
+        return rates
 
     def _expected(self, cell: Cell, kind: Kind, rates: Mapping[Kind, float]) -> float:
         if own := self._taken.get(kind, {}).get(cell):
