@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from bench.report.display import tables
 from bench.report.findings import findings
-from bench.report.sections import sections
+from bench.report.sections import sections, warnings_of
 from bench.results.tables import Results
 
 
@@ -32,6 +32,6 @@ def show_board(results: Results, out: Path) -> None:
         for table in tables(section):
             show_table(section.title + ": methods" * ("method" in table.terms), table.headings, table.texts)
         print(section.caption, *findings(section), sep="\n")
-    for warning in dict.fromkeys(warning for section in every for warning in section.warnings):
+    for warning in warnings_of(every):
         print(f"\nWarning: {warning}")
     print(f"\nWrote {out / 'leaderboard.csv'} and {out / 'report.html'}.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bench.report.display import shown
 from bench.report.findings import clear_entry, clear_method
 from bench.report.glossary import paper_name
-from bench.report.sections import NO_EDITS, NO_REFERENCES, Section, sections
+from bench.report.sections import NO_EDITS, NO_REFERENCES, Section, sections, warnings_of
 from bench.results.tables import Results
 
 SIDE_BY_SIDE = 3
@@ -57,7 +57,7 @@ def _table(some: Sequence[Section]) -> list[str]:
         "setting, with 95% intervals. Bold marks a best figure only where paired intervals separate it from the rest; "
         "for leakage, among the settings that keep the utility."
     )
-    warnings = {warning for section in some for warning in section.warnings}
+    warnings = warnings_of(some)
     caption += " Only attacks with one shadow model were run." * (NO_REFERENCES in warnings)
     caption += " No attack on edited graphs was run." * (NO_EDITS in warnings)
     return [

@@ -13,7 +13,7 @@ from bench.report.figures.style import MOST_ENTRIES, looks_of
 from bench.report.findings import clear_method, findings
 from bench.report.glossary import summary_of
 from bench.report.latex import latex
-from bench.report.sections import Section, sections
+from bench.report.sections import Section, sections, warnings_of
 from bench.results.columns import FLAGS
 from bench.results.methods import BASELINES
 from bench.results.ranking import method_of, names_in
@@ -68,15 +68,6 @@ def _finding(every: Sequence[Section]) -> list[str]:
     return found
 
 
-def _warnings(every: Sequence[Section]) -> dict[str, list[str]]:
-    """Each warning, with the titles of the sections that it is for."""
-    titles: dict[str, list[str]] = {}
-    for section in every:
-        for warning in section.warnings:
-            titles.setdefault(warning, []).append(section.title)
-    return titles
-
-
 def _runs(about: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     """The runs that a board was merged from."""
     if "merged" not in about:
@@ -105,7 +96,7 @@ def _page(results: Results, every: Sequence[Section], tables: Collection[str], *
         about=about,
         every=every,
         finding=_finding(every),
-        warnings=_warnings(every),
+        warnings=warnings_of(every),
         findings=findings,
         display=display,
         opened={section: _opened(section, max(MOST_OPENED // len(every), 1)) for section in every[:MOST_OPENED]},

@@ -1,6 +1,6 @@
 """The part of a board that is ranked together: one dataset and model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -119,3 +119,12 @@ class Section:
 def sections(results: Results) -> Iterator[Section]:
     for dataset, model in results.leaderboard[["dataset", "model"]].drop_duplicates().itertuples(index=False):
         yield Section(dataset, model, results)
+
+
+def warnings_of(some: Iterable[Section]) -> dict[str, list[str]]:
+    """Each warning, with the titles of the sections that it is for."""
+    titles: dict[str, list[str]] = {}
+    for section in some:
+        for warning in section.warnings:
+            titles.setdefault(warning, []).append(section.title)
+    return titles
