@@ -100,3 +100,13 @@ def test_the_forecast_is_within_a_factor_of_two_once_a_fifth_is_done(toy, defens
         forecast.finish(task, seconds)
         left -= seconds
         assert left > 0.8 * whole or 0.5 < forecast.remaining({}) / left < 2
+
+
+def test_a_defense_that_trains_nothing_does_not_shorten_the_forecast_of_attacks(toy):
+    forecast, cells = Forecast(), cells_of(toy, ["constant"])
+    for cell in cells:
+        forecast.expect(cell)
+        for task in training_tasks(cell):
+            forecast.finish(task, 10 if cell.label == "none" else 0.1)
+    left = sum(8 * len(task.models) for cell in cells for task in attack_tasks(cell, random=False))
+    assert 0.5 < forecast.remaining({}) / left < 2
