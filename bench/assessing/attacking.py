@@ -30,7 +30,7 @@ _WITH_REFERENCES = (
     *("lira", "lira(online=False)", "rmia", "rmia(temperature=2)", "calibrated_contrast", "calibrated_label_contrast"),
     *("calibrated_glo(perturbations=200)", "combined(perturbations=200)"),
 )
-"""Those of the boards, with fewer copies: a user's model runs without the kernels."""
+"""Those of the boards that aim at trained networks, with fewer copies: a user's model runs without the kernels."""
 
 
 class Scored(NamedTuple):

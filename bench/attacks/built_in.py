@@ -9,6 +9,7 @@ from bench.attacks import (
     contrast,
     gap,
     glo_mia,
+    gradient_balance,
     lira,
     loss,
     mentr,
@@ -28,6 +29,7 @@ ATTACKS = (
     rmia.Rmia,
     calibrated_glo.CalibratedGlo,
     combined.Combined,
+    gradient_balance.GradientBalance,
     contrast.Contrast,
     contrast.LabelContrast,
     contrast.CalibratedContrast,
@@ -43,6 +45,7 @@ _WITH_REFERENCES = (
     "rmia(temperature=2)",
     "calibrated_glo",
     "combined",
+    "gradient_balance",
     "calibrated_contrast",
     "calibrated_label_contrast",
 )

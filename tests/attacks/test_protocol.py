@@ -104,7 +104,7 @@ def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack
         return [*verdict.score, *verdict.threshold]
 
     attacks = [a for spec in EVERY if (a := registry().attack_choices(spec)[0].make()).knowledge == "reference"]
-    assert len(attacks) == 8
+    assert len(attacks) == 9
     for attack in attacks:
         honest = score(attack, lambda model: False)
         assert score(attack, lambda model: model.round == 1 and model != target) == honest
@@ -114,7 +114,7 @@ def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack
 def test_reference_attacks_need_three_rounds_and_then_run_by_default(toy):
     with pytest.raises(InputError, match="--rounds 3"):
         run(toy, attacks=["lira"], rounds=2)
-    for rounds, count in ((2, 7), (3, 16)):
+    for rounds, count in ((2, 7), (3, 17)):
         plan = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": rounds}))
         assert [attack.label for attack in plan.cells[0].group.attacks] == list(default_attacks(3)[:count])
 
