@@ -2,6 +2,7 @@
 
 RANGES = {
     "adv_reg": "strength=log(0.3, 30), holdout=linear(0.1, 0.5)",
+    "close_calls": "ridge=log(0.03, 3), width=log(0.5, 3), lift=linear(0.1, 1.3)",
     "convex_concave": "alpha=log(0.001, 0.5), concave=['exponential', 'quadratic']",
     "dmp": "temperature=log(0.5, 20), share=linear(0.4, 1)",
     "dp_sgd": "epsilon=log(4, 1e4), lr=log(0.003, 0.1), epochs=log(30, 300)",
