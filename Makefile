@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test lint speed
+.PHONY: bench test lint speed docs
 
 bench: .venv/installed
 	$(BIN)/leakboard run quick
@@ -18,6 +18,9 @@ speed: .venv/installed
 	$(BIN)/python -m tests.speed.measure
 	$(BIN)/python -m tests.speed.growth
 	$(BIN)/python -m tests.speed.entries
+
+docs: .venv/installed
+	$(BIN)/python -m tests.parameters
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -16,13 +16,16 @@ from bench import Defense, Recipe, Step, call_model
 class AdvReg(Defense):
     """Train against an attacker that learns alongside the model (Nasr, Shokri and Houmansadr, 2018).
 
-    The attacker's non-members are a share of the members, held out. It takes `steps` steps for each of the model's.
+    The attacker's non-members are a share of the members, held out.
     """
 
     name = "adv_reg"
 
+    #: The weight of the attacker's belief in the loss.
     strength: NonNegativeFloat = 3.0
+    #: The share of the members that serve as the attacker's non-members.
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    #: The attacker's steps for each of the model's.
     steps: PositiveInt = 2
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -11,15 +11,14 @@ from bench import Defense, Recipe
 
 @dataclass(frozen=True)
 class ConvexConcave(Defense):
-    """Add a concave term to the cross-entropy, which spreads the members' losses out (Liu et al., 2024).
-
-    alpha weighs the cross-entropy, and 1 - alpha the concave function of the true class's probability.
-    """
+    """Add a concave term to the cross-entropy, which spreads the members' losses out (Liu et al., 2024)."""
 
     name = "convex_concave"
     dp_safe = True
 
+    #: The weight of the cross-entropy. The concave term has the rest.
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.1
+    #: The function of the true class's probability.
     concave: Literal["exponential", "quadratic"] = "exponential"
 
     def configure(self, recipe: Recipe) -> Recipe:

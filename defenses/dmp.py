@@ -23,7 +23,9 @@ class Dmp(Defense):
 
     name = "dmp"
 
+    #: It softens the teacher's labels.
     temperature: PositiveFloat = 1.0
+    #: The share of the public graphs that the student gets.
     share: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:

@@ -19,12 +19,19 @@ class DPSGD(Defense):
 
     name = "dp_sgd"
     dp_safe = True
+    #: The privacy budget, which sets the noise. It is 8 if neither it nor `noise_multiplier` is given.
     epsilon: Annotated[float, Field(ge=0.05, le=1e6)] | None = None
+    #: The noise's standard deviation, as a multiple of `clip`.
     noise_multiplier: PositiveFloat | None = None
+    #: The delta at which epsilon is stated.
     delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
+    #: The greatest length of one graph's gradient.
     clip: PositiveFloat = 1.0
+    #: In place of the suite's.
     epochs: PositiveInt = 100
+    #: The learning rate, in place of the suite's.
     lr: PositiveFloat = 0.015
+    #: The expected size of a batch, in place of the suite's.
     batch_size: PositiveInt = 64
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ class DropEdge(Defense):
 
     name = "drop_edge"
     dp_safe = True
+    #: The chance that an edge is dropped.
     p: Annotated[float, Field(ge=0, le=1)] = 0.2
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -12,6 +12,7 @@ class Dropout(Defense):
 
     name = "dropout"
     dp_safe = True
+    #: The chance that a unit is zeroed.
     p: Annotated[float, Field(ge=0, lt=1)] = 0.5
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -13,6 +13,7 @@ class FeatureNoise(Defense):
 
     name = "feature_noise"
     dp_safe = True
+    #: The noise's standard deviation.
     sigma: NonNegativeFloat = 0.5
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -30,13 +30,15 @@ def true_class_probability(gamma: float, classes: int) -> float:
 class Hamp(Defense):
     """Train for high entropy, and serve a random input's scores in the true order (Chen and Pattabiraman, 2024).
 
-    gamma sets the entropy of the soft labels and alpha weighs the entropy bonus. The random input is a four-node path
-    whose node features are random bits, as the authors' are for tables, and so are valid as category codes too.
+    The random input is a four-node path whose node features are random bits, as the authors' are for tables, and so are
+    valid as category codes too.
     """
 
     name = "hamp"
     dp_safe = True
+    #: The entropy of the soft labels, as a share of the greatest possible.
     gamma: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    #: The weight of the bonus for entropy.
     alpha: NonNegativeFloat = 0.001
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -15,6 +15,7 @@ class LabelSmoothing(Defense):
 
     name = "label_smoothing"
     dp_safe = True
+    #: The share of a label that is spread.
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.1
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -54,6 +54,7 @@ class MemGuard(Defense):
 
     name = "memguard"
 
+    #: The greatest expected L1 change of an answer's probabilities.
     budget: Annotated[float, Field(ge=0, le=2)] = 1.0
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:

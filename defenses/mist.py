@@ -23,7 +23,9 @@ class Mist(Defense):
 
     name = "mist"
 
+    #: The weight of the pull towards the other local models.
     strength: NonNegativeFloat = 4.0
+    #: The number of local models.
     parts: Annotated[int, Field(ge=2, le=64)] = 2
 
     def configure(self, recipe: Recipe) -> Recipe:

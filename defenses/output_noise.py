@@ -13,6 +13,7 @@ class OutputNoise(Defense):
 
     name = "output_noise"
     dp_safe = True
+    #: The noise's standard deviation.
     sigma: NonNegativeFloat = 2.0
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:

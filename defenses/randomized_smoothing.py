@@ -18,7 +18,9 @@ class RandomizedSmoothing(Defense):
 
     name = "randomized_smoothing"
     dp_safe = True
+    #: The noise's standard deviation, in training and in answers.
     sigma: PositiveFloat = 0.5
+    #: The noisy copies that vote on each answer.
     samples: PositiveInt = 8
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -20,8 +20,11 @@ class RelaxLoss(Defense):
     """
 
     name = "relax_loss"
+    #: The training loss to hold.
     alpha: PositiveFloat = 0.5
+    #: The greatest probability of the true class in a flattened label.
     upper: Annotated[float, Field(gt=0, le=1)] = 1.0
+    #: Which of the authors' two flattening steps to take.
     variant: Literal["images", "tables"] = "images"
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -21,7 +21,9 @@ class Selena(Defense):
     """
 
     name = "selena"
+    #: The number of teachers.
     teachers: PositiveInt = 25
+    #: How many of them do not see a given member.
     withheld: PositiveInt = 10
 
     def __post_init__(self) -> None:

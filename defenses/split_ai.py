@@ -23,7 +23,9 @@ class SplitAI(Defense):
     """
 
     name = "split_ai"
+    #: The number of teachers.
     teachers: PositiveInt = 25
+    #: How many of them do not see a given member.
     withheld: PositiveInt = 10
 
     def __post_init__(self) -> None:

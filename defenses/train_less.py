@@ -12,7 +12,9 @@ class TrainLess(Defense):
 
     name = "train_less"
     dp_safe = True
+    #: The share of the suite's epochs.
     epochs_share: Annotated[float, Field(gt=0, le=1)] = 0.1
+    #: The share of the suite's learning rate.
     lr_share: Annotated[float, Field(gt=0, le=1)] = 0.3
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -11,6 +11,7 @@ class WeightDecay(Defense):
 
     name = "weight_decay"
     dp_safe = True
+    #: The factor of the L2 term.
     strength: NonNegativeFloat = 1e-3
 
     def configure(self, recipe: Recipe) -> Recipe:

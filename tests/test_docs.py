@@ -17,6 +17,7 @@ from bench.results.columns import FLAGS, TABLES
 from bench.results.frontier import protection
 from bench.results.reading import read_results
 from bench.training.lightning import fit_model
+from tests import parameters
 from tests.support import ROOT, cli, random_graphs, registry, run
 
 PAGES = [ROOT / "README.md", ROOT / "leaderboards" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -111,6 +112,11 @@ def test_every_column_and_flag_is_documented():
 def test_every_defense_attack_and_edit_is_documented():
     for page, names in (("defenses.md", registry().defenses), ("attacks.md", [*registry().attacks, *KINDS])):
         assert [name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()] == []
+
+
+def test_the_reference_of_parameters_is_that_of_the_code():
+    assert parameters.PAGE.read_text() == parameters.page(), "run `make docs`"
+    assert "| `share` | `0.5` | a number, above 0, at most 1 | `linear(0.1, 0.95)` | The share of" in parameters.page()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

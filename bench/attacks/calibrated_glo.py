@@ -38,6 +38,7 @@ class CalibratedGlo(Attack):
     access: ClassVar[Access] = "labels"
     knowledge = "reference"
     costly = True
+    #: The copies of each graph, over all four scalers.
     perturbations: Annotated[int, Field(ge=len(LADDER))] = 996
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:

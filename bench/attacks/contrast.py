@@ -65,6 +65,7 @@ class Contrast(Attack):
     costly = True
     averages = False
 
+    #: The copies of each graph for each edit.
     copies: PositiveInt = 6
 
     def edits(self, oracle: Oracle) -> list[Edit]:
@@ -120,6 +121,7 @@ class LabelContrast(Contrast):
     name = "label_contrast"
     access = "labels"
 
+    #: The further copies for each of the two most telling edits.
     further: PositiveInt = 24
 
     def chosen(self, known: Sequence[Known]) -> list[Edit]:

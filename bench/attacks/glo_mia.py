@@ -19,11 +19,17 @@ class GloMia(Attack):
     name = "glo_mia"
     access = "labels"
     costly = True
+    #: The copies of each graph.
     perturbations: PositiveInt = 1000
+    #: The copies of each graph at each scaler of the search.
     search_perturbations: PositiveInt = 100
+    #: The size of the perturbation. Without it, the shadow model is searched for one.
     scaler: PositiveFloat | None = None
+    #: The least move of a feature, in scalers.
     low: NonNegativeFloat = 0.1
+    #: The greatest move of a feature, in scalers.
     high: PositiveFloat = 0.5
+    #: How often the attack runs with new draws. Its metrics are averaged.
     repeats: PositiveInt = 1
 
     def __post_init__(self) -> None:

@@ -37,6 +37,7 @@ class Lira(Attack):
     name = "lira"
     access = "probabilities"
     knowledge = "reference"
+    #: Whether it also uses the reference models that trained on the graph.
     online: bool = True
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:

@@ -18,7 +18,9 @@ class Rmia(Attack):
     name = "rmia"
     access = "probabilities"
     knowledge = "reference"
+    #: The factor by which a graph's likelihood ratio must exceed another's.
     gamma: PositiveFloat = 1.0
+    #: It divides the logits before the softmax.
     temperature: PositiveFloat = 1.0
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:

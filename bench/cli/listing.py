@@ -32,7 +32,6 @@ def show_plan(plan: Plan, stored: Sequence[int]) -> None:
 
 
 def _signature(cls: type) -> str:
-
     shown = [f.name if f.default is dataclasses.MISSING else f"{f.name}={f.default!r}" for f in parameters(cls)]
     return ", ".join(shown)
 
@@ -42,7 +41,6 @@ def _summary(cls: type) -> str:
 
 
 def show_choices(registry: Registry, machine: Machine) -> None:
-
     def show(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         show_table(title, [(heading, True) for heading in headings], rows)
 

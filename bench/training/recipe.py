@@ -43,8 +43,11 @@ class Architecture:
     """The `Recipe.model` of a built-in model."""
 
     name: str
+    #: The numbers that a node has in each layer, up to 1024.
     width: int = 64
+    #: The rounds of message passing, up to 16.
     layers: int = 2
+    #: How the nodes become one vector: 'mean', 'sum' or 'max'.
     readout: str = "mean"
 
     def __post_init__(self) -> None:
