@@ -1,13 +1,12 @@
 """Plans, and what a run can name, as the terminal shows them."""
 
 import dataclasses
-import inspect
 from collections.abc import Iterable, Sequence
 
 from bench.cli.terminal import show_table
 from bench.data.sources import KNOWN, on_disk
 from bench.models.gnn import MODELS
-from bench.plugins.plugin import parameters
+from bench.plugins.plugin import parameters, summary
 from bench.plugins.registry import Registry
 from bench.protocol.plan import Plan
 from bench.protocol.suite import BUILT_IN, load_suite
@@ -36,10 +35,6 @@ def _signature(cls: type) -> str:
     return ", ".join(shown)
 
 
-def _summary(cls: type) -> str:
-    return (inspect.getdoc(cls) or "").partition("\n")[0]
-
-
 def show_choices(registry: Registry, machine: Machine) -> None:
     def show(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         show_table(title, [(heading, True) for heading in headings], rows)
@@ -53,9 +48,9 @@ def show_choices(registry: Registry, machine: Machine) -> None:
     )
     show("Models", ["Names", "Parameters"], [[", ".join(MODELS), _signature(Architecture).removeprefix("name, ")]])
     defenses = [plugin.cls for plugin in registry.defenses.values()]
-    show("Defenses", ["Name", "Parameters", "Idea"], ((c.name, _signature(c), _summary(c)) for c in defenses))
+    show("Defenses", ["Name", "Parameters", "Idea"], ((c.name, _signature(c), summary(c)) for c in defenses))
     attacks = [plugin.cls for plugin in registry.attacks.values()]
-    rows = ((c.name, f"{c.access}, {c.knowledge}", _signature(c), _summary(c)) for c in attacks)
+    rows = ((c.name, f"{c.access}, {c.knowledge}", _signature(c), summary(c)) for c in attacks)
     show("Attacks", ["Name", "Needs", "Parameters", "Score"], rows)
     show("Suites", ["Name", "Description"], ((name, load_suite(name, {}).description) for name in BUILT_IN))
     for problem in registry.problems:

@@ -85,6 +85,12 @@ def parameters(cls: Any) -> list[dataclasses.Field[Any]]:
     return sorted((field for field in dataclasses.fields(cls) if field.init), key=lambda field: bool(field.kw_only))
 
 
+def summary(cls: type) -> str:
+    """The first line of its docstring. A dataclass without one has its signature there."""
+    line = (inspect.getdoc(cls) or "").partition("\n")[0]
+    return "" if line.startswith(f"{cls.__name__}(") else line
+
+
 def require_valid(cls: Any) -> None:
     name = getattr(cls, "name", None)
     if not isinstance(name, str) or not name.isidentifier():

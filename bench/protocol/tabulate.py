@@ -1,6 +1,5 @@
 """From the records of a run to its tables."""
 
-import inspect
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from bench.hashing import fingerprint
 from bench.memo import Stored
-from bench.plugins.plugin import Choice
+from bench.plugins.plugin import summary
 from bench.protocol.cell import Target, library_versions
 from bench.protocol.plan import Plan
 from bench.protocol.record import Record
@@ -82,13 +81,6 @@ def _scores(model: Target, entry: Stored, index: int, sample: np.ndarray, weight
     return Scores(sample[trial], weight[trial], score, threshold, info["queries"], float(scaler))
 
 
-def _summary(choice: Choice) -> str:
-    """The first line of its own docstring. A dataclass without one has its signature there."""
-    cls = type(choice.make())
-    line = (inspect.getdoc(cls) or "").partition("\n")[0]
-    return "" if line.startswith(f"{cls.__name__}(") else line
-
-
 def _about(plan: Plan) -> dict[str, Any]:
     cells = plan.cells
     groups = list(dict.fromkeys(cell.group for cell in cells))
@@ -118,7 +110,7 @@ def _about(plan: Plan) -> dict[str, Any]:
             }
             for name, d in plan.datasets.items()
         },
-        "summaries": {name: _summary(choice) for name, choice in choices.items()},
+        "summaries": {name: summary(type(choice.make())) for name, choice in choices.items()},
         "device": groups[0].device,
         "libraries": {"leakboard": __version__, **library_versions()},
     }
