@@ -1,5 +1,8 @@
 """The published boards."""
 
+import json
+import tomllib
+
 import frictionless
 import pandas as pd
 import pytest
@@ -7,10 +10,10 @@ import pytest
 from bench.protocol.suite import load_suite
 from bench.results.columns import ATTACK_KEY
 from bench.results.protocols import same_but_attacks
+from bench.results.ranking import method_of
 from bench.results.reading import read_results
 from bench.running.api import Machine
-from tests.release.test_release import CORRECTED
-from tests.support import ROOT
+from tests.support import ROOT, registry
 
 BOARDS = sorted(path.parent for path in (ROOT / "leaderboards").glob("*/datapackage.json"))
 README = (ROOT / "leaderboards" / "README.md").read_text()
@@ -19,7 +22,9 @@ each_board = pytest.mark.parametrize("folder", BOARDS, ids=lambda folder: folder
 
 @each_board
 def test_the_data_package_is_valid_and_the_page_small(folder):
-    report = frictionless.validate(folder / "datapackage.json", limit_rows=5000)
+    package = json.loads((folder / "datapackage.json").read_text())
+    package["resources"] = [table for table in package["resources"] if table["name"] != "scores"]  # never committed
+    report = frictionless.Package(package, basepath=str(folder)).validate(limit_rows=5000)
     assert report.valid, report.flatten(["message"])
     assert (folder / "report.html").stat().st_size < 3_000_000
 
@@ -46,6 +51,25 @@ def test_a_board_holds_the_entries_of_its_suite_and_each_matches_its_code(folder
         protocol = results.about["protocols"][row.protocol]
         assert same_but_attacks(protocol, cell.group.protocol)
         assert set(protocol["attacks"]) <= set(cell.group.protocol["attacks"])
-        if row.defense_hash != cell.hash:
-            assert cell.stack[0].name in CORRECTED
-            assert f"`{cell.label}`" in README.partition("## Rows that are out of date")[2]
+        assert row.defense_hash == cell.hash, f"the code of {cell.label} has changed: run it with --update"
+
+
+def test_the_boards_stay_small():
+    files = [path for folder in BOARDS for path in folder.glob("*.*") if path.name not in ("scores.csv.gz", "run.log")]
+    assert sum(path.stat().st_size for path in files) < 14_500_000  # the rest is for the figures that pages show
+
+
+def test_the_flagship_has_the_first_choices_of_an_equal_tuning():
+    [part], records = load_suite("defenses", {}).parts, (ROOT / "leaderboards" / "defenses").glob("tuning*.toml")
+    tuned = [tomllib.loads(path.read_text()) for path in records]
+    trials = [method for record in tuned for method in record["tuning"]["method"]]
+    assert len({len(method["trials"]) for method in trials}) == 1 and part.seed not in {m["seed"] for m in trials}
+    for name in {method_of(spec) for spec in part.defenses if "(" in spec}:
+        entered = [spec for spec in part.defenses if method_of(spec) == name]
+        chosen = [spec for record in tuned for spec in record["defenses"] if method_of(spec) == name]
+        assert entered == chosen[: len(entered)]
+
+
+def test_a_built_in_defense_is_on_the_flagship_or_said_to_be_missing():
+    missing = set(registry().defenses) - set(map(method_of, load_suite("defenses", {}).parts[0].defenses))
+    assert [name for name in missing if f"`{name}`" not in README.partition("## Limits")[2]] == []
