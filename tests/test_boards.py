@@ -32,7 +32,7 @@ def test_the_data_package_is_valid_and_the_page_small(folder):
 @each_board
 def test_ranks_and_means_follow_from_the_runs(folder):
     results = read_results(folder)
-    written = pd.read_csv(folder / "leaderboard.csv", dtype={"flags": str}).fillna({"flags": ""})
+    written = pd.read_csv(folder / "leaderboard.csv", dtype={"flags": str, "worst_class": str}).fillna({"flags": ""})
     means = results.runs.groupby(ATTACK_KEY, sort=False)[["acc", "auc"]].mean()
     pd.testing.assert_frame_equal(means, results.attacks.set_index(ATTACK_KEY)[["acc", "auc"]], atol=1e-6, rtol=0)
     filled = written.dropna(axis=1, how="all")
