@@ -13,7 +13,7 @@ from bench.models.edges import working_on
 from bench.models.predictor import ModelPredictor
 from bench.models.queries import Predictor
 from bench.protocol.cell import Cell, Target
-from bench.training.building import build_model, with_safe_model
+from bench.training.building import build_model, build_step, with_safe_model
 from bench.training.defense import Defense, configure_all, fit_all
 from bench.training.recipe import Architecture, Recipe
 from bench.training.seeded import seeded
@@ -53,7 +53,7 @@ class Preflight:
 
     def _rehearse(self, stack: Sequence[Defense], base: Recipe) -> None:
         recipe, owners = configure_all(stack, base)
-        recipe.step(recipe, build_model(recipe))
+        build_step(recipe, build_model(recipe))
         for part, owner in owners.items() if "step" in owners else ():
             if owner is not owners["step"] and not _step_uses(part, recipe, base):
                 raise InputError(f"the step of {owners['step'].name} ignores `{part}`, which {owner.name} sets.")
@@ -68,7 +68,7 @@ def _untrained(recipe: Recipe) -> Predictor:
 def _after_two_steps(recipe: Recipe) -> torch.nn.Module:
     with seeded(0):
         model = build_model(recipe).train()
-        step = recipe.step(recipe, model)
+        step = build_step(recipe, model)
         for epoch in range(2):
             batch = Batch.from_data_list(list(recipe.graphs[:16]))
             step.optimizer.zero_grad()

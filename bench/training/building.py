@@ -1,6 +1,7 @@
-"""Build a recipe's model so that it starts afresh, and answers for the graphs in front of it."""
+"""Build a recipe's model so that it starts afresh, and answers for the graphs in front of it; and its step."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -12,7 +13,7 @@ from torch_geometric.data import Batch
 from torch_geometric.nn import MessagePassing
 
 from bench.models.calling import accept_usual_call, call_model
-from bench.training.recipe import Architecture, Recipe
+from bench.training.recipe import Architecture, Recipe, Step
 from bench.training.seeded import seeded
 
 
@@ -63,3 +64,10 @@ def with_safe_model(base: Recipe) -> Recipe:
 def build_model(recipe: Recipe) -> nn.Module:
     """The recipe's model, with its lazy layers sized and its layers' caches off."""
     return _ready(recipe.model(recipe), recipe)
+
+
+def build_step(recipe: Recipe, model: nn.Module) -> Step:
+    with warnings.catch_warnings():
+        # Opacus says this of the very small noises that it tries and passes over on its way to an epsilon.
+        warnings.filterwarnings("ignore", "Optimal order is the")
+        return recipe.step(recipe, model)

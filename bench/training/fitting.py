@@ -1,5 +1,6 @@
 """Train a stack of defenses on one set of members, remembering each run's weights."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -66,7 +67,8 @@ class Fitted:
         if any(noise == 0 for noise, _, _ in accountant.history):
             return None
         delta = min(account["delta"] for account in self.accounts)
-        return float(accountant.get_epsilon(delta, alphas=RDP_ORDERS)), delta
+        with warnings.catch_warnings(action="ignore"):  # at the end of the orders, epsilon is still an upper bound
+            return float(accountant.get_epsilon(delta, alphas=RDP_ORDERS)), delta
 
 
 RDP_ORDERS = (1.01, 1.02, 1.05, *(1 + i / 10 for i in range(1, 100)), *range(11, 64), 80, 96, 128, 192, 256, 512, 1024)

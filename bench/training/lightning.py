@@ -17,7 +17,7 @@ from torch_geometric.data import Batch
 
 from bench.models.calling import call_model
 from bench.models.edges import working_on
-from bench.training.building import build_model
+from bench.training.building import build_model, build_step
 from bench.training.collate import Collator, augmented
 from bench.training.direct import Direct, is_ordinary
 from bench.training.recipe import Recipe, Step, cross_entropy
@@ -135,7 +135,7 @@ class _ByEpochs(GraphClassifier):
 def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
     """Build the recipe's model and train it. Randomness comes from the global generators, which the caller seeds."""
     model = build_model(recipe).to(device)
-    step = recipe.step(recipe, model)
+    step = build_step(recipe, model)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")

@@ -80,6 +80,11 @@ def test_the_epsilon_asked_for_is_spent_and_not_exceeded(graphs, epsilon):
     )
 
 
+def test_a_large_epsilon_passes_on_no_advice_that_a_user_cannot_follow(graphs, recwarn):
+    assert fit("dp_sgd(epsilon=123456, epochs=2, batch_size=10)", graphs).guarantee()[0] <= 123456
+    assert [warning for warning in recwarn if "alpha" in str(warning.message)] == []
+
+
 class Normalised(nn.Module):
     def __init__(self, norm):
         super().__init__()
