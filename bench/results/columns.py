@@ -84,7 +84,11 @@ TABLES: dict[str, dict[str, Column]] = {
                     "rate", "Mean ROC-AUC on the non-members, macro one-vs-rest beyond two classes."
                 ),
                 "leaks": Column("boolean", "An attack does better than luck explains, overall or within a class."),
-                "worst_class": Column("string", "The class with the highest leakage among those that show a leak."),
+                "worst_class": Column(
+                    "string",
+                    "The class with the highest leakage, of those that show a leak and the one that leaks most under "
+                    "none. If no class shows a leak, the largest counts too.",
+                ),
                 **_with_interval("worst_class_leakage", "The leakage within worst_class."),
                 "tpr_at_01pct_fpr": Column(
                     "rate", "Like tpr_at_1pct_fpr, at 0.1%, by the attack that is best at that."

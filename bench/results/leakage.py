@@ -67,7 +67,17 @@ def classes(class_runs: pd.DataFrame, attacks: pd.DataFrame) -> pd.DataFrame:
     return table("classes", rows)
 
 
-def worst_class(classes: pd.DataFrame) -> pd.Series:
-    """Of one entry's classes, the one that leaks most. If none shows a leak, the largest, where luck adds least."""
-    leaking = classes[classes.leaks]
-    return classes.loc[leaking.leakage.idxmax() if len(leaking) else classes.members.idxmax()]
+def worst_class(classes: pd.DataFrame, watched: str | None = None) -> pd.Series:
+    """Of one entry's classes, the one that leaks most. If none shows a leak, the largest, where luck adds least.
+
+    The `watched` class counts whether it shows a leak or not. A rare class needs a high figure to show one, and just
+    below that it would give way to a class with a lower figure.
+    """
+    counted = classes.leaks if classes.leaks.any() else classes.index == classes.members.idxmax()
+    return classes.loc[classes.leakage[counted | (classes["class"] == watched)].idxmax()]
+
+
+def watched_class(classes: pd.DataFrame) -> pd.Series | None:
+    """Of one dataset and model: the class that leaks most under `none`, if any shows a leak."""
+    of_none = classes[classes.defense == "none"]
+    return worst_class(of_none) if of_none.leaks.any() else None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bench.results.frontier import coin_toss, frontier, protection
-from bench.results.leakage import TARGET_KEY, worst_class
+from bench.results.leakage import TARGET_KEY, watched_class
 from bench.results.metrics import mirrored
 from bench.results.ranking import UTILITY_COLUMN, method_of, targets_of
 from bench.results.tables import table
@@ -140,7 +140,7 @@ def _figures(comparison: Comparison, method: str, baseline: str | None, classes:
     row |= {f"leakage_at_{level}": value for level, value in zip(LEVELS, least, strict=True)}
     if baseline:
         row["beats_baselines"] = comparison.difference(method, baseline).low > 1e-9
-    if len(of_none := classes[classes.defense == "none"]) and (worst := worst_class(of_none)).leaks:
+    if (worst := watched_class(classes)) is not None:
         within = classes[classes["class"] == worst["class"]].set_index("defense").leakage
         if (specs := comparison.entries(method)) and set(specs) <= set(within.index):
             kept = np.array([comparison.kept(spec)[0] for spec in specs])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bench.results.columns import CELL_KEY, FLAGS
-from bench.results.leakage import TARGET_KEY, beats_luck, strongest, worst_class
+from bench.results.leakage import TARGET_KEY, beats_luck, strongest, watched_class, worst_class
 from bench.results.metrics import TPR_COLUMNS, interval, mirrored, with_interval
 from bench.results.tables import given, table
 
@@ -62,21 +62,22 @@ class _Entry:
 
 def leaderboard(cells: pd.DataFrame, runs: pd.DataFrame, attacks: pd.DataFrame, classes: pd.DataFrame) -> pd.DataFrame:
     """Of `cells`, only the columns that are `given` count."""
-    frames = (runs[runs.pool == "clean"], attacks, classes)
+    frames = (runs[runs.pool == "clean"], attacks)
     by_cell = [dict(iter(frame.groupby(CELL_KEY))) for frame in frames]
     rows = []
-    for _, group in given(cells).groupby(["dataset", "model"], sort=False):
+    for (dataset, model), group in given(cells).groupby(["dataset", "model"], sort=False):
         entries = []
         for cell in group.to_dict("records"):
             key = tuple(cell[name] for name in CELL_KEY)
             entries.append(_entry(cell, *(own.get(key, frame[:0]) for own, frame in zip(by_cell, frames, strict=True))))
+        _add_worst_classes(entries, classes[(classes.dataset == dataset) & (classes.model == model)])
         _rank(entries)
         entries.sort(key=lambda e: (e.row.get("rank", np.inf), e.row["defense"] != "none", e.row["defense"]))
         rows += [e.row | {"flags": " ".join(flag for flag in FLAGS if flag in e.flags)} for e in entries]
     return table("leaderboard", rows)
 
 
-def _entry(cell: Row, runs: pd.DataFrame, attacks: pd.DataFrame, classes: pd.DataFrame) -> _Entry:
+def _entry(cell: Row, runs: pd.DataFrame, attacks: pd.DataFrame) -> _Entry:
     entry = _Entry(dict(cell), set(cell["flags"].split()))
     _add_utility(entry, targets_of(runs))
     if attacks.adaptive.any():
@@ -85,11 +86,16 @@ def _entry(cell: Row, runs: pd.DataFrame, attacks: pd.DataFrame, classes: pd.Dat
         _add_leakage(entry, runs, attacks[attacks.pool == "clean"].set_index("attack"))
         canary = attacks[attacks.pool == "canary"]
         entry.row |= {"canary_auc": mirrored(canary.auc).max(), "canary_tpr_at_1pct_fpr": canary.tpr_at_1pct_fpr.max()}
-        if len(classes):
-            worst = worst_class(classes)
-            entry.row |= {f"worst_class_{key}": worst[key] for key in ("leakage", "leakage_lo", "leakage_hi")}
-            entry.row |= {"worst_class": worst["class"], "leaks": entry.row["leaks"] or worst.leaks}
     return entry
+
+
+def _add_worst_classes(entries: list[_Entry], classes: pd.DataFrame) -> None:
+    watched = watched_class(classes)
+    for entry in entries:
+        if "failed" not in entry.flags and len(own := classes[classes.defense == entry.row["defense"]]):
+            worst = worst_class(own, None if watched is None else watched["class"])
+            entry.row |= {f"worst_class_{key}": worst[key] for key in ("leakage", "leakage_lo", "leakage_hi")}
+            entry.row |= {"worst_class": worst["class"], "leaks": entry.row["leaks"] or own.leaks.any()}
 
 
 def _add_utility(entry: _Entry, targets: pd.DataFrame) -> None:

@@ -1,11 +1,14 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.results import metrics
+from bench.results.ranking import leaderboard
+from bench.results.tables import table
 from tests.results.boards import board_of
 
 
@@ -97,3 +100,24 @@ def test_masking_compares_with_none_and_sets_combined_aside():
         {"none": entry(0.8, 0.79), "hides": entry(0.8, 0.75), "nearly": entry(0.8, 0.765), "open": entry(0.6, 0.7)}
     )
     assert list(board.index[board["flags"] == "masking"]) == ["hides"]
+
+
+@pytest.mark.parametrize(
+    ("undefended", "common", "rare", "expected"),
+    [
+        (True, (0.516, False), (0.546, False), ("rare", 0.546, False)),
+        (True, (0.53, True), (0.56, False), ("rare", 0.56, True)),
+        (True, (0.58, True), (0.56, False), ("common", 0.58, True)),
+        (True, (0.52, False), (0.51, False), ("common", 0.52, False)),
+        (False, (0.516, False), (0.546, False), ("common", 0.516, False)),
+    ],
+)
+def test_the_class_that_leaks_under_none_never_gives_way_to_a_lower_figure(undefended, common, rare, expected):
+    results = board_of({"none": (0.8, 0.51), "idea": (0.8, 0.51)})
+    figures = [(0.52, False), (0.64, undefended), common, rare]
+    classes = pd.DataFrame(figures, columns=["leakage", "leaks"]).assign(
+        dataset="D", model="gcn", members=[300, 30] * 2
+    )
+    classes = table("classes", classes.assign(defense=["none"] * 2 + ["idea"] * 2, **{"class": ["common", "rare"] * 2}))
+    row = leaderboard(results.leaderboard, results.runs, results.attacks, classes).set_index("defense").loc["idea"]
+    assert (row.worst_class, row.worst_class_leakage, row.leaks) == expected
