@@ -59,15 +59,19 @@ def test_the_boards_stay_small():
     assert sum(path.stat().st_size for path in files) < 14_500_000  # the rest is for the figures that pages show
 
 
-def test_the_flagship_has_the_first_choices_of_an_equal_tuning():
-    [part], records = load_suite("defenses", {}).parts, (ROOT / "leaderboards" / "defenses").glob("tuning*.toml")
+@pytest.mark.parametrize("name", ["defenses", "molecules"])
+def test_a_tuned_board_has_the_first_choices_of_an_equal_tuning(name):
+    parts, records = load_suite(name, {}).parts, (ROOT / "leaderboards" / name).glob("tuning*.toml")
     tuned = [tomllib.loads(path.read_text()) for path in records]
     trials = [method for record in tuned for method in record["tuning"]["method"]]
-    assert len({len(method["trials"]) for method in trials}) == 1 and part.seed not in {m["seed"] for m in trials}
-    for name in {method_of(spec) for spec in part.defenses if "(" in spec}:
-        entered = [spec for spec in part.defenses if method_of(spec) == name]
-        chosen = [spec for record in tuned for spec in record["defenses"] if method_of(spec) == name]
-        assert entered == chosen[: len(entered)]
+    assert len({len(method["trials"]) for method in trials}) == 1
+    assert {(method["dataset"], method["model"]) for method in trials} == {(*parts[0].datasets, *parts[0].models)}
+    for part in parts:
+        assert part.seed not in {method["seed"] for method in trials}
+        for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
+            entered = [spec for spec in part.defenses if method_of(spec) == method]
+            chosen = [spec for record in tuned for spec in record["defenses"] if method_of(spec) == method]
+            assert entered == chosen[: len(entered)]
 
 
 def test_a_built_in_defense_is_on_the_flagship_or_said_to_be_missing():
