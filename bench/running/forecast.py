@@ -6,6 +6,7 @@ from statistics import median, median_low
 
 from bench.protocol.cell import Cell
 from bench.protocol.tasks import Task, attack_tasks, training_tasks
+from bench.results.ranking import method_of
 
 Kind = tuple[str, int]
 """A task's pool and its number of models: one for a training, two for shadow attacks, all for reference attacks."""
@@ -20,12 +21,14 @@ class Forecast:
 
     Without siblings, it takes what that kind does for `none`, or else in the median cell, for each node of the
     population. So a defense that trains 26 models, or not one, says nothing about its attacks or about other defenses.
+    Another setting of the same method can only lengthen the guess, since a setting may make training very short.
     """
 
     def __init__(self) -> None:
         self.total = 0
         self._left: dict[Cell, Counter[Kind]] = {}
         self._nodes: dict[Cell, int] = {}
+        self._methods: dict[Cell, str] = {}
         self._taken: dict[Kind, dict[Cell, list[float]]] = defaultdict(dict)
 
     @property
@@ -35,6 +38,7 @@ class Forecast:
     def expect(self, cell: Cell) -> None:
         tasks: list[Task] = [*training_tasks(cell), *attack_tasks(cell, random=False)]
         self._left[cell], self._nodes[cell] = Counter(map(_kind, tasks)), int(cell.group.population.sizes.sum())
+        self._methods[cell] = method_of(cell.label)
         self.total += len(tasks)
 
     def abandon(self, cell: Cell) -> None:
@@ -56,10 +60,12 @@ class Forecast:
         return rates
 
     def _expected(self, cell: Cell, kind: Kind, rates: Mapping[Kind, float]) -> float:
-        if own := self._taken.get(kind, {}).get(cell):
-            return median(own)
+        taken = self._taken.get(kind, {})
+        if cell in taken:
+            return median(taken[cell])
+        alike = [median(taken[c]) / self._nodes[c] for c in taken if self._methods[c] == self._methods[cell]]
         a_model = median(rate / models for (_, models), rate in rates.items())
-        return rates.get(kind, a_model * kind[1]) * self._nodes[cell]
+        return max(rates.get(kind, a_model * kind[1]), median(alike or [0])) * self._nodes[cell]
 
     def seconds(self, task: Task) -> float | None:
         """None until a task of its kind is done."""

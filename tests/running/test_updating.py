@@ -88,12 +88,21 @@ def test_a_task_that_runs_far_longer_than_its_siblings_is_named(toy, capsys, mon
         assert ("TOY, gcn, none: clean pool, round 0, quarter 1" in capsys.readouterr().err) == named
 
 
-@pytest.mark.parametrize("defenses", [["selena"], ["constant"], ["selena", "dropout", "weight_decay", "hamp"]])
+@pytest.mark.parametrize(
+    "defenses",
+    [
+        ["selena"],
+        ["constant"],
+        ["selena", "dropout", "weight_decay", "hamp"],
+        [f"selena(withheld={withheld})" for withheld in (5, 9, 13, 17)],
+    ],
+)
 def test_the_forecast_is_within_a_factor_of_two_once_a_fifth_is_done(toy, defenses):
     forecast, tasks = Forecast(), []
     for cell in cells_of(toy, defenses):
         forecast.expect(cell)
-        tasks += [(task, {"selena": 260, "constant": 0.1}.get(cell.label, 10)) for task in training_tasks(cell)]
+        training = {"selena": 260, "constant": 0.1}.get(cell.label.partition("(")[0], 10)
+        tasks += [(task, training) for task in training_tasks(cell)]
         tasks += [(task, 8 * len(task.models)) for task in attack_tasks(cell, random=False)]
     whole = left = sum(seconds for _, seconds in tasks)
     for task, seconds in tasks[:-1]:
