@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
 
 import bench
 from bench.models.gnn import GNN, MODELS
@@ -17,6 +17,14 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 def with_bonds():
     return [graph.update({"edge_attr": torch.rand(graph.num_edges, 2)}) for graph in random_graphs(120)]
+
+
+def crowded():
+    """With so many neighbours a node that the order in which a GPU adds them shows."""
+    return [
+        Data(x=torch.randn(40, 8), edge_index=torch.randint(40, (2, 600)), edge_attr=torch.rand(600, 2), y=y[None])
+        for y in torch.arange(80) % 3
+    ]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -38,6 +46,22 @@ def test_each_defense_trains_and_is_attacked(name, model):
     attacks = ["loss", "glo_mia(perturbations=4, scaler=1)", "contrast(copies=1)"]
     board = run(with_bonds(), models=[model], defenses=[spec], attacks=attacks, public=20, device="cuda").leaderboard
     assert board.leakage.notna().all()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_run_repeats_to_the_last_digit(model, tmp_path):
+    graphs, defenses = crowded(), ["none", "dp_sgd(epochs=3)", "selena(teachers=3, withheld=1)"]
+    first, second = (
+        run(graphs, models=[model], defenses=defenses, epochs=10, device="cuda", cache=tmp_path / store).scores
+        for store in ("first", "second")
+    )
+    assert first.defense.nunique() == 3 and first.equals(second)
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_the_gpus_rounding_is_not_taken_for_a_random_answer():
+    graphs = crowded()
+    assert "random" not in bench.assess(GNN("gcn", 8, 3).cuda(), graphs[:40], graphs[40:]).flags
 
 
 def test_a_worker_finds_the_leak_that_the_cpu_finds_and_stores_its_models_apart(toy, monkeypatch):
