@@ -4,7 +4,7 @@ Such a layer's weights are a sum of the members' errors times their embeddings, 
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -12,19 +12,47 @@ from scipy.special import softmax
 from torch import nn
 from torch_geometric.data import Batch
 
-from bench.attacks.explaining import explain
+from bench.attacks.explaining import Products, Rows, System, explain
 from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.models.embedding import embed
 
 _SIGNALS = 14
+_SHORT = 0.3
+"""Rows are short if they have fewer entries than this share of the graphs."""
+
+_explain_exactly = partial(explain, damping=0.005, steps=8, least=0.001, first=False)
 
 
-def _system(
-    z: np.ndarray, errors: np.ndarray, weights: np.ndarray, likely: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    centred = z - likely @ z / likely.sum()
-    return centred @ centred.T * (errors @ errors.T), (centred @ weights.T * errors).sum(1)
+class _Sum:
+    """The regression of `weights` [classes, width] on each graph's errors times its centred embedding."""
+
+    def __init__(self, z: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> None:
+        errors = errors / (np.linalg.norm(errors, axis=1, keepdims=True) + 1e-15)
+        _, sizes, axes = np.linalg.svd(errors, full_matrices=False)
+        self.axes = axes[sizes >= 1e-4 * sizes[0]]  # the errors of classes add up to 0
+        self.z, self.errors, self.weights = z, errors @ self.axes.T, self.axes @ weights
+        self.short = len(self.axes) == 1 or self.weights.size < _SHORT * len(z)
+
+    @cached_property
+    def _alike(self) -> np.ndarray:
+        return self.errors @ self.errors.T
+
+    def centred(self, likely: np.ndarray) -> np.ndarray:
+        return self.z - likely @ self.z / likely.sum()
+
+    def rows(self, likely: np.ndarray) -> Rows:
+        return Rows(
+            (self.errors[:, :, None] * self.centred(likely)[:, None]).reshape(len(self.z), -1), self.weights.ravel()
+        )
+
+    def products(self, likely: np.ndarray) -> Products:
+        gram = (centred := self.centred(likely)) @ centred.T.copy()
+        gram *= self._alike
+        return Products(gram, (centred @ self.weights.T * self.errors).sum(1))
+
+    def __call__(self, likely: np.ndarray) -> System:
+        return self.rows(likely) if self.short else self.products(likely)
 
 
 def _whitener(z: np.ndarray) -> np.ndarray:
@@ -36,7 +64,7 @@ def _whitener(z: np.ndarray) -> np.ndarray:
 def last_layer_fit(z: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     """Look for that sum in `weights` [classes, width]. It is exact, so even the faintest directions tell."""
     whiten = _whitener(z)
-    return explain(partial(_system, z @ whiten, errors, weights @ whiten), len(z), 0.005, steps=8, least=0.001)[1:]
+    return _explain_exactly(_Sum(z @ whiten, errors, weights @ whiten), len(z))
 
 
 def rescaled_fit(z: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
@@ -50,17 +78,25 @@ def rescaled_fit(z: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> list
         return [np.zeros(len(z))] * 2
     z, weights = z[:, live] / spreads[live], weights[:, live] / lengths[live]
     whiten, same = _whitener(z), np.eye(z.shape[1])
-    white, columns, mean_kept = z @ whiten, weights.T @ weights * (whiten @ whiten.T), same - 1 / len(same)
-    slack = 1e-4 * np.median(columns.diagonal()) * same  # with one output, free lengths would account for everything
+    whole, mean_kept = _Sum(z @ whiten, errors, weights @ whiten), same - 1 / len(same)
+    weights = whole.axes @ weights
+    columns = weights.T @ weights * (whiten @ whiten.T)
+    # Without slack, free lengths would account for everything if there is one output.
+    slack = (1e-4 * np.median(columns.diagonal()) + 1e-30) * same
     free = mean_kept @ np.linalg.solve(mean_kept @ columns @ mean_kept + slack, mean_kept)
+    if whole.short:
+        each = (weights[:, None] * whiten.T).reshape(-1, len(same))  # what each column adds to the vector
+        sizes, axes = np.linalg.eigh(np.eye(len(each)) - each @ free @ each.T)
+        left = axes * np.sqrt(sizes.clip(0))
+        return _explain_exactly(lambda likely: Rows(*(part @ left for part in whole.rows(likely))), len(z))
 
-    def system(likely: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def system(likely: np.ndarray) -> Products:
         """That of `last_layer_fit`, less what other lengths of the columns can account for."""
-        gram, pull = _system(white, errors, weights @ whiten, likely)
-        along = (white - likely @ white / likely.sum()) @ whiten.T * (errors @ weights)
-        return gram - along @ free @ along.T, pull - along @ free @ columns.sum(1)
+        (gram, pull), along = whole.products(likely), whole.centred(likely) @ whiten.T * (whole.errors @ weights)
+        gram -= along @ free @ along.T
+        return Products(gram, pull - along @ free @ columns.sum(1))
 
-    return explain(system, len(z), 0.005, steps=8, least=0.001)[1:]
+    return _explain_exactly(system, len(z))
 
 
 def teacher_fit(z: np.ndarray, others: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
@@ -73,7 +109,7 @@ def teacher_fit(z: np.ndarray, others: np.ndarray, errors: np.ndarray, weights: 
     half = others.T @ seen
     variances, axes = np.linalg.eigh(half.T @ half)
     whiten = axes / np.sqrt(variances + 1e-6 * variances.max() + 1e-30)
-    system = partial(_system, others @ half @ whiten, errors, weights @ z.T @ seen @ whiten)
+    system = _Sum(others @ half @ whiten, errors, weights @ z.T @ seen @ whiten)
     return [signal for damping in (0.02, 0.2) for signal in explain(system, len(z), damping, steps=5, least=0.01)]
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale
 
 from bench.attacks.calibration import reused
-from bench.attacks.oracle import Oracle
+from bench.attacks.oracle import Oracle, shared
 
 NEIGHBOURS = (1, 3, 10)
 _DISTANCES_AT_ONCE = 2**22
@@ -27,7 +27,12 @@ def nearest(points: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
+@shared
+def _mean_features(oracle: Oracle) -> np.ndarray:
+    return scale(np.array([graph.x.float().mean(0).numpy() for graph in oracle.graphs], float))
+
+
 def of_neighbours(oracle: Oracle) -> Callable[[np.ndarray], np.ndarray]:
     """From signals [graphs, signals] to their means over the graphs with the most similar mean features."""
-    order = nearest(scale(np.array([graph.x.float().mean(0).numpy() for graph in oracle.graphs], float)), oracle.y)
+    order = nearest(_mean_features(oracle), oracle.y)
     return lambda signals: np.column_stack([signals[order[:, :k]].mean(1) for k in NEIGHBOURS])

@@ -53,7 +53,7 @@ class _Learnt(Attack):
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
         signals = self.signals(known)
-        around = [of_neighbours(target)] if self.knowledge == "reference" else []
+        around = [of_neighbours(known[0].oracle)] if self.knowledge == "reference" else []
 
         def columns(oracle: Oracle) -> np.ndarray:
             each = [signal(oracle) for signal in signals]

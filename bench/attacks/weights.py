@@ -15,11 +15,12 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from bench.attacks.edits import union_of
-from bench.attacks.explaining import explain
+from bench.attacks.explaining import Products, explain
 from bench.attacks.last_layer import last_layer_signals
 from bench.data.dataset import Dataset
 from bench.data.tasks import Kind, errors
 from bench.models.calling import call_model
+from bench.models.fused import without_subnormals
 from bench.models.gnn import GNN
 from bench.training.per_graph import _in_one_pass
 
@@ -111,34 +112,36 @@ def _whitener(rows: Tensor) -> Tensor:
     return (axes * (variances.clamp(0) / variances.mean().clamp(1e-300) + 0.1) ** -0.25 @ axes.T).float()
 
 
-def _system(layers: Sequence[tuple[Tensor, Tensor]], power: float, both_sides: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The products of the graphs' steps with each other and with the weights. Adam's steps have a `power` of 1."""
-    length = torch.stack([each.square().sum((1, 2), keepdim=True) for _, each in layers]).sum(0).sqrt().clamp(1e-20)
-    usual = [(gradients / length).square().mean(0).sqrt() for _, gradients in layers]
+def _systems(layers: Sequence[tuple[Tensor, Tensor]], *kinds: tuple[float, bool]) -> Iterator[Products]:
+    """Of the graphs' steps and the weights, for each `power` and whether to whiten both sides. Adam's power is 1."""
+    length = torch.stack([each.norm(dim=(1, 2)) for _, each in layers]).norm(dim=0).clamp(1e-20)
+    usual = [gradients.div_(length[:, None, None]).square().mean(0).sqrt() for _, gradients in layers]
     mean = torch.cat([each.flatten() for each in usual]).mean().clamp(1e-20)
-    gram, pull = torch.zeros(len(length), len(length)), torch.zeros(len(length))
-    for (weights, gradients), size in zip(layers, usual, strict=True):
-        moved = size / (size + 0.3 * mean)  # a weight that no graph moves is as it was drawn
-        steps, weights = gradients / length * (moved / (size / mean + 1e-3) ** power), weights * moved
-        inputs = _whitener(steps.flatten(0, 1))
-        steps, weights = steps @ inputs, weights @ inputs
-        if both_sides:
-            steps = steps.mT.contiguous()
-            outputs = _whitener(steps.flatten(0, 1))
-            steps, weights = steps @ outputs, weights.T @ outputs
-        steps = steps.flatten(1)
-        gram, pull = gram + steps @ steps.T, pull + steps @ weights.flatten()
-    return gram.numpy(), pull.numpy()
+    for power, both_sides in kinds:
+        gram, pull = np.zeros((len(length), len(length)), np.float32), torch.zeros(len(length))
+        for (weights, gradients), size in zip(layers, usual, strict=True):
+            moved = size / (size + 0.3 * mean)  # a weight that no graph moves is as it was drawn
+            steps, weights = gradients * (moved / (size / mean + 1e-3) ** power), weights * moved
+            inputs = _whitener(steps.flatten(0, 1))
+            steps, weights = steps @ inputs, weights @ inputs
+            if both_sides:
+                steps = steps.mT.contiguous()
+                outputs = _whitener(steps.flatten(0, 1))
+                steps, weights = steps @ outputs, weights.T @ outputs
+            rows = steps.flatten(1).numpy()
+            gram += rows @ rows.T  # which NumPy works out by half, and torch whole
+            pull += steps.flatten(1) @ weights.flatten()
+        yield Products(gram, pull.numpy())
 
 
 def _of_all_layers(model: nn.Module, data: Dataset) -> Iterator[np.ndarray]:
     layers = [_evened(*layer) for layer in _layers(model, data)]
-    for power, both_sides, dampings in ((1, True, (0.03, 0.6)), (0.5, False, (0.15,))):
-        system = _system(layers, power, both_sides)
+    for system, dampings in zip(_systems(layers, (1, True), (0.5, False)), ((0.03, 0.6), (0.15,)), strict=True):
         for damping in dampings:
             yield from explain(lambda _, fixed=system: fixed, len(data), damping, steps=5, least=0.01)  # type: ignore[misc]
 
 
+@without_subnormals()
 def weight_signals(models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
     """[graphs, signals], from the weights alone: it needs no other model, and nobody's membership.
 

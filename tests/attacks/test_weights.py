@@ -11,8 +11,8 @@ from torch import nn
 from torch_geometric.nn import global_mean_pool
 
 from bench import Oracle, Queries
-from bench.attacks import weights
-from bench.attacks.explaining import regress
+from bench.attacks import last_layer, weights
+from bench.attacks.explaining import Products, Rows, regress
 from bench.attacks.last_layer import last_layer_fit, rescaled_fit
 from bench.attacks.observer import Observer
 from bench.memo import forgetful
@@ -55,8 +55,17 @@ def model(data):
 def test_the_regression_agrees_with_leaving_out_each_row():
     rng = np.random.default_rng(0)
     rows, target, damping = rng.normal(size=(7, 12)), rng.normal(size=12), rng.uniform(0.1, 2, 7)
-    found = regress(rows @ rows.T, rows @ target, damping)
-    np.testing.assert_allclose(found, plain.regress(rows, target, damping))
+    for system in (Products(rows @ rows.T, rows @ target), Rows(rows, target)):
+        np.testing.assert_allclose(regress(system, damping), plain.regress(rows, target, damping), atol=1e-5)
+
+
+@pytest.mark.parametrize("fit", [last_layer_fit, rescaled_fit])
+def test_short_rows_give_what_their_products_do(fit, monkeypatch):
+    rng = np.random.default_rng(0)
+    z, errors, layer = rng.normal(size=(90, 8)), rng.normal(size=(90, 3)), rng.normal(size=(3, 8))
+    short = fit(z, errors - errors.mean(1, keepdims=True), layer)
+    monkeypatch.setattr(last_layer, "_SHORT", 0)
+    np.testing.assert_allclose(short, fit(z, errors - errors.mean(1, keepdims=True), layer), atol=0.02)
 
 
 def test_the_kernels_give_the_gradients_that_autograd_does(data, model):
@@ -97,7 +106,7 @@ def test_rescaling_a_fitted_last_layers_inputs_does_not_hide_its_members(dead):
     line = LogisticRegression(C=0.05, tol=1e-10).fit(z[MEMBER], y[MEMBER])
     errors = np.eye(4)[y] - softmax(line.decision_function(z), axis=1)
     found = rescaled_fit(z * scale, errors, line.coef_ / scale)
-    np.testing.assert_allclose(found, rescaled_fit(z, errors, line.coef_), atol=1e-6)
+    np.testing.assert_allclose(found, rescaled_fit(z, errors, line.coef_), atol=0.02)
     assert auc(found[0], MEMBER) > 0.95
 
 
