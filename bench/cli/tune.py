@@ -37,7 +37,7 @@ def tune(
         list[str] | None, Option("--defense", metavar="SPEC", help="Such as 'dropout(p=linear(0.1, 0.9))'. Repeatable.")
     ] = None,
     trials: Annotated[
-        int | None, Option(metavar="N", min=1, help="For each method. Default: 8 a parameter, up to 24.")
+        int | None, Option(metavar="N", min=1, help="For each method. Default: the suite's, or 8 a parameter up to 24.")
     ] = None,
     out: Annotated[Path, Option(metavar="FILE.toml", help="The suite to write.")] = Path("tuned.toml"),
     datasets: Datasets = None,

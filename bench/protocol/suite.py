@@ -2,9 +2,9 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
@@ -16,6 +16,7 @@ FORMAT = 1
 MOST_BYTES = 2**20
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parents[1] / "suites").glob("*.toml"))}
 
+M = TypeVar("M", bound=BaseModel)
 _Listed = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])
 _Several = Annotated[list[Any], _Listed]
 _Word = BeforeValidator(lambda v: str(v).strip().lower().replace("ized", "ised").replace("-", "_"))
@@ -52,6 +53,18 @@ class Settings(BaseModel):
         return {key: value for key, value in self if key in self.model_fields_set}
 
 
+_KEYS = tuple(Settings.model_fields)
+
+
+class Trials(BaseModel):
+    """What a suite's `[tuning]` says that each method gets. The rest of that table is a record, which nothing reads."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    trials: PositiveInt | Literal["8 a parameter"] = "8 a parameter"
+    attacks: Annotated[list[str], _Listed, Field(min_length=1)] | None = None
+
+
 @dataclass(frozen=True)
 class Suite:
     name: str
@@ -62,12 +75,13 @@ class Suite:
     command: str = ""
     picks_attacks: bool = False
     """Whether its parts' attacks are only an offer, of which those are taken that have a meaning for the labels."""
+    tuning: Trials = field(default_factory=Trials)
 
 
 def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite:
     """Settings that are None do not override. Plug-ins and attacks add to a suite's; the others replace."""
-    flags = _keyed({key: value for key, value in overrides.items() if value is not None}, "", set())
-    given = _validated(flags, "")
+    flags = _keyed({key: value for key, value in overrides.items() if value is not None}, "", *_KEYS)
+    given = _validated(Settings, flags, "")
     if source is None:
         return Suite("custom", "", (given,), command=command(None, given.given()))
     path = Path(source).expanduser()
@@ -75,8 +89,10 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"The suite file {path} does not exist.")
         path = BUILT_IN[match(str(source), BUILT_IN, "suite")]
-    table = _keyed(_read(path), f"{path}: ", {"format", "description", "part", "tuning"})
-    table.pop("tuning", None)  # how `leakboard tune` chose the defenses, which a run does not need
+    table = _keyed(_read(path), f"{path}: ", *_KEYS, "description", "format", "part", "tuning")
+    if not isinstance(record := table.pop("tuning", {}), dict):
+        raise InputError(f"{path}: start the tuning's settings with the line [tuning].")
+    tuning = _validated(Trials, {key.lower(): value for key, value in record.items()}, f"{path}: ")
     if table.pop("format", FORMAT) != FORMAT:
         raise InputError(f"{path} is not in suite format {FORMAT}, the one that this version reads.")
     description, parts = str(table.pop("description", "")), table.pop("part", [{}])
@@ -85,7 +101,7 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
     flags.pop("attacks", None)
     settings = []
     for part in parts:
-        own = _validated(table | _keyed(part, f"{path}: ", set()), f"{path}: ")
+        own = _validated(Settings, table | _keyed(part, f"{path}: ", *_KEYS), f"{path}: ")
         if not all(isinstance(item, str) for item in (*own.datasets, *own.plugins)):
             raise InputError(f"{path}: datasets and plugins are names or paths, in quotes.")
         beside = {
@@ -93,7 +109,8 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
             "plugins": [path.parent / Path(plugin).expanduser() for plugin in own.plugins] + given.plugins,
         }
         settings.append(Settings(**{**own.given(), **beside, **flags, "plugins": beside["plugins"]}))
-    return Suite(path.stem, description, tuple(settings), tuple(given.attacks or ()), command(source, given.given()))
+    extra_attacks = tuple(given.attacks or ())
+    return Suite(path.stem, description, tuple(settings), extra_attacks, command(source, given.given()), tuning=tuning)
 
 
 def _beside(suite: Path, dataset: str) -> str:
@@ -110,11 +127,11 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from None
 
 
-def _keyed(table: Mapping[str, Any], where: str, also: set[str]) -> dict[str, Any]:
+def _keyed(table: Mapping[str, Any], where: str, *known: str) -> dict[str, Any]:
     keyed: dict[str, Any] = {}
     for key, value in table.items():
         try:
-            name = match(key.replace("-", "_"), [*Settings.model_fields, *sorted(also)], "setting")
+            name = match(key.replace("-", "_"), known, "setting")
         except InputError as error:
             raise InputError(f"{where}{error}") from None
         if name in keyed:
@@ -123,9 +140,9 @@ def _keyed(table: Mapping[str, Any], where: str, also: set[str]) -> dict[str, An
     return keyed
 
 
-def _validated(table: Mapping[str, Any], where: str) -> Settings:
+def _validated(model: type[M], table: Mapping[str, Any], where: str) -> M:
     try:
-        return Settings(**table)
+        return model(**table)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{where}{first['loc'][0]} = {first['input']!r}: {first['msg'].lower()}.") from None

@@ -55,7 +55,12 @@ class Tuning:
         return {lr: self.trials(lr=lr, defenses=[], attacks=["loss"]) for lr in rates}
 
 
+def _count(suite: Suite, asked: int | None) -> int | None:
+    return asked or (suite.tuning.trials if isinstance(suite.tuning.trials, int) else None)
+
+
 def tunings(suite: Suite, count: int | None) -> list[Tuning]:
+    count = _count(suite, count)
     require_at_most(count or 0, MOST_TRIALS, "Trials")
     registry, found = Registry(Path(plugin) for part in suite.parts for plugin in part.plugins), []
     for part in _workloads(suite):
@@ -66,7 +71,7 @@ def tunings(suite: Suite, count: int | None) -> list[Tuning]:
         usual = (min(TRIALS_A_PARAMETER * sum(axis.varies for axis in s.axes), MOST_BY_DEFAULT) for s in spaces)
         drawn = [(space, space.draw(count or own or 1, registry)) for space, own in zip(spaces, usual, strict=True)]
         named = [choice for spec in part.attacks or () for choice in registry.attack_choices(spec)]
-        attacks = [choice.label for choice in named if not choice.make().costly] or list(ATTACKS)
+        attacks = suite.tuning.attacks or [each.label for each in named if not each.make().costly] or list(ATTACKS)
         found.append(Tuning(replace(suite, parts=(part,)), drawn, attacks))
     if not any(len(drawn) > 1 for tuning in found for _, drawn in tuning.drawn):
         example = "--defense 'weight_decay(strength=log(1e-5, 0.1))'"
@@ -120,7 +125,8 @@ def tune(suite: Suite, count: int | None, machine: Machine, out: Path) -> tuple[
         found = {"models": [group.model_name], "lr": lr, "defenses": ["none", *chosen]}
         parts.append(written(tuning.suite.parts[0], out) | found)
     body = parts[0] if len(parts) == 1 else {"part": parts}
-    record = {"trials": count or f"{TRIALS_A_PARAMETER} a parameter", "recipe": recipes, "method": methods}
+    given = suite.tuning.model_dump(exclude_none=True) | ({"trials": count} if count else {})
+    record = given | {"recipe": recipes, "method": methods}
     out = write_suite({"format": FORMAT, "description": suite.description, **body, "tuning": record}, out)
     return [*said, f"Wrote {out}. Next: leakboard run {shlex.quote(str(out))}"], whole
 

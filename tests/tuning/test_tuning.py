@@ -61,6 +61,14 @@ def test_a_method_gets_eight_trials_for_each_parameter_up_to_24():
     assert tuning.attacks == ["stacked_labels", "stacked", "stacked_weights"]
 
 
+def test_a_further_method_gets_the_trials_and_attacks_of_the_suite():
+    Path("tuned.toml").write_text('datasets = "DIGITS"\n[tuning]\nTrials = 5\nattacks = "stacked"\nnote = "mine"')
+    suite = load_suite("tuned.toml", {"defenses": ["dropout", "dp_sgd"]})
+    [[usual], [asked]] = tunings(suite, None), tunings(suite, 3)
+    assert [[len(drawn) for _, drawn in each.drawn] for each in (usual, asked)] == [[5, 5], [3, 3]]
+    assert usual.attacks == ["stacked"] and suite.parts[0].attacks is None
+
+
 def test_a_best_setting_at_the_edge_of_its_range_gets_a_warning():
     space = Space.of("dropout(p=linear(0.1, 0.5))", registry())
     tried = space.draw(5, registry())
