@@ -180,3 +180,10 @@ def test_pate_gives_each_member_to_one_teacher_and_adds_the_accounted_noise():
     wrong = (1 - math.erf(5 / (2 * noise) / math.sqrt(2))) / 2
     assert (rate, steps) == (1, 3000) and 0.1 < wrong < 0.3
     assert np.mean([int(graph.y) for graph in student.graphs]) == pytest.approx(wrong, abs=0.02)
+
+
+def test_extra_trees_train_no_network_fit_their_members_and_answer_for_a_class_that_none_has(monkeypatch):
+    trained, labels = count_trainings(monkeypatch), [int(graph.y) for graph in MEMBERS]
+    exact, coarse = (fit(f"extra_trees(leaf={leaf})", MEMBERS, classes=4).predict for leaf in (1, 60))
+    assert exact(Queries(MEMBERS))[:, 0].exp().tolist() == np.eye(4)[labels].tolist() and not trained
+    assert coarse(Queries(OTHERS[:1]))[0, 0].exp().tolist() == pytest.approx(np.bincount(labels, minlength=4) / 60)

@@ -41,7 +41,7 @@ _FIXED = (
     *("dp_sgd", "weight_decay", "dropout", "relax_loss", "train_less", "subsample", "early_stopping", "selena"),
     *("label_smoothing", "drop_edge", "feature_noise", "hamp", "output_noise", "label_only", "randomized_smoothing"),
     *("constant", "split_ai", "adv_reg", "memguard", "dmp", "mist", "convex_concave", "close_calls"),
-    *("linear_probe", "pretrain", "pate", "weighted_smoothing", "mixup"),
+    *("linear_probe", "pretrain", "pate", "weighted_smoothing", "mixup", "extra_trees"),
 )
 """These methods look the same on every board."""
 
