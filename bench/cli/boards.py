@@ -12,6 +12,7 @@ def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Output folders of runs.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the merged board goes.")],
     structures: Structures = False,
+    brief: Annotated[bool, Option("--brief", help="Leave out the large tables, which the records hold too.")] = False,
 ) -> None:
     """Rank the entries of several boards together, without running them again."""
     from bench.cli.terminal import show_board
@@ -22,7 +23,7 @@ def merge(
 
     results, notes = merging.merge({str(folder): read_results(folder) for folder in folders})
     require_writable(out, "the output folder")
-    for note in notes + Output(out, structures=structures).save(lambda _: results.records)[1]:
+    for note in notes + Output(out, structures=structures, brief=brief).save(lambda _: results.records)[1]:
         print(note)
     show_board(results, out)
 
@@ -55,9 +56,10 @@ def compare(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run.")],
     first: Annotated[str, Argument(metavar="A", help="A method, such as dropout, or an entry: 'dropout(p=0.5)'.")],
     second: Annotated[str, Argument(metavar="B", help="Another.")],
+    without: Annotated[list[str] | None, Option(metavar="DATASET", help="One to leave out. Repeatable.")] = None,
 ) -> None:
     """Give the paired differences between two methods or entries, and say whether they are real."""
     from bench.results import comparing
     from bench.results.files import read_results
 
-    print(*comparing.compare(read_results(folder), first, second), sep="\n")
+    print(*comparing.compare(read_results(folder), first, second, without or ()), sep="\n")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bench.report.sections import Section
 from bench.results.board import Results
-from bench.results.methods import BASELINES
+from bench.results.methods import BASELINES, Comparison
 
 
 def ends(low: float, high: float, chance: float) -> str:
@@ -46,27 +46,40 @@ def _undefended(none: pd.Series) -> list[str]:
     return found
 
 
-def _best(methods: pd.DataFrame) -> list[str]:
-    """Of those that have a protection, the best first."""
-    if not (methods.protection_lo > 0).any():
-        return ["No method is shown to do better than a coin toss between no defense and no model."]
+def _best_on(methods: pd.DataFrame, prefix: str, when: str) -> list[str]:
+    """On one track. `methods` are rows of `methods` or `overall`."""
+    methods = methods.dropna(subset=(key := f"{prefix}protection")).sort_values(key, ascending=False, kind="stable")
+    if methods.empty:
+        return []
+    if not (methods[f"{key}_lo"] > 0).any():
+        return [f"{when}, no method is shown to do better than a coin toss between no defense and no model."]
     best, others = methods.iloc[0], methods[1:]
-    found = [f"{best.method} has the highest protection, {_figure(best, 'protection')} on a scale from 0 to 1."]
-    if close := others.method[others.tied_with_best].tolist():
+    name = best.method + " (which uses public data)" * bool(best.public_data)
+    found = [f"{when}, {name} has the highest protection, {_figure(best, key)} on a scale from 0 to 1."]
+    if close := others.method[others[f"{prefix}tied_with_best"]].tolist():
         found.append(f"The intervals cannot separate it from {_some(close)}.")
     if methods.method.isin(BASELINES).any():
-        ahead = methods.method[methods.beats_baselines.fillna(False)].tolist()
+        ahead = methods.method[methods[f"{prefix}beats_baselines"].fillna(False)].tolist()
         found.append(
             f"Ahead of the baselines: {_some(ahead)}." if ahead else "No method is shown to beat the baselines."
         )
-    if (methods.weights_protection_lo > 0).any():
-        best = methods.loc[methods.weights_protection.idxmax()]
-        found.append(
-            f"If the weights are published, {best.method} has the highest: {_figure(best, 'weights_protection')}."
-        )
-    elif methods.weights_protection.notna().any():
-        found.append("No method is shown to protect published weights.")
     return found
+
+
+def _best(methods: pd.DataFrame, caveat: Sequence[str] = ()) -> list[str]:
+    served = _best_on(methods, "", "If a model only serves answers")
+    return [*served, *caveat, *_best_on(methods, "weights_", "If its weights are published")]
+
+
+def _away_from_home(results: Results, best: pd.Series) -> list[str]:
+    """A method may lead only because of the one workload that it was made for."""
+    own = results.methods[results.methods.method == best.method].set_index(["dataset", "model"]).protection.dropna()
+    if len(own) < 3 or not best.protection_lo > 0:
+        return []
+    home = own.idxmax()
+    rest = [each for each in results.pooled if each is not results.workloads[home]]
+    value, low, high = Comparison(rest).interval(best.method)
+    return [f"Without {' with '.join(home)}, where it does best, {best.method} has {value:.2f} ({ends(low, high, 0)})."]
 
 
 def findings(section: Section) -> list[str]:
@@ -91,7 +104,11 @@ def overall_findings(results: Results) -> list[str]:
             f"the overall figure is {row.leakage:.2f}."
         )
     methods = results.overall.dropna(subset="protection").query("method != 'none'")
-    return found + (_best(methods) if len(methods) else []) + _agreement(results.methods)
+    return (
+        found
+        + (_best(methods, _away_from_home(results, methods.iloc[0])) if len(methods) else [])
+        + _agreement(results.methods)
+    )
 
 
 def board_findings(every: Sequence[Section]) -> list[str]:

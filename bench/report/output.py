@@ -43,8 +43,8 @@ def records_in(path: Path, *, needed: bool) -> list[Record]:
 class Output:
     """An output folder, which other runs may be writing to as well."""
 
-    def __init__(self, path: Path, *, structures: bool = False, update: bool = False) -> None:
-        self._path, self._structures, self._update = path, structures, update
+    def __init__(self, path: Path, *, structures: bool = False, update: bool = False, brief: bool = False) -> None:
+        self._path, self._structures, self._update, self._brief = path, structures, update, brief
         self._kept: set[tuple[str, ...]] = set()
         self._modes: dict[Path, int] = {}
 
@@ -56,7 +56,7 @@ class Output:
             before = records_in(self._path, needed=self._update)
             results = Results(change(before))
             shown = _shown(results, self._structures)
-            files, figures = board_files(shown), _figures(folder)
+            files, figures = board_files(shown, self._brief), _figures(folder)
             whole = PAGE in folder.written and all(map(folder.untouched, folder.written))
             if whole and (figures or not final) and all(folder.holds(*file) for file in files.items()):
                 return results, folder.write({LOG: log.encode()} if log else {})  # drawing is most of a stored run

@@ -53,6 +53,7 @@ _VERDICTS = {
     "tied_with_best": Column(
         "verdict", "The paired interval cannot show that the first protects more.", "Tied for first"
     ),
+    "weights_tied_with_best": Column("verdict", "The same for the method with the highest weights_protection."),
     "beats_baselines": Column("verdict", _BEATS.format("protection"), "Beats baselines"),
     "weights_beats_baselines": Column("verdict", _BEATS.format("weights_protection")),
     "public_data": Column("verdict", "It also used unlabelled graphs from outside the population."),

@@ -70,14 +70,15 @@ def _of_methods(workloads: Sequence[Workload], first: str, second: str) -> Itera
         yield f"They have {' and '.join(map(str, counts))} entries, and more entries can only raise protection."
 
 
-def compare(results: Results, first: str, second: str) -> list[str]:
+def compare(results: Results, first: str, second: str, without: Sequence[str] = ()) -> list[str]:
     """Lines of text, for each dataset and model that has both, and then over all of them."""
+    left_out = [match(name, [dataset for dataset, _ in results.workloads], "dataset") for name in without]
     first, second = (_resolved(name, results.leaderboard) for name in (first, second))
     flags, lines, both = results.leaderboard.set_index(["dataset", "model", "defense"])["flags"], [], []
     heading = f"{first} less {second}, paired by target, with 95% intervals"
     for key, workload in results.workloads.items():
         one, other = workload.entries(first), workload.entries(second)
-        if not one or not other:
+        if not one or not other or key[0] in left_out:
             continue
         both.append(workload)
         lines.append(f"{', '.join(key)}: {heading}")

@@ -15,6 +15,7 @@ from bench.results.tables import FILES, PACKAGE, csv_bytes, scores_file
 
 ALWAYS = ("leaderboard", "attacks", "runs", "roc", "methods")
 """The other tables have a file only if they have rows."""
+BRIEF = ("leaderboard", "methods", "overall", "attacks", "costs")
 
 
 def _field(name: str, column: Column) -> dict[str, Any]:
@@ -37,11 +38,11 @@ def _resource(name: str) -> dict[str, Any]:
     }
 
 
-def board_files(results: Results) -> dict[str, bytes]:
+def board_files(results: Results, brief: bool = False) -> dict[str, bytes]:
     """In the order in which they must appear, so that the folder can be read wherever writing stops."""
-    frames = {name: getattr(results, name) for name in TABLES if name != "scores"}
+    frames = {name: getattr(results, name) for name in (BRIEF if brief else TABLES) if name != "scores"}
     tables = {name: csv_bytes(name, frame) for name, frame in frames.items() if name in ALWAYS or len(frame)}
-    if any(parts := [record.scores for record in results.records]):
+    if not brief and any(parts := [record.scores for record in results.records]):
         tables["scores"] = scores_file(parts)
     about = {**results.about, "entries": [record.names for record in results.records], "format": FORMAT}
     package = {"name": "leakboard-results", "leakboard": about, "resources": list(map(_resource, tables))}

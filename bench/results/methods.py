@@ -99,8 +99,11 @@ def _rows(workloads: Sequence[Workload], specs: Iterable[str]) -> list[Row]:
         for comparison in comparisons:
             rows[-1] |= comparison.figures(method)
     rows.sort(key=lambda row: -round(row.get("protection", -1), 6))
-    for row in (row for row in rows if "protection" in row):
-        row["tied_with_best"] = not comparisons[0].difference(rows[0]["method"], row["method"]).positive
+    for prefix, comparison in zip(("", "weights_"), comparisons, strict=False):
+        figures = {row["method"]: round(row[key], 6) for row in rows if (key := f"{prefix}protection") in row}
+        for row in (row for row in rows if row["method"] in figures):
+            best = max(figures, key=figures.__getitem__)
+            row[f"{prefix}tied_with_best"] = not comparison.difference(best, row["method"]).positive
     return rows
 
 

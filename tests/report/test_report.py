@@ -181,6 +181,23 @@ def test_the_findings_say_how_far_the_order_agrees_between_workloads():
     assert "(Kendall's) of 0.80" in found[-1]  # nine pairs of ten agree, and one does not
 
 
+def test_the_findings_give_the_leader_without_the_workload_on_which_it_does_best():
+    boards = (
+        records_of({"none": (0.6, 0.9), "mine": (0.6, 0.5 if name == "E" else 0.8)}, dataset=name) for name in "DEF"
+    )
+    found = " ".join(overall_findings(Results(record for board in boards for record in board)))
+    assert "mine has the highest protection, 0.50" in found and re.search("Without E with .*mine has 0.25", found)
+
+
+def test_a_brief_board_lacks_only_tables_that_a_merge_writes_again(toy, undrawn):
+    assert cli("run", "--dataset", toy, "--rounds=1", "--epochs=2", "--attack=loss", "--jobs=0", "--out=board") == 0
+    runs = Path("board/runs.csv").read_text()
+    assert cli("merge", "board", "--out=board", "--brief") == 0
+    assert not Path("board/runs.csv").exists() and not Path("board/replaced").exists()
+    assert not any("runs.csv" in Path("board", name).read_text() for name in ("report.html", "datapackage.json"))
+    assert cli("merge", "board", "--out=whole") == 0 and Path("whole/runs.csv").read_text() == runs
+
+
 def test_a_method_that_uses_public_data_is_marked():
     none, own, public = records_of({"none": (0.6, 0.9), "own": (0.6, 0.8), "dmp": (0.6, 0.7)})
     board = Results([none, own, replace(public, entry=public.entry | {"flags": "public_data"})])
