@@ -17,7 +17,11 @@ from bench.sheets import listed
 
 LOG = "run.log"
 LOCK = ".lock"
+MOST_KEPT_CURRENT = 24
+"""The tables and page of a board with more entries are slow to make, and wait for the end of a run."""
 _TABLE_FILES = (*FILES.values(), PACKAGE)
+
+Change = Callable[[list[Record]], Sequence[Record]]
 
 
 @contextmanager
@@ -40,6 +44,10 @@ def records_in(path: Path, *, needed: bool) -> list[Record]:
         return []
 
 
+def _key(record: Record) -> str:
+    return repr((record.identity, record.names, record.entry["protocol"], record.about["attacks"], record.failed))
+
+
 class Output:
     """An output folder, which other runs may be writing to as well."""
 
@@ -47,10 +55,21 @@ class Output:
         self._path, self._structures, self._update, self._brief = path, structures, update, brief
         self._kept: set[tuple[str, ...]] = set()
         self._modes: dict[Path, int] = {}
+        self._begun = False
 
-    def save(
-        self, change: Callable[[list[Record]], Sequence[Record]], log: str = "", *, final: bool = True
-    ) -> tuple[Results, list[str]]:
+    def add(self, change: Change, log: str) -> list[str]:
+        """Save while a run goes on. The first save settles what goes, so later ones mostly just add a record."""
+        with _locked(self._path) as folder:
+            if self._begun and len(before := records_in(self._path, needed=self._update)) >= MOST_KEPT_CURRENT:
+                had, now = ({_key(record): record for record in each} for each in (before, change(before)))
+                if had.keys() <= now.keys():
+                    new = (now[key] if self._structures else now[key].without_structures() for key in now.keys() - had)
+                    files = {name: content for record in new for name, content in record.files().items()}
+                    return folder.write(files | {LOG: log.encode()})
+        self._begun = True
+        return self.save(change, log, final=False)[1]
+
+    def save(self, change: Change, log: str = "", *, final: bool = True) -> tuple[Results, list[str]]:
         """`change` makes the new records from those there now. Figures are slow to draw, and wait for the `final`."""
         with _locked(self._path) as folder:
             before = records_in(self._path, needed=self._update)

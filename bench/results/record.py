@@ -54,7 +54,7 @@ class Record:
     def workload(self) -> tuple[str, str]:
         return self.entry["dataset"], self.entry["model"]
 
-    @property
+    @cached_property
     def identity(self) -> tuple[str, ...]:
         """The same for the same parameters and code, under any label."""
         return *self.workload, setting_of(self.entry["defense"], self.entry["params"]), self.entry["defense_hash"]

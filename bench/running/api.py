@@ -111,12 +111,8 @@ def execute(suite: Suite, machine: Machine, out: Path | None, *, update: bool = 
         gone, done = replaced(plan.cells, there, update=False), [record.identity for record in records]
         return [record for record in there if record not in gone and record.identity not in done] + records
 
-    def save(final: bool) -> Results:
-        if not output:
-            return Results(records)
-        results, notes = output.save(change, "".join(f"{line}\n" for line in log) * bool(records), final=final)
-        progress.say(*notes)
-        return results
+    def logged() -> str:
+        return "".join(f"{line}\n" for line in log) * bool(records)
 
     with Progress() as progress, machine.working() as (executor, store_of):
         cells, notes = _left_to_do(plan, out, update)
@@ -133,8 +129,10 @@ def execute(suite: Suite, machine: Machine, out: Path | None, *, update: bool = 
             log += [line for measurement in finished for line in measurement.log()]
             failed += sum(bool(measurement.failures) for measurement in finished)
             if output and schedule.waiting:
-                save(final=False)
-        return Ran(save(final=True), failed)
+                progress.say(*output.add(change, logged()))
+        results, notes = output.save(change, logged()) if output else (Results(records), [])
+        progress.say(*notes)
+        return Ran(results, failed)
 
 
 def _left_to_do(plan: Plan, out: Path | None, update: bool) -> tuple[list[Cell], list[str]]:

@@ -58,6 +58,17 @@ def test_each_entry_is_on_the_board_before_the_next_one_trains(toy, updating):
     assert on_board() == {"none", "dropout"} and "dropout" in Path("board/report.html").read_text()
 
 
+@pytest.mark.parametrize("updating", [True, False])
+def test_a_large_board_gets_each_record_at_once_and_its_tables_at_the_end(toy, updating, monkeypatch):
+    monkeypatch.setattr("bench.report.output.MOST_KEPT_CURRENT", 1)
+    with pytest.raises(KeyboardInterrupt):
+        update(toy, defenses=["dropout", "idea"], plugins=[idea("raise KeyboardInterrupt")], update=updating)
+    assert on_board() == {"none", "dropout"} and pd.read_csv("board/leaderboard.csv").defense.tolist() == ["none"]
+    trained = count_trainings(monkeypatch)
+    update(toy, defenses=["dropout"])
+    assert len(pd.read_csv("board/leaderboard.csv")) == 2 and not trained and not Path("board/replaced").exists()
+
+
 def test_an_attack_that_fails_leaves_the_earlier_rows_and_fails_the_command(toy):
     Path("s.toml").write_text(f"datasets = '{toy}'\nattacks = 'loss'\nrounds = 1\nepochs = 2")
     before = bench.run("s.toml", out="board", jobs=0).leaderboard
