@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test lint speed docs
+.PHONY: bench test lint speed docs boards
 
 bench: .venv/installed
 	$(BIN)/leakboard run quick
@@ -24,6 +24,10 @@ speed: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m tests.parameters
 	$(BIN)/python -m tests.columns
+
+boards: .venv/installed
+	for page in leaderboards/*/report.html; do board=$$(dirname $$page); $(BIN)/leakboard merge $$board --out $$board --brief || exit; done
+	$(BIN)/leakboard report leaderboards
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -17,6 +17,7 @@ from bench.results.files import read_results
 from bench.results.names import method_of
 from bench.running.api import Machine
 from bench.running.updating import stale
+from bench.tuning.tune import tunings
 from tests.support import ROOT, registry
 
 BOARDS = sorted(path.parent for path in (ROOT / "leaderboards").glob("*/datapackage.json"))
@@ -28,7 +29,6 @@ each_board = pytest.mark.parametrize("folder", BOARDS, ids=lambda folder: folder
 @each_board
 def test_the_data_package_is_valid_and_the_page_small(folder):
     package = json.loads((folder / "datapackage.json").read_text())
-    package["resources"] = [table for table in package["resources"] if table["name"] != "scores"]  # never committed
     report = frictionless.Package(package, basepath=str(folder)).validate(limit_rows=5000)
     assert report.valid, report.flatten(["message"])
     assert (folder / "report.html").stat().st_size < 3_000_000
@@ -92,21 +92,33 @@ def test_the_command_of_a_page_names_just_its_entries(folder):
     assert named == len(opened(folder).records)
 
 
-@pytest.mark.parametrize("name", ["defenses", "molecules"])
-def test_a_tuned_board_has_the_first_choices_of_an_equal_tuning(name):
-    parts, records = load_suite(name, {}).parts, (ROOT / "leaderboards" / name).glob("tuning*.toml")
-    tuned = [tomllib.loads(path.read_text()) for path in records]
-    trials = [method for record in tuned for method in record["tuning"]["method"]]
+def test_molecules_has_the_first_choices_of_an_equal_tuning():
+    record = tomllib.loads((ROOT / "leaderboards" / "molecules" / "tuning.toml").read_text())
+    trials = record["tuning"]["method"]
     assert len({len(method["trials"]) for method in trials}) == 1
-    assert {(method["dataset"], method["model"]) for method in trials} == {(*parts[0].datasets, *parts[0].models)}
-    for part in parts:
+    for part in load_suite("molecules", {}).parts:
         assert part.seed not in {method["seed"] for method in trials}
         for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
-            entered = [spec for spec in part.defenses if method_of(spec) == method]
-            chosen = [spec for record in tuned for spec in record["defenses"] if method_of(spec) == method]
-            assert entered == chosen[: len(entered)]
+            entered = of_method(method, part.defenses)
+            assert entered == of_method(method, record["defenses"])[: len(entered)]
 
 
-def test_a_built_in_defense_is_on_the_flagship_or_said_to_be_missing():
-    missing = set(registry().defenses) - set(map(method_of, load_suite("defenses", {}).parts[0].defenses))
-    assert [name for name in missing if f"`{name}`" not in README.partition("## Limits")[2]] == []
+def of_method(method, specs):
+    return [spec for spec in specs if method_of(spec) == method]
+
+
+def test_the_flagship_has_every_built_in_defense_with_as_many_choices_of_the_tuning_that_a_new_one_gets():
+    ranged, counts = [name for name, plugin in registry().defenses.items() if plugin.cls.ranges], set()
+    for tuning in tunings(load_suite("defenses", {"defenses": ranged}), None):
+        [dataset] = tuning.suite.parts[0].datasets
+        [part] = [part for part in load_suite("defenses", {}).parts if part.datasets == [dataset]]
+        record = tomllib.loads((ROOT / "leaderboards" / "defenses" / "tuning" / f"{dataset}.toml").read_text())
+        tried = {method["ranges"]: method for method in record["tuning"]["method"]}
+        assert set(map(method_of, part.defenses)) == set(registry().defenses) and part.lr == record["lr"]
+        for space, drawn in tuning.drawn:
+            own, entered = tried[str(space)], of_method(space.method, part.defenses)
+            assert [trial["defense"] for trial in own["trials"]] == list(drawn)
+            assert own["attacks"] == tuning.attacks and own["seed"] != part.seed
+            assert entered == of_method(space.method, record["defenses"])[: len(entered)]
+            counts.add(len(entered))
+    assert len(counts) == 1
