@@ -17,6 +17,7 @@ class {title}Defense(Defense):
     """Penalise large logits. Replace this with your idea."""
 
     name = "{name}"
+    ranges = "strength=log(0.01, 10)"  # what `leakboard tune` draws from
     strength: float = 0.1  # each field is a parameter: '{name}(strength=[0.01, 0.1])'
 
     def configure(self, recipe: Recipe) -> Recipe:

@@ -75,7 +75,7 @@ def tunings(suite: Suite, count: int | None) -> list[Tuning]:
         found.append(Tuning(replace(suite, parts=(part,)), drawn, attacks))
     if not any(len(drawn) > 1 for tuning in found for _, drawn in tuning.drawn):
         example = "--defense 'weight_decay(strength=log(1e-5, 0.1))'"
-        raise InputError(f"There is nothing to tune. Give two or more trials, and a range as in {example}.")
+        raise InputError(f"There is nothing to tune. Give two or more trials, and `ranges` or a range as in {example}.")
     return found
 
 

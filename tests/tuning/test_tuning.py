@@ -69,6 +69,12 @@ def test_a_further_method_gets_the_trials_and_attacks_of_the_suite():
     assert usual.attacks == ["stacked"] and suite.parts[0].attacks is None
 
 
+def test_a_new_defense_can_be_tuned_on_the_flagship_as_it_is():
+    assert cli("new", "my_idea") == 0
+    every = tunings(load_suite("defenses", {"defenses": "my_idea", "plugins": "my_idea.py"}), None)
+    assert {len(drawn) for tuning in every for _, drawn in tuning.drawn} == {6}
+
+
 def test_a_best_setting_at_the_edge_of_its_range_gets_a_warning():
     space = Space.of("dropout(p=linear(0.1, 0.5))", registry())
     tried = space.draw(5, registry())
