@@ -101,8 +101,8 @@ def _rows(workloads: Sequence[Workload], specs: Iterable[str]) -> list[Row]:
     rows.sort(key=lambda row: -round(row.get("protection", -1), 6))
     for prefix, comparison in zip(("", "weights_"), comparisons, strict=False):
         figures = {row["method"]: round(row[key], 6) for row in rows if (key := f"{prefix}protection") in row}
+        best = max(figures, key=figures.__getitem__, default="")
         for row in (row for row in rows if row["method"] in figures):
-            best = max(figures, key=figures.__getitem__)
             row[f"{prefix}tied_with_best"] = not comparison.difference(best, row["method"]).positive
     return rows
 

@@ -55,12 +55,8 @@ class Tuning:
         return {lr: self.trials(lr=lr, defenses=[], attacks=["loss"]) for lr in rates}
 
 
-def _count(suite: Suite, asked: int | None) -> int | None:
-    return asked or (suite.tuning.trials if isinstance(suite.tuning.trials, int) else None)
-
-
 def tunings(suite: Suite, count: int | None) -> list[Tuning]:
-    count = _count(suite, count)
+    count = count or (suite.tuning.trials if isinstance(suite.tuning.trials, int) else None)
     require_at_most(count or 0, MOST_TRIALS, "Trials")
     registry, found = Registry(Path(plugin) for part in suite.parts for plugin in part.plugins), []
     for part in _workloads(suite):
