@@ -96,7 +96,9 @@ def test_molecules_has_the_first_choices_of_an_equal_tuning():
     record = tomllib.loads((ROOT / "leaderboards" / "molecules" / "tuning.toml").read_text())
     trials = record["tuning"]["method"]
     assert len({len(method["trials"]) for method in trials}) == 1
-    for part in load_suite("molecules", {}).parts:
+    parts = load_suite("molecules", {}).parts
+    assert {(method["dataset"], method["model"]) for method in trials} == {(*parts[0].datasets, *parts[0].models)}
+    for part in parts:
         assert part.seed not in {method["seed"] for method in trials}
         for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
             entered = of_method(method, part.defenses)
@@ -115,6 +117,7 @@ def test_the_flagship_has_every_built_in_defense_with_as_many_choices_of_the_tun
         record = tomllib.loads((ROOT / "leaderboards" / "defenses" / "tuning" / f"{dataset}.toml").read_text())
         tried = {method["ranges"]: method for method in record["tuning"]["method"]}
         assert set(map(method_of, part.defenses)) == set(registry().defenses) and part.lr == record["lr"]
+        assert {(method["dataset"], method["model"]) for method in tried.values()} == {(dataset, *part.models)}
         for space, drawn in tuning.drawn:
             own, entered = tried[str(space)], of_method(space.method, part.defenses)
             assert [trial["defense"] for trial in own["trials"]] == list(drawn)

@@ -55,8 +55,9 @@ def model(data):
 def test_the_regression_agrees_with_leaving_out_each_row():
     rng = np.random.default_rng(0)
     rows, target, damping = rng.normal(size=(7, 12)), rng.normal(size=12), rng.uniform(0.1, 2, 7)
-    for system in (Products(rows @ rows.T, rows @ target), Rows(rows, target)):
-        np.testing.assert_allclose(regress(system, damping), plain.regress(rows, target, damping), atol=1e-5)
+    expected = plain.regress(rows, target, damping)
+    np.testing.assert_allclose(regress(Rows(rows, target), damping), expected)
+    np.testing.assert_allclose(regress(Products(rows @ rows.T, rows @ target), damping), expected, atol=1e-5)  # float32
 
 
 @pytest.mark.parametrize("fit", [last_layer_fit, rescaled_fit])
