@@ -42,17 +42,19 @@ class SplitAI(Defense):
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
         members, (teachers, unseen) = recipe.graphs, train_teachers(recipe, train, self.teachers, self.withheld)
         position = {contents(graph, graph.x[None])[0]: i for i, graph in enumerate(members)}
-        latest: dict[object, Tensor] = {}
-        """Every teacher's answers to the last call, which an attacker may repeat thousands of times."""
+        allowed = unseen.nonzero()[:, 1].view(len(members), self.withheld)
+        latest: dict[str, tuple[Tensor, Tensor]] = {}
+        """Every teacher's answers to the last call, which may come thousands of times, and the members in it."""
 
         def predict(queries: Queries) -> Tensor:
-            unread = queries.with_features(lambda x: x)  # a copy whose graphs are not read is answered faster
-            keys = tuple(map(contents, queries.graphs, queries.x))
-            if keys not in latest:
+            if (call := queries.digest()) not in latest:
                 latest.clear()
-                latest[keys] = torch.stack([teacher(unread) for teacher in teachers], 2)
-            found = torch.tensor([[position.get(key, -1) for key in copies] for copies in keys])
-            chosen = unseen[found.where(found >= 0, torch.randint(len(members), found.shape))]
-            return latest[keys].where(chosen[..., None], -torch.inf).logsumexp(2).log_softmax(-1)
+                unread = queries.with_features(lambda x: x)  # a copy whose graphs are not read is answered faster
+                keys = map(contents, queries.graphs, queries.x)
+                found = torch.tensor([[position.get(key, -1) for key in copies] for copies in keys])
+                latest[call] = torch.stack([teacher(unread) for teacher in teachers], 2), found
+            answers, found = latest[call]
+            chosen = allowed[found.where(found >= 0, torch.randint(len(members), found.shape))]
+            return answers.take_along_dim(chosen[..., None], 2).logsumexp(2).log_softmax(-1)
 
         return predict

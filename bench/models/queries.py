@@ -12,6 +12,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from bench.data.tasks import Kind
+from bench.hashing import digest
 from bench.models.union import Union
 
 
@@ -88,6 +89,12 @@ class Queries:
         if (union := self._as_union) is None:
             return Queries(self.graphs, list(map(change, self.x)))
         return Queries._of_union(union._replace(x=change(torch.tensor(union.x)).float().numpy()))
+
+    def digest(self) -> str:
+        """A cheap key for remembered answers. Two calls share it only if they ask the same, in the same order."""
+        if (union := self._as_union) is not None:
+            return digest(*union)
+        return digest(*Union.of(self.graphs), torch.cat(self.x, 1).numpy(force=True))
 
     def _with_codes(self, columns: Sequence[tuple[int, Sequence[int]]]) -> Queries:
         """With every value of these columns moved to the nearest of its codes. An attack may know nothing of codes."""

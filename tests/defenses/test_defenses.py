@@ -189,6 +189,14 @@ def test_split_ai_answers_any_other_copy_by_the_teachers_of_a_random_member(grap
     assert torch.equal(used[100:].unique(dim=0), (~saw).unique(dim=0))
 
 
+def test_split_ai_draws_anew_for_a_repeated_call_and_forgets_it_for_another(graphs, split_ai):
+    predict, saw = split_ai
+    members = Queries(graphs)
+    others = members.with_features(lambda x: x + 1)
+    assert not torch.equal(predict(others), predict(others))
+    assert torch.equal(predict(members)[:, 0].isfinite(), ~saw)
+
+
 def test_train_less_scales_the_epochs_and_rate_of_the_suite(graphs):
     recipe = configured("train_less(epochs_share=0.1, lr_share=0.5)", graphs, epochs=300, lr=0.004)
     assert (recipe.epochs, recipe.lr) == (30, 0.002)

@@ -188,6 +188,17 @@ def test_changed_features_are_answered_alike_however_the_queries_are_held():
         assert_alike([ModelPredictor(model)(queries.with_features(lambda x: x * 2 + 1))[:, 0]], [expected])
 
 
+@pytest.mark.parametrize("held", [Queries, lambda graphs: Queries._of_union(Union.of(graphs))], ids=["data", "union"])
+def test_only_equal_queries_share_a_digest(held):
+    graphs = awkward("gine", 0)[1]
+    edited = next(graph for graph in graphs if not graph.edge_index.equal(graph.edge_index.flip(0)))
+    changes = [{}, {"x": edited.x + 1}, {"edge_index": edited.edge_index.flip(0)}, {"edge_attr": edited.edge_attr + 1}]
+    calls = [held([*graphs, edited.clone().update(change)]) for change in changes] + [held([edited, *graphs])]
+    calls += [Queries(graphs, [torch.stack([graph.x, graph.x + shift]) for graph in graphs]) for shift in (0, 1)]
+    assert len({call.digest() for call in calls}) == len(calls)
+    assert held([*graphs, edited.clone()]).digest() == calls[0].digest()
+
+
 def test_the_kernels_take_a_batch_whose_graphs_nodes_are_interleaved():
     model, graphs = awkward("gine", 0)
     batch = Batch.from_data_list(graphs)
