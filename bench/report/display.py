@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bench.report.findings import ends, findings, overall_findings
-from bench.report.sections import Section, sections
+from bench.report.sections import Section, overall_methods, sections
 from bench.results.board import Results
 from bench.results.columns import TABLES, Column
 
@@ -73,7 +73,7 @@ def _table(name: str, frame: pd.DataFrame) -> Table:
 
 
 def overall_table(results: Results) -> Table:
-    return _table("overall", results.overall.dropna(subset="protection").query("method != 'none'"))
+    return _table("overall", overall_methods(results))
 
 
 def method_table(section: Section) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bench.report.sections import Section
+from bench.report.sections import Section, overall_methods
 from bench.results.board import Results
 from bench.results.methods import BASELINES, Comparison
 
@@ -58,6 +58,8 @@ def _best_on(methods: pd.DataFrame, prefix: str, when: str) -> list[str]:
     found = [f"{when}, {name} has the highest protection, {_figure(best, key)} on a scale from 0 to 1."]
     if close := others.method[others[f"{prefix}tied_with_best"]].tolist():
         found.append(f"The intervals cannot separate it from {_some(close)}.")
+    if best.public_data and len(own := others[~others.public_data]):
+        found.append(f"Without public data, the highest is that of {own.method.iloc[0]}, {_figure(own.iloc[0], key)}.")
     if methods.method.isin(BASELINES).any():
         ahead = methods.method[methods[f"{prefix}beats_baselines"].fillna(False)].tolist()
         found.append(
@@ -103,7 +105,7 @@ def overall_findings(results: Results) -> list[str]:
             f"On {row.dataset} with {row.model}, the rarest class leaks {_figure(row, 'rare_class_leakage')} where "
             f"the overall figure is {row.leakage:.2f}."
         )
-    methods = results.overall.dropna(subset="protection").query("method != 'none'")
+    methods = overall_methods(results)
     return (
         found
         + (_best(methods, _away_from_home(results, methods.iloc[0])) if len(methods) else [])

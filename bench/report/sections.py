@@ -122,6 +122,11 @@ def sections(results: Results) -> Iterator[Section]:
         yield Section(dataset, model, results)
 
 
+def overall_methods(results: Results) -> pd.DataFrame:
+    """Those that have a protection over several workloads, the best first."""
+    return results.overall.dropna(subset="protection").query("method != 'none'")
+
+
 def warnings_of(some: Iterable[Section]) -> dict[str, list[str]]:
     """Each warning, with the titles of the sections that it is for."""
     titles: dict[str, list[str]] = {}

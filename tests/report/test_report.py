@@ -1,18 +1,22 @@
 import html
+import math
 import os
 import re
 import shlex
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 from playwright.sync_api import sync_playwright
 
 from bench.report.display import markdown, method_table
 from bench.report.drawing import KINDS
+from bench.report.figures.overview import overview
 from bench.report.figures.style import looks_of
 from bench.report.findings import overall_findings
 from bench.report.latex import latex
@@ -159,6 +163,27 @@ def test_a_method_keeps_its_look_on_every_board():
     assert (one["dropout"], one["mine"]) == (other["dropout"], other["mine"])
     every = looks_of([*registry().defenses, "mine", "theirs"])
     assert len({look["color"] for look in every.values()}) == len(every)
+
+
+def test_built_in_methods_with_one_marker_differ_plainly_in_colour():
+    for one, other in combinations(looks_of(registry().defenses).values(), 2):
+        assert one["marker"] != other["marker"] or math.dist(to_rgb(one["color"]), to_rgb(other["color"])) > 0.4
+
+
+def test_a_board_of_many_methods_leads_with_their_overall_protection():
+    entries = {"none": (0.6, 0.9)} | {f"m{i}": (0.6, 0.9 - i / 20) for i in range(1, 9)}
+    every = list(sections(Results(record for name in "DE" for record in records_of(entries, dataset=name))))
+    [ax] = overview(every, {})[0].axes
+    assert [label.get_text() for label in ax.get_yticklabels()] == [f"m{i}" for i in range(8, 0, -1)]
+    assert ax.collections[-1].get_offsets()[:, 0].tolist() == pytest.approx([i / 8 for i in range(8, 0, -1)])
+
+
+def test_a_leader_with_public_data_is_followed_by_the_best_without():
+    entries = {"none": (0.6, 0.9), "lent": (0.6, 0.6), "also_lent": (0.6, 0.7), "own": (0.6, 0.8)}
+    records = [record for name in "DE" for record in records_of(entries, dataset=name)]
+    flagged = (replace(r, entry=r.entry | {"flags": "public_data" * ("lent" in r.entry["defense"])}) for r in records)
+    found = " ".join(overall_findings(Results(flagged)))
+    assert "lent (which uses public data) has" in found and "the highest is that of own, 0.25" in found
 
 
 def test_the_command_on_a_merged_board_makes_that_board_again(toy, undrawn):

@@ -8,9 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bench.report.figures.parameters import parameter_axis
-from bench.report.figures.style import MOST_ENTRIES, Looks, nth_look, panels, wrapped
-from bench.report.sections import Section
+from bench.report.figures.style import COLOURS, MOST_ENTRIES, Looks, errors, nth_look, panels, wrapped
+from bench.report.sections import Section, overall_methods
 from bench.report.sweeps import Sweep, find_sweeps
+from bench.results.methods import BASELINES
 from bench.results.metrics import mirrored
 
 
@@ -29,11 +30,29 @@ def overview(every: Sequence[Section], looks: Looks) -> tuple[Figure, str] | Non
         names = list(dict.fromkeys(name for auc in aucs for name in auc.index))[:MOST_ENTRIES]
         figure = _dots(every, {"AUC of the attack": aucs}, {name: nth_look(i) for i, name in enumerate(names)})
         return figure, "Mean AUC of each attack on each undefended model."
+    if len(methods := overall_methods(every[0].results)) > len(COLOURS):  # too many to tell apart by colour
+        caption = "Protection over all datasets and models, with 95% intervals. Baselines are open. * uses public data."
+        return _protections(methods[:MOST_ENTRIES]), caption
     best = [section.best_entries for section in every]
     names = list(dict.fromkeys(method for entries in best for method in entries.index))[:MOST_ENTRIES]
     values = {"leakage: AUC of the worst attack": [b.leakage for b in best], "utility": [b.utility for b in best]}
     figure = _dots(every, values, {name: looks[name] for name in names})
     return figure, "Leakage and utility of each method's best ranked entry, on each dataset and model."
+
+
+def _protections(methods: pd.DataFrame) -> Figure:
+    tracks = {"protection": "serving answers", "weights_protection": "weights published"}
+    keys, rows = [key for key in tracks if methods[key].notna().any()], np.arange(len(methods))
+    figure = Figure((4.6, 0.16 * len(methods) + 0.9), layout="constrained")
+    axes = figure.subplots(1, len(keys), sharex=True, sharey=True, squeeze=False)[0]
+    fills = ["white" if method in BASELINES else COLOURS[0] for method in methods.method]
+    for ax, key in zip(axes, keys, strict=True):
+        ax.errorbar(methods[key], rows, xerr=errors(methods, key), fmt="none", ecolor=COLOURS[0])
+        ax.scatter(methods[key], rows, 16, fills, edgecolors=COLOURS[0], zorder=3)
+        ax.set(title=tracks[key], xlabel="protection", ylim=(len(methods) - 0.5, -0.5), axisbelow=True)
+        ax.grid(color="#eeeeee")
+    axes[0].set_yticks(rows, [wrapped(row.method, 24) + " *" * bool(row.public_data) for row in methods.itertuples()])
+    return figure
 
 
 def _dots(every: Sequence[Section], values: dict[str, list[pd.Series]], looks: Looks) -> Figure:

@@ -33,7 +33,7 @@ MOST_ENTRIES = 40
 """Beyond these, a figure with a row or panel for each entry shows the best ranked."""
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")  # Okabe and Ito's
-_MARKERS = "os^DvPX<>p*hd"
+_MARKERS = "os^DvPX<>p*"  # not 8 or 13 of them: hues that are so many golden angles apart are nearly equal
 DASHES = ("-", "--", "-.", ":")
 GREY = "#777777"
 
