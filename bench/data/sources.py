@@ -19,6 +19,9 @@ from bench.sheets import read_sheet
 
 TU_URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 MOLECULE_URL = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets"
+ADME_URL = (
+    "https://raw.githubusercontent.com/molecularinformatics/Computational-ADME/0ab6eff2cf6771dc661df3440defcc53ed37ad1b"
+)
 _OTHER_FORMATS = (".xls", ".ods", ".json")
 
 T = TypeVar("T")
@@ -27,11 +30,21 @@ T = TypeVar("T")
 class MoleculeSet(NamedTuple):
     file: str
     smiles: str
-    label: str | None  # None where it has several tasks, which are then all taken
+    label: str | tuple[str, ...] | None  # None to take every column that can be one
+    home: str = MOLECULE_URL
 
 
-# From MoleculeNet (Wu et al., 2018).
+_ADME_TASKS = (
+    "LOG HLM_CLint (mL/min/kg)",
+    "LOG MDR1-MDCK ER (B-A/A-B)",
+    "LOG SOLUBILITY PH 6.8 (ug/mL)",
+    "LOG PLASMA PROTEIN BINDING (HUMAN) (% unbound)",
+    "LOG PLASMA PROTEIN BINDING (RAT) (% unbound)",
+    "LOG RLM_CLint (mL/min/kg)",
+)
+# The first is by Fang et al. (2023), and the others are from MoleculeNet (Wu et al., 2018).
 MOLECULE_SETS = {
+    "Biogen-ADME": MoleculeSet("ADME_public_set_3521.csv", "SMILES", _ADME_TASKS, ADME_URL),
     "BACE": MoleculeSet("bace.csv", "mol", "Class"),
     "BBBP": MoleculeSet("BBBP.csv", "smiles", "p_np"),
     "ClinTox": MoleculeSet("clintox.csv.gz", "smiles", None),
@@ -122,12 +135,12 @@ def read_source(
             return read(path)
 
     name = next((known for known in KNOWN if known.lower() == source.lower()), source)
-    file, home = (MOLECULE_SETS[name].file, MOLECULE_URL) if name in MOLECULE_SETS else (f"{name}.zip", TU_URL)
+    file, home = (table.file, table.home) if (table := MOLECULE_SETS.get(name)) else (f"{name}.zip", TU_URL)
     url, destination = f"{os.environ.get('LEAKBOARD_MIRROR', home).rstrip('/')}/{file}", cache / "datasets" / file
     try:
-        if name not in MOLECULE_SETS:
+        if table is None:
             return _download(url, destination, read_tu)
-        _download(url, destination, lambda path: read_sheet(path).column(MOLECULE_SETS[name].smiles))
+        _download(url, destination, lambda path: read_sheet(path).column(table.smiles))
     except (OSError, HTTPException, InputError) as error:
         hint = "" if name in KNOWN else suggestion(name, [*KNOWN, *local])
         raise InputError(

@@ -116,3 +116,10 @@ def test_rare_positives_are_dealt_evenly_and_get_a_figure_of_their_own():
     groups, quarters = tasks.groups(), deal_quarters(tasks.strata(), 0, 0)
     assert {name: own.sum() for name, own in groups.items()} == {"a": 200, "b": 100, "a = 1": 8, "b = yes": 12}
     assert [np.bincount(quarters[groups[name]]).tolist() for name in ("a = 1", "b = yes")] == [[2] * 4, [3] * 4]
+
+
+def test_the_adme_set_has_its_six_assays_and_not_its_numeric_id(real_data):
+    raw = read_source("biogen-adme", real_data, Path("cache"))
+    counts = prepare(raw, standardise=True).tasks.measured.sum(0)
+    table = pd.read_csv(real_data / "ADME_public_set_3521.csv").iloc[:, 4:]
+    assert raw.name == "Biogen-ADME" and counts.tolist() == pytest.approx(table.count().tolist(), rel=0.01)
