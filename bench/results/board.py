@@ -67,9 +67,10 @@ class Results:
         def distinct(key: str) -> list[str]:
             return list(dict.fromkeys(record.about[key] for record in records if record.about.get(key)))
 
+        suites, descriptions = distinct("suite"), distinct("description")
         return {
-            "suite": " + ".join(distinct("suite")),
-            "description": descriptions[0] if len(descriptions := distinct("description")) == 1 else "",
+            "suite": " + ".join(suites),
+            "description": descriptions[-1] if descriptions and 1 in (len(suites), len(descriptions)) else "",
             "commands": distinct("command"),
             "protocols": {record.entry["protocol"]: record.about["protocol"] for record in records},
             "datasets": {record.entry["dataset"]: record.about.get("dataset", {}) for record in records},

@@ -187,6 +187,12 @@ def test_merge_keeps_a_description_that_the_boards_share(second, kept):
     assert merge(boards)[0].about["description"] == kept
 
 
+def test_a_board_of_one_suite_has_its_latest_description():
+    abouts = {"none": {"description": "New.", "date": "2026-02"}, "idea": {"description": "Old.", "date": "2026-01"}}
+    boards = {name: board_of({name: (0.6, 0.8)}, about=about | {"suite": "mine"}) for name, about in abouts.items()}
+    assert merge(boards)[0].about["description"] == "New."
+
+
 def test_merge_describes_only_the_protocols_and_datasets_that_still_have_rows(toy):
     kept, other = run(toy), run(write_tu(Path("OTHER")), seed=1)
     folder = saved(merge({"kept": kept, "other": other})[0])
