@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from dataclasses import replace
 from functools import cache
 
 import frictionless
@@ -50,13 +51,15 @@ def test_the_table_is_that_of_the_records(folder):
 
 
 @each_board
-def test_a_board_of_this_protocol_is_current_with_its_suite_and_an_earlier_one_says_so(folder, real_data):
-    [version] = set((results := opened(folder)).leaderboard.protocol_version)
-    assert f"| `{folder.name}` | {len(results.records)} | {version} |" in README
-    if version == PROTOCOL_VERSION:
-        cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
-        assert len(cells) == len(results.records)
-        assert list(map(str, stale(cells, results.records))) == [], "run them with --update"
+def test_rows_of_this_protocol_are_current_with_their_suite_and_earlier_ones_are_declared(folder, real_data):
+    board, suite = (results := opened(folder)).leaderboard, load_suite(folder.name, {})
+    versions = " and ".join(map(str, sorted(set(board.protocol_version))))
+    assert f"| `{folder.name}` | {len(board)} | {versions} |" in README
+    earlier = board[board.protocol_version != PROTOCOL_VERSION]
+    parts = tuple(part for part in suite.parts if not earlier.dataset.isin(part.datasets).any())
+    cells = Machine.resolve(real_data).plan(replace(suite, parts=parts)).cells
+    assert len(cells) == len(board) - len(earlier)
+    assert list(map(str, stale(cells, results.records))) == [], "run them with --update"
 
 
 def committed():
@@ -92,13 +95,13 @@ def test_the_command_of_a_page_names_just_its_entries(folder):
     assert named == len(opened(folder).records)
 
 
-def test_molecules_has_the_first_choices_of_an_equal_tuning():
-    record = tomllib.loads((ROOT / "leaderboards" / "molecules" / "tuning.toml").read_text())
-    trials = record["tuning"]["method"]
+@pytest.mark.parametrize(("tuned", "other"), [("BBBP", "HIV"), ("ESOL", "Biogen-ADME")])
+def test_molecules_has_the_first_choices_of_an_equal_tuning(tuned, other):
+    record = tomllib.loads((ROOT / "leaderboards" / "molecules" / "tuning" / f"{tuned}.toml").read_text())
+    trials, parts = record["tuning"]["method"], {part.datasets[0]: part for part in load_suite("molecules", {}).parts}
     assert len({len(method["trials"]) for method in trials}) == 1
-    parts = load_suite("molecules", {}).parts
-    assert {(method["dataset"], method["model"]) for method in trials} == {(*parts[0].datasets, *parts[0].models)}
-    for part in parts:
+    assert {(method["dataset"], method["model"]) for method in trials} == {(tuned, *parts[tuned].models)}
+    for part in (parts[tuned], parts[other]):
         assert part.seed not in {method["seed"] for method in trials}
         for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
             entered = of_method(method, part.defenses)
