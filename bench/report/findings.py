@@ -73,9 +73,15 @@ def _best(methods: pd.DataFrame, caveat: Sequence[str] = ()) -> list[str]:
     return [*served, *caveat, *_best_on(methods, "weights_", "If its weights are published")]
 
 
+def _pooled_protections(results: Results) -> pd.DataFrame:
+    """A row for each method, and a column for each workload that the overall figures rest on."""
+    table = results.methods.query("method != 'none'").pivot_table("protection", "method", ["dataset", "model"])
+    return table.loc[:, [results.workloads[key] in results.pooled for key in table]]
+
+
 def _away_from_home(results: Results, best: pd.Series) -> list[str]:
     """A method may lead only because of the one workload that it was made for."""
-    own = results.methods[results.methods.method == best.method].set_index(["dataset", "model"]).protection.dropna()
+    own = _pooled_protections(results).loc[best.method].dropna()
     if len(own) < 3 or not best.protection_lo > 0:
         return []
     home = own.idxmax()
@@ -106,10 +112,13 @@ def overall_findings(results: Results) -> list[str]:
             f"the overall figure is {row.leakage:.2f}."
         )
     methods = overall_methods(results)
+    if len(methods) and len(results.pooled) < len(results.workloads):
+        titles = [" with ".join(key) for key, workload in results.workloads.items() if workload in results.pooled]
+        found.append(f"What follows rests only on those of the latest protocol: {_some(titles)}.")
     return (
         found
         + (_best(methods, _away_from_home(results, methods.iloc[0])) if len(methods) else [])
-        + _agreement(results.methods)
+        + _agreement(_pooled_protections(results))
     )
 
 
@@ -117,9 +126,8 @@ def board_findings(every: Sequence[Section]) -> list[str]:
     return findings(every[0]) if len(every) == 1 else overall_findings(every[0].results)
 
 
-def _agreement(methods: pd.DataFrame) -> list[str]:
+def _agreement(table: pd.DataFrame) -> list[str]:
     """Of the pairs of workloads that share at least five methods."""
-    table = methods.query("method != 'none'").pivot_table("protection", "method", ["dataset", "model"])
     taus = table.corr("kendall", min_periods=5).to_numpy()[np.triu_indices(table.shape[1], 1)]
     if not len(taus := taus[np.isfinite(taus)]):
         return []

@@ -132,12 +132,12 @@ class TestThePage:
             .map(node => { const span = new Range(); span.selectNode(node); return span.getClientRects().length })""")
         assert lines == [1] * 10
 
-    @pytest.mark.parametrize("board", ["molecules", "core", "paper"])
+    @pytest.mark.parametrize("board", ["defenses", "molecules", "core", "paper"])
     def test_the_summary_of_a_published_board_fits_a_laptop_and_can_be_filtered(self, browser, board):
         address = (ROOT / "leaderboards" / board / "report.html").as_uri()
         page = opened(browser, address, viewport={"width": 1280, "height": 720})
         assert page.get_by_role("region", name="Summary").evaluate("box => box.scrollWidth <= box.clientWidth")
-        page.get_by_label("Filter").fill("none HIV" if board == "molecules" else "none DD gcn")
+        page.get_by_label("Filter").fill({"molecules": "none HIV", "defenses": "none Letter"}.get(board, "none DD gcn"))
         assert page.locator("table.across td:visible").count() == 1
         assert page.locator("table.across thead th:visible").count() == 2
 
@@ -212,6 +212,15 @@ def test_the_findings_give_the_leader_without_the_workload_on_which_it_does_best
     )
     found = " ".join(overall_findings(Results(record for board in boards for record in board)))
     assert "mine has the highest protection, 0.50" in found and re.search("Without E with .*mine has 0.25", found)
+
+
+def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
+    entries = {"none": (0.6, 0.9)} | {name: (0.6, 0.6 + i / 20) for i, name in enumerate("abcde")}
+    earlier = [replace(r, entry=r.entry | {"protocol_version": 1}) for r in records_of(entries, dataset="D")]
+    later = [*records_of(entries, dataset="E"), *records_of(dict(list(entries.items())[:3]), dataset="F")]
+    found = " ".join(overall_findings(Results(earlier + later)))
+    assert "latest protocol: E with gcn, F with gcn." in found
+    assert "Kendall" not in found and "where it does best" not in found
 
 
 def test_a_brief_board_lacks_only_tables_that_a_merge_writes_again(toy, undrawn):
