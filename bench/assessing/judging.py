@@ -130,8 +130,6 @@ def judge(
     for name, side in (("member_utility", member), ("utility", ~member)):
         figures[name] = _utility(figures["utility_metric"], log_probs[side], data.take(np.flatnonzero(side)))
     figures.update(further)
-    for key in ("leakage", "leakage_lo", "leakage_hi"):  # whoever has the weights has the answers too
-        figures[f"weights_{key}"] = np.maximum(figures.get(f"weights_{key}", np.nan), figures[key])
     figures["blind_auc"], shifted = _blind(population)
     if data.tasks:
         holds = _of_tasks(log_probs, data.tasks, member)

@@ -15,12 +15,10 @@ _PAPER = ("gap", "glo_mia(perturbations=100, search_perturbations=10)", "confide
 
 def default_attacks(rounds: int) -> tuple[str, ...]:
     """As SPECs."""
-    calibrated = ("lira", "rmia") if rounds >= LEAST_ROUNDS_FOR_REFERENCES else ()
-    return *_PAPER, *calibrated, "stacked_labels", "stacked", "stacked_weights"
+    own = ("lira", "rmia", "calibrated_contrast") if rounds >= LEAST_ROUNDS_FOR_REFERENCES else ("contrast",)
+    return *_PAPER, *own, "stacked_labels", "stacked", "stacked_weights"
 
 
 def adaptive_attacks(rounds: int) -> tuple[str, ...]:
-    """The costly ones that are added against a wrapped entry, and against a model of the user's own."""
-    if rounds < LEAST_ROUNDS_FOR_REFERENCES:
-        return "contrast", "label_contrast"
-    return "calibrated_contrast", "calibrated_label_contrast"
+    """Added against a wrapped entry and a model of the user's own, whose probabilities may say less than its labels."""
+    return ("calibrated_label_contrast" if rounds >= LEAST_ROUNDS_FOR_REFERENCES else "label_contrast",)

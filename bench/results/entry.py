@@ -47,6 +47,9 @@ def figures(
         row["weights_utility"] = targets_of(released)[UTILITY_COLUMN[row["utility_metric"]]].mean()
         row["weights_tpr_at_1pct_fpr"] = on_track(attacks, attacks, weights=True).tpr_at_1pct_fpr.max()
     row |= _served(served, on_track(attacks, attacks, weights=False).set_index("attack"), extra)
+    if len(released) and "wrapped" not in row["flags"]:  # whoever has the weights has the answers too
+        for key in ("leakage", "leakage_lo", "leakage_hi", "tpr_at_1pct_fpr"):
+            row[f"weights_{key}"] = np.fmax(row[f"weights_{key}"], row[key])
     of_classes, classes = _classes(class_runs, served.attack.nunique() * class_runs["class"].nunique(), extra)
     return row | of_classes | {"leaks": row["leaks"] or classes.leaks.any()}, classes
 

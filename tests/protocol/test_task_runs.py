@@ -31,15 +31,14 @@ def graphs_and_settings(labels):
 
 
 @pytest.mark.parametrize(("labels", "trivial"), [(NUMBERS, 0), (YES_NO, 0.5)])
-def test_a_memorising_model_leaks_to_every_default_attack_and_a_constant_to_none(labels, trivial, undrawn, monkeypatch):
-    monkeypatch.setattr("bench.protocol.plan.adaptive_attacks", lambda _: ())
+def test_a_memorising_model_leaks_to_every_default_attack_and_a_constant_to_none(labels, trivial, undrawn):
     model = {"models": "gine(width=16)", "epochs": 150, "lr": 0.02, "rounds": 3, "train_size": 30}
     results = run("assays.csv", label=labels, defenses="constant", attacks=None, out="board", **model)
     board, attacks = read_results(Path("board")).leaderboard.set_index("defense"), results.attacks
     none, constant = board.loc["none"], board.loc["constant"]
     assert none.utility > trivial + 0.1 and none.leaks
     found = attacks[attacks.defense == "none"].set_index("attack").auc
-    assert list(found.index) == ["loss", "lira", "stacked", "stacked_weights"]
+    assert list(found.index) == ["loss", "lira", "calibrated_contrast", "stacked", "stacked_weights"]
     assert found.min() > 0.52 and found[["stacked", "stacked_weights"]].min() > 0.6
     assert constant.trivial_utility == trivial and trivial - 0.1 < constant.utility <= trivial
     assert "collapsed" in constant["flags"] and not constant.leaks and constant.leakage < 0.55

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from bench import Defense
+from bench.attacks.built_in import adaptive_attacks
 from bench.protocol.cell import PROTOCOL_VERSION
-from tests.support import run
+from tests.support import registry, run
 
 
 class HonestOnTheGraphsAlone(Defense):
@@ -67,6 +68,13 @@ def test_wrapped_is_measured_and_brings_the_further_attacks(results):
     assert set(board.index[board["flags"].str.contains("wrapped")]) == {"label_only", "constant", "sly"}
     assert set(attacks.defense[attacks.attack == "gap"]) == {"label_only", "constant", "sly"}
     assert not attacks.adaptive.any() and "no_effect" in board["flags"]["passes_on"]
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_an_entry_that_is_not_wrapped_is_spared_no_attack_on_probabilities(rounds):
+    """Else it can read safer than the same model with noise on its answers, as GAT on PROTEINS_full does by 0.04."""
+    further = [choice.make() for spec in adaptive_attacks(rounds) for choice in registry().attack_choices(spec)]
+    assert {attack.access for attack in further} == {"labels"}
 
 
 def test_no_trick_with_queries_moves_the_released_track(results):

@@ -30,7 +30,7 @@ def test_the_figure_is_that_of_a_plain_loop(seed):
     assert leakage_of(runs_of(aucs), tries=3).value == pytest.approx(plain_leakage.held_out(aucs, size=2))
 
 
-def entry(rng, shifts=(0, 0, 0), attacks=8):
+def entry(rng, shifts=(0, 0, 0), attacks=8, flags="", weights=()):
     """Three rounds. In the first attack, the members of each class score higher by its shift."""
     dealt = [np.concatenate([rng.permutation(count) % 4 for count in np.bincount(Y)]) for _ in range(3)]
     log_probs, every = np.log(np.full((len(Y), 3), 1 / 3)), np.arange(len(Y))
@@ -41,18 +41,18 @@ def entry(rng, shifts=(0, 0, 0), attacks=8):
         return Scores(every, np.ones(len(Y)), score, 0 * score, 1)
 
     attacked = [
-        Attacked(f"a{n}", "probabilities", "reference", "{}", False, [scores(target, n) for target in targets])
-        for n in range(attacks)
+        Attacked(f"a{n}", access, "reference", "{}", False, [scores(target, n) for target in targets])
+        for n, access in enumerate("weights" if n in weights else "probabilities" for n in range(attacks))
     ]
     names = {
         "dataset": "D",
         "model": "m",
         "defense": "none",
-        "flags": "",
+        "flags": flags,
         "utility_metric": "accuracy",
         "protocol": "h",
     }
-    pool = Pool("clean", Graphs(every, Y, every), targets, attacked)
+    pool = Pool("clean", Graphs(every, Y, every), targets, attacked, targets if weights else [])
     return record_of(Measured(names, ["a", "b", "rare"], [pool], {}, {"protocol": {"attacks": []}}))
 
 
@@ -60,6 +60,17 @@ def test_random_scores_read_near_a_half_and_show_no_leak():
     board = pd.DataFrame([entry(np.random.default_rng(seed)).entry for seed in range(6)])
     assert board.leakage.mean() < 0.51 and board.worst_class_leakage.mean() < 0.53 and not board.leaks.any()
     assert (board[["leakage_lo", "worst_class_leakage_lo", "rare_class_leakage_lo"]] <= 0.5).all().all()
+
+
+@pytest.mark.parametrize(
+    ("flags", "on_weights", "served", "released"), [("", 1, 0.76, 0.76), ("wrapped", 1, 0.76, 0.5), ("", 0, 0.5, 0.76)]
+)
+def test_weights_leak_at_least_what_their_own_answers_do(flags, on_weights, served, released):
+    """0.76 is the normal cdf of 1 / √2."""
+    row = entry(np.random.default_rng(0), (1, 1, 1), attacks=2, flags=flags, weights=[on_weights]).entry
+    assert (row["leakage"], row["weights_leakage"]) == pytest.approx((served, released), abs=0.02)
+    assert row["weights_leakage_lo"] <= row["weights_leakage"] <= row["weights_leakage_hi"]
+    assert (row["weights_tpr_at_1pct_fpr"] > 0.05) == (released > 0.5)
 
 
 def test_a_leak_in_the_rare_class_alone_is_found_at_its_size_and_the_words_agree():
