@@ -23,10 +23,10 @@ from bench.protocol.attacking import suited
 from bench.protocol.plan import takes_any_label
 from bench.results.metrics import mirrored, separation
 
-PROBE = "contrast(copies=2)", Contrast(copies=2)
+PROBE = "contrast", Contrast()
 """It tells whether changed graphs show more than unchanged ones."""
 WORTH_ASKING = 1.5
-"""The lead from which the costly attacks run, in standard deviations of a random AUC."""
+"""The lead from which the costly attacks on labels run, in standard deviations of a random AUC."""
 _PERTURBING = ("glo_mia", "stacked_labels")
 """They change features to what no molecule has."""
 
@@ -52,7 +52,7 @@ class Attacker:
     say: Callable[[str], None]
 
     def attacks(self, *, changes: bool) -> list[Scored]:
-        """Those of a board. The costly ones are spent only on a model whose changed graphs tell more than the rest."""
+        """Those of a board. The costly ones on labels are spent only where changed graphs tell more than the rest."""
         rounds, registry = LEAST_ROUNDS_FOR_REFERENCES if self.references else 1, Registry()
         specs = (*default_attacks(rounds), *adaptive_attacks(rounds))
         choices = [suited(choice, rounds) for spec in specs for choice in registry.attack_choices(spec)]
@@ -60,16 +60,17 @@ class Attacker:
         plain = self._with_stand_ins("stacked" + "(knowledge='shadow')" * (rounds > 1), Stacked(knowledge="shadow"))
         cheap = [label for label, attack in made.items() if not attack.costly and attack.access != "weights"]
         found = [plain, *(self._scored(label, made[label]) for label in cheap if label != plain.label)]
-        costly = False
+        on_labels = False
         if changes:
             probe = self._with_stand_ins(*PROBE)
-            costly = self._leads(probe, [each for each in found if each.attack.knowledge == "shadow"])
+            on_labels = self._leads(probe, [each for each in found if each.attack.knowledge == "shadow"])
             found.append(probe)
         for label, attack in made.items():
             valid = not (self.population.data.molecules and attack.name in _PERTURBING)
+            wanted = on_labels if attack.access == "labels" else changes and label != PROBE[0]
             if attack.access == "weights":
                 found += self._on_weights(label, attack) if self.target.opened else ()
-            elif attack.costly and costly and valid:
+            elif attack.costly and valid and wanted:
                 found.append(self._scored(label, attack))
         return found
 
