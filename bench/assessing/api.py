@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -158,6 +159,6 @@ def _rows(
     population = population_of(rows, texts, classes, Path("members and then non-members"))
     return _Source(
         population,
-        lambda some, asked: observe_smiles(some, asked, columns, probabilities),
+        partial(observe_smiles, columns=columns, probabilities=probabilities, written={}),
         lambda positions: given.iloc[population.kept[positions]].reset_index(drop=True),
     )

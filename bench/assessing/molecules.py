@@ -67,8 +67,13 @@ def smiles_of(union: Union, *, canonical: bool = True) -> list[str]:
     return texts
 
 
-def observe_smiles(model: Any, population: Population, columns: np.ndarray, probabilities: bool | None) -> Given:
-    """`columns` has each class's place among the model's outputs, if it has several."""
+def observe_smiles(
+    model: Any, population: Population, columns: np.ndarray, probabilities: bool | None, written: dict[str, list[str]]
+) -> Given:
+    """`columns` has each class's place among the model's outputs, if it has several.
+
+    All models are asked about the same edited molecules, so they share the SMILES that are `written` for each call.
+    """
     tasks = population.data.tasks
 
     def answers(smiles: list[str]) -> Tensor:
@@ -87,7 +92,9 @@ def observe_smiles(model: Any, population: Population, columns: np.ndarray, prob
         return log_probs_of(torch.tensor(ordered), probabilities is not False)
 
     def predict(queries: Queries) -> Tensor:
-        return answers(smiles_of(queries._union or Union.of(queries.graphs), canonical=False))[:, None]
+        if (call := queries.digest()) not in written:
+            written[call] = smiles_of(queries._union or Union.of(queries.graphs), canonical=False)
+        return answers(written[call].copy())[:, None]
 
     return Given(population, lambda: answers(population.data.graphs.smiles.tolist()).numpy(), predict, model)
 

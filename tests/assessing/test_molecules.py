@@ -9,9 +9,10 @@ import pytest
 from rdkit import Chem
 
 import bench
-from bench.assessing.molecules import analogs_of, population_of, smiles_of
+from bench.assessing.molecules import analogs_of, observe_smiles, population_of, smiles_of
 from bench.attacks.edits import union_of
 from bench.data.labels import Classes
+from bench.models.queries import Queries
 from tests.support import molecule_rows
 from tests.test_docs import example
 
@@ -54,6 +55,22 @@ def test_the_model_is_sent_valid_molecules_and_its_columns_are_in_the_order_of_t
         bench.assess(model, table[:30], table[30:])
     with pytest.raises(bench.InputError, match=r"\(60, 12\) outputs for 60 SMILES of 2 classes"):
         bench.assess(lambda smiles: np.full((len(smiles), 12), 1 / 12), table[:30], table[30:], label="active")
+
+
+def test_shared_smiles_are_those_of_each_call_whatever_a_model_does_to_its_list():
+    rows, asked = TABLE[:40].assign(member=[True, False] * 20), []
+    population = population_of(rows, rows.smiles, Classes(np.arange(40) // 2 % 2, ["a", "b"]), Path("rows"))
+
+    def model(smiles):
+        asked.append(smiles.copy())
+        smiles.reverse()
+        return np.full(len(smiles), 0.5)
+
+    unions, written = [union_of(population.data, population.data.take(np.arange(9) + i).graphs) for i in (0, 1, 0)], {}
+    for union in unions:
+        observe_smiles(model, population, np.arange(2), True, written).asker("test")(Queries._of_union(union))
+        assert asked[-1] == smiles_of(union, canonical=False)
+    assert len(written) == 2
 
 
 def test_a_molecule_is_written_back_as_it_was_read():
