@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from rdkit import Chem
+from rdkit import Chem, RDLogger
 from scipy import special, stats
 
 import bench
@@ -51,19 +51,20 @@ def simulated():
             rng, member = np.random.default_rng(seed), np.arange(1000) % 2
             y, margin = rng.random(1000) < 0.2, rng.normal(2 + member * np.sqrt(2) * stats.norm.ppf(truth))
             pd.DataFrame({"member": member, "label": y, "p": special.expit(margin * (2 * y - 1))}).to_csv("p.csv")
-            result = assess_table(Path("p.csv"), Path("out"), "label", None, False)[0]
+            result = assess_table(Path("p.csv"), Path("out"), ["label"], None, False)[0]
             yield figures(result, case=truth, covered=result.leakage_lo <= truth <= result.leakage_hi)
 
 
 def forest():
     """The manual's, on BBBP."""
+    RDLogger.DisableLog("rdApp.*")
     table = pd.read_csv(DATA / "BBBP.csv").dropna(subset="smiles").rename(columns={"p_np": "active"})
     table[table.smiles.map(Chem.MolFromSmiles).notna()].to_csv("screen.csv")
     made = runpy.run_path(example("assessing.md", "forest"))
     yield figures(made["result"], case="with train")
     rows = pd.concat([made["members"].assign(member=1), made["non_members"].assign(member=0)])
     rows.assign(p=made["train"](made["members"])(rows.smiles)[:, 1]).to_csv("p.csv")
-    yield figures(assess_table(Path("p.csv"), Path("out"), "active", None, False)[0], case="predictions alone")
+    yield figures(assess_table(Path("p.csv"), Path("out"), ["active"], None, False)[0], case="predictions alone")
 
 
 if __name__ == "__main__":
