@@ -125,7 +125,7 @@ def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack
 def test_reference_attacks_need_three_rounds_and_then_run_by_default(toy):
     with pytest.raises(InputError, match="--rounds 3"):
         run(toy, attacks=["lira"], rounds=2)
-    for rounds, count in ((2, 0), (3, 5)):
+    for rounds, count in ((2, 0), (3, 6)):
         plan = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": rounds}))
         chosen = [choice.make() for choice in plan.cells[0].group.attacks]
         assert sum(a.knowledge == "reference" for a in chosen) == count

@@ -98,4 +98,5 @@ def test_the_weights_have_a_track_of_their_own():
     board, methods = results.leaderboard.set_index("defense"), results.methods.set_index("method")
     assert board.loc["hides", ["leakage", "weights_leakage", "worst_attack"]].tolist() == [0.5, 0.9, "loss"]
     assert methods.protection.to_dict() == {"hides": 1, "mute": 0.5, "none": 0, "real": 0}
-    assert methods.weights_protection.dropna().to_dict() == {"hides": 0, "none": 0, "real": 0.5}
+    assert board.weights_leakage["real"] == 0.8  # its weights give its answers
+    assert methods.weights_protection.dropna().to_dict() == {"hides": 0, "none": 0, "real": 0.25}
