@@ -31,6 +31,7 @@ class Given(Observer):
     Without `predict`, it cannot be asked about changed ones.
     """
 
+    in_folds = True
     opened: Callable[[], nn.Module] | None = None
     """If the weights can be read: a copy of the module, which takes `dots`."""
 

@@ -21,12 +21,7 @@ from bench.attacks.stacked import Contrast, Stacked, StackedWeights
 from bench.plugins.registry import Registry
 from bench.protocol.attacking import suited
 from bench.protocol.plan import takes_any_label
-from bench.results.metrics import mirrored, separation
 
-PROBE = "contrast", Contrast()
-"""It tells whether changed graphs show more than unchanged ones."""
-WORTH_ASKING = 1.5
-"""The lead from which the costly attacks on labels run, in standard deviations of a random AUC."""
 _PERTURBING = ("glo_mia", "stacked_labels")
 """They change features to what no molecule has."""
 
@@ -52,35 +47,25 @@ class Attacker:
     say: Callable[[str], None]
 
     def attacks(self, *, changes: bool) -> list[Scored]:
-        """Those of a board. The costly ones on labels are spent only where changed graphs tell more than the rest."""
+        """Those of a board on a wrapped entry: any model's probabilities may hide what its labels tell."""
         rounds, registry = LEAST_ROUNDS_FOR_REFERENCES if self.references else 1, Registry()
         specs = (*default_attacks(rounds), *adaptive_attacks(rounds))
         choices = [suited(choice, rounds) for spec in specs for choice in registry.attack_choices(spec)]
         made = {c.label: c.make() for c in choices if takes_any_label(c) or not self.population.data.tasks}
-        plain = self._with_stand_ins("stacked" + "(knowledge='shadow')" * (rounds > 1), Stacked(knowledge="shadow"))
-        cheap = [label for label, attack in made.items() if not attack.costly and attack.access != "weights"]
-        found = [plain, *(self._scored(label, made[label]) for label in cheap if label != plain.label)]
-        on_labels = False
-        if changes:
-            probe = self._with_stand_ins(*PROBE)
-            on_labels = self._leads(probe, [each for each in found if each.attack.knowledge == "shadow"])
-            found.append(probe)
-        for label, attack in made.items():
-            valid = not (self.population.data.molecules and attack.name in _PERTURBING)
-            wanted = on_labels if attack.access == "labels" else changes and label != PROBE[0]
+        aided: dict[str, Stacked | Contrast] = {
+            "stacked" + "(knowledge='shadow')" * (rounds > 1): Stacked(knowledge="shadow"),
+            "contrast": Contrast(),
+        }
+        found = []
+        for label, attack in (made | aided).items():
+            invalid = self.population.data.molecules and attack.name in _PERTURBING
             if attack.access == "weights":
                 found += self._on_weights(label, attack) if self.target.opened else ()
-            elif attack.costly and valid and wanted:
-                found.append(self._scored(label, attack))
+            elif not invalid and (changes or not attack.costly):
+                found.append(
+                    self._with_stand_ins(label, aided[label]) if label in aided else self._scored(label, attack)
+                )
         return found
-
-    def _leads(self, probe: Scored, rivals: Sequence[Scored]) -> bool:
-        """Answers that are no more than labels always leave room for the attacks on labels."""
-        trials = [each.trials(self.population, ~np.isnan(probe.score)) for each in (probe, *rivals)]
-        own, *others = (separation(score[None], member, weight) for _, score, member, weight in trials)
-        lead = own["auc"] - max(mirrored(other["auc"]) for other in others)
-        blunt = len(np.unique(self.target.log_probs, axis=0)) <= self.population.data.classes
-        return blunt or lead > WORTH_ASKING * own["chance_sd"]
 
     def _on_weights(self, label: str, attack: Attack) -> list[Scored]:
         try:

@@ -29,6 +29,9 @@ class Observer:
     then `serve` must answer as they do together.
     """
 
+    in_folds = False
+    """Whether one attack comes back for parts of the same graphs, so that perturbed copies are worth sharing too."""
+
     def __init__(
         self,
         graphs: Dataset,
@@ -153,7 +156,7 @@ class Observer:
 
     def asked_about(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
         """The rising positions to ask about in place of these. Attacks on different graphs share the dearer edits."""
-        if edit.kind == "perturb":
+        if edit.kind == "perturb" and not self.in_folds:
             return np.unique(positions)
         return self._judged if np.isin(positions, self._judged).all() else np.arange(len(self.graphs))
 

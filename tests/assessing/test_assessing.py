@@ -57,8 +57,7 @@ def model():
     return train(MEMBERS)
 
 
-def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, capsys, monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.WORTH_ASKING", np.inf)
+def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, capsys):
     before, sizes = copy.deepcopy(model.state_dict()), []
     named = [graph.clone().update({"smiles": "SECRET"}) for graph in MEMBERS]
     others = [graph.clone().update({"smiles": "SECRET"}) for graph in OTHERS]
@@ -84,19 +83,22 @@ def test_nothing_is_found_between_unseen_graphs_with_another_mix_of_classes_and_
     result = bench.assess(model, [*even[:30], *odd[:130], *odd[:10] * 20], [*even[30:160], *odd[130:160]])
     assert not result.leaks and result.leakage < 0.6 and result.leakage_lo <= 0.5 and result.weights_leakage_lo <= 0.5
     assert result.flags == ("no_references",) and "no evidence" in result.verdict
-    assert result.graphs.left_out.sum() == 200 and "glo_mia" not in " ".join(result.attacks.attack)
+    assert result.graphs.left_out.sum() == 200
 
 
-def test_the_costly_attacks_run_on_a_model_that_hides_its_confidence(model, monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("gap",))
-    monkeypatch.setattr(
-        "bench.assessing.attacking.adaptive_attacks", lambda _: ("label_contrast(copies=2, further=2)",)
-    )
+def test_probabilities_that_are_noise_hide_nothing_from_the_attacks_on_labels(model, monkeypatch):
+    def masked(batch):
+        noise = torch.sin(5 * global_mean_pool(batch.x, batch.batch)[:, :2])
+        return 3 * nn.functional.one_hot(bench.call_model(model, batch).argmax(1), 2) + noise
 
-    def blunt(batch):
-        return 3.0 * nn.functional.one_hot(bench.call_model(model, batch).argmax(1), 2)
+    def on_labels(model):
+        attacks = bench.assess(model, MEMBERS, OTHERS).attacks
+        return attacks[attacks.access == "labels"].set_index("attack")[["auc", "queries_per_graph"]].sort_index()
 
-    assert bench.assess(blunt, MEMBERS, OTHERS).attacks.attack.str.startswith("label_contrast").any()
+    found = on_labels(masked)
+    assert {"gap", "stacked_labels", "label_contrast"} < set(found.index)
+    monkeypatch.setattr("bench.assessing.asking.Given.in_folds", False)  # each fold then asks for itself
+    assert found.equals(on_labels(lambda batch: bench.call_model(model, batch)))
 
 
 @pytest.fixture
