@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,7 @@ settings.register_profile(
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 torch.set_num_threads(1)
+gc.set_threshold(50_000)  # or collections, which walk all of torch's objects, take a tenth of the time
 _REAL_DATA = os.environ.pop("LEAKBOARD_DATA", "")
 if _REAL_DATA:  # under another name, for the processes of pytest-xdist
     os.environ["LEAKBOARD_TEST_DATA"] = str(Path(_REAL_DATA).resolve())

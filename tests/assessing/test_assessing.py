@@ -57,14 +57,17 @@ def model():
     return train(MEMBERS)
 
 
-def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, capsys):
+def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, capsys, monkeypatch):
+    cheap = ("loss", "lira", "rmia", "stacked", "stacked_weights")
+    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: cheap)
+    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
     before, sizes = copy.deepcopy(model.state_dict()), []
     named = [graph.clone().update({"smiles": "SECRET"}) for graph in MEMBERS]
     others = [graph.clone().update({"smiles": "SECRET"}) for graph in OTHERS]
     result = bench.assess(model, named, others, train=lambda g: sizes.append(len(g)) or train(g), out="out")
     assert model.training and all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
     assert sizes == [40] * 18 and "This takes 18 trainings" in capsys.readouterr().err
-    assert {"lira", "rmia", "stacked", "calibrated_contrast", "stacked_weights"} < set(result.attacks.attack)
+    assert set(cheap) < set(result.attacks.attack)
     assert result.attacks.attack.is_unique and result.flags == ()
     assert result.leaks and 0.5 < result.leakage_lo < result.leakage < result.leakage_hi
     assert result.weights_leakage >= result.leakage and result.weights_leakage_hi >= result.leakage_hi

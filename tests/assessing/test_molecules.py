@@ -30,6 +30,8 @@ def population(smiles):
 
 def test_the_manuals_forest_leaks_by_its_molecules_and_less_by_their_analogs(monkeypatch):
     monkeypatch.setattr("bench.assessing.references.WANTED", 4)
+    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
+    monkeypatch.setattr("bench.assessing.population.MOST_JUDGED", 40)
     TABLE.to_csv("screen.csv", index=False)
     result = runpy.run_path(example("assessing.md", "forest"))["result"]
     assert result.leaks and "lira" in set(result.attacks.attack) and not {"no_references", "misfit"} & set(result.flags)

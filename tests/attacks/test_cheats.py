@@ -27,6 +27,7 @@ def caught(real_data, cache):
 
     def check(cheat, beneath, attack, track=""):
         settings = {"data_dir": real_data, "cache": cache, "train_size": 80, "epochs": 100, "seed": 100}
+        settings |= {"judged": 150} if attack == ON_LABELS else {}  # routing takes all graphs to learn
         attacks = ["gap", "loss", attack]
         results = run("ENZYMES", defenses=[beneath, cheat], plugins=[CHEATS], attacks=attacks, **settings)
         board = results.leaderboard.set_index("defense")
