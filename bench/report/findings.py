@@ -7,7 +7,8 @@ import pandas as pd
 
 from bench.report.sections import Section, overall_methods
 from bench.results.board import Results
-from bench.results.methods import BASELINES, Comparison
+from bench.results.methods import BASELINES, PREFIXES, Comparison
+from bench.results.workload import Track
 
 
 def ends(low: float, high: float, chance: float) -> str:
@@ -46,8 +47,9 @@ def _undefended(none: pd.Series) -> list[str]:
     return found
 
 
-def _best_on(methods: pd.DataFrame, prefix: str, when: str) -> list[str]:
-    """On one track. `methods` are rows of `methods` or `overall`."""
+def _best_on(methods: pd.DataFrame, track: Track, when: str, pooled: Results | None) -> list[str]:
+    """`methods` are rows of `methods`, or those of `overall` for the board that is `pooled`."""
+    prefix = PREFIXES[track]
     methods = methods.dropna(subset=(key := f"{prefix}protection")).sort_values(key, ascending=False, kind="stable")
     if methods.empty:
         return []
@@ -65,12 +67,14 @@ def _best_on(methods: pd.DataFrame, prefix: str, when: str) -> list[str]:
         found.append(
             f"Ahead of the baselines: {_some(ahead)}." if ahead else "No method is shown to beat the baselines."
         )
-    return found
+        if best.method not in ahead:
+            return found
+    return found + (_least_lead(pooled, best.method, track) if pooled else [])
 
 
-def _best(methods: pd.DataFrame, caveat: Sequence[str] = ()) -> list[str]:
-    served = _best_on(methods, "", "If a model only serves answers")
-    return [*served, *caveat, *_best_on(methods, "weights_", "If its weights are published")]
+def _best(methods: pd.DataFrame, pooled: Results | None = None) -> list[str]:
+    served = _best_on(methods, "served", "If a model only serves answers", pooled)
+    return served + _best_on(methods, "weights", "If its weights are published", pooled)
 
 
 def _pooled_protections(results: Results) -> pd.DataFrame:
@@ -79,15 +83,19 @@ def _pooled_protections(results: Results) -> pd.DataFrame:
     return table.loc[:, [results.workloads[key] in results.pooled for key in table]]
 
 
-def _away_from_home(results: Results, best: pd.Series) -> list[str]:
-    """A method may lead only because of the one workload that it was made for."""
-    own = _pooled_protections(results).loc[best.method].dropna()
-    if len(own) < 3 or not best.protection_lo > 0:
+def _least_lead(results: Results, method: str, track: Track) -> list[str]:
+    """A method may lead only because of one workload, such as that which it was made for."""
+    keys, leads = [key for key, each in results.workloads.items() if each in results.pooled], []
+    for out in keys if len(keys) > 2 else ():
+        rest = Comparison([results.workloads[key] for key in keys if key != out], track)
+        if rest.covers(method):
+            leads.append((rest.difference(method, rival := rest.baseline or "none"), rival, " with ".join(out)))
+    if not leads:
         return []
-    home = own.idxmax()
-    rest = [each for each in results.pooled if each is not results.workloads[home]]
-    value, low, high = Comparison(rest).interval(best.method)
-    return [f"Without {' with '.join(home)}, where it does best, {best.method} has {value:.2f} ({ends(low, high, 0)})."]
+    lead, rival, title = min(leads, key=lambda each: each[0].low)
+    said = f"The lead of {method} depends most on {title}. On the other workloads it is"
+    figure = f"{lead.value:.2f} ({ends(lead.low, lead.high, 0)})"
+    return [f"{said} {'still' if lead.positive else 'not shown to be'} ahead of {rival}: the difference is {figure}."]
 
 
 def findings(section: Section) -> list[str]:
@@ -115,11 +123,7 @@ def overall_findings(results: Results) -> list[str]:
     if len(methods) and len(results.pooled) < len(results.workloads):
         titles = [" with ".join(key) for key, workload in results.workloads.items() if workload in results.pooled]
         found.append(f"What follows rests only on those of the latest protocol: {_some(titles)}.")
-    return (
-        found
-        + (_best(methods, _away_from_home(results, methods.iloc[0])) if len(methods) else [])
-        + _agreement(_pooled_protections(results))
-    )
+    return found + (_best(methods, results) if len(methods) else []) + _agreement(_pooled_protections(results))
 
 
 def board_findings(every: Sequence[Section]) -> list[str]:

@@ -78,14 +78,18 @@ class Comparison:
         value, low, high = Estimate.of(draws - other_draws)
         return Estimate(value, low if own.low > 0 else min(low, 0), high if others.low > 0 else max(high, 0))
 
+    @property
+    def baseline(self) -> str | None:
+        """The one with the highest protection."""
+        return max(filter(self.covers, BASELINES), key=lambda name: self.interval(name).value, default=None)
+
     def figures(self, method: str) -> Row:
         if not self.covers(method):
             return {}
         name = f"{PREFIXES[self._track]}protection"
         row: Row = dict(zip((name, f"{name}_lo", f"{name}_hi"), self.interval(method), strict=True))
-        if baselines := [baseline for baseline in BASELINES if self.covers(baseline)]:
-            best = max(baselines, key=lambda baseline: self.interval(baseline).value)
-            row[f"{PREFIXES[self._track]}beats_baselines"] = self.difference(method, best).positive
+        if baseline := self.baseline:
+            row[f"{PREFIXES[self._track]}beats_baselines"] = self.difference(method, baseline).positive
         return row
 
 

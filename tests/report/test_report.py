@@ -206,12 +206,22 @@ def test_the_findings_say_how_far_the_order_agrees_between_workloads():
     assert "(Kendall's) of 0.80" in found[-1]  # nine pairs of ten agree, and one does not
 
 
-def test_the_findings_give_the_leader_without_the_workload_on_which_it_does_best():
-    boards = (
-        records_of({"none": (0.6, 0.9), "mine": (0.6, 0.5 if name == "E" else 0.8)}, dataset=name) for name in "DEF"
-    )
+@pytest.mark.parametrize(
+    ("rivals", "expected"),
+    [
+        ({}, r"most on F with gcn\. .* still ahead of none: the difference is 0\.62"),
+        (
+            {"subsample": (0.9, 0.6, 0.58)},
+            r"most on D with gcn\. .* not shown to be ahead of subsample: the difference is 0\.00",
+        ),
+    ],
+)
+def test_the_findings_name_the_workload_that_a_lead_rests_on(rivals, expected):
+    """`mine` has a protection of 0.5, 0.75 and 0.8, and `subsample` of 0, 0.75 and 0.8."""
+    leakages = {"none": (0.9, 0.9, 0.9), "mine": (0.7, 0.6, 0.58)} | rivals
+    boards = [records_of({m: (0.6, own[i]) for m, own in leakages.items()}, dataset=d) for i, d in enumerate("DEF")]
     found = " ".join(overall_findings(Results(record for board in boards for record in board)))
-    assert "mine has the highest protection, 0.50" in found and re.search("Without E with .*mine has 0.25", found)
+    assert "mine has the highest protection, 0.68" in found and re.search(expected, found)
 
 
 def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
@@ -220,7 +230,7 @@ def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
     later = [*records_of(entries, dataset="E"), *records_of(dict(list(entries.items())[:3]), dataset="F")]
     found = " ".join(overall_findings(Results(earlier + later)))
     assert "latest protocol: E with gcn, F with gcn." in found
-    assert "Kendall" not in found and "where it does best" not in found
+    assert "Kendall" not in found and "depends most" not in found
 
 
 def test_a_brief_board_lacks_only_tables_that_a_merge_writes_again(toy, undrawn):
