@@ -81,7 +81,7 @@ class _Contest:
     def interval(self, signs: np.ndarray) -> tuple[float, float, float]:
         """The folds of one model share no graph, so their sizes give the error. Wilson's form narrows it towards 1."""
         auc = (0.5 + signs * (self._auc - 0.5))[signs != 0]
-        if not self._disjoint:
+        if not self._disjoint or not len(auc):
             return interval(auc)
         mean, width = auc.mean(), 4 * _limit(1) ** 2 * self._variance[signs != 0].mean() / len(auc)
         half = np.sqrt(width * mean * (1 - mean) + width**2 / 4)

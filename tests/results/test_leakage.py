@@ -6,7 +6,7 @@ import pytest
 
 from bench.results.board import Results
 from bench.results.leakage import leakage_of
-from bench.results.measured import Answers, Attacked, Graphs, Measured, Pool, Scores
+from bench.results.measured import FOLD, Answers, Attacked, Graphs, Measured, Pool, Scores
 from bench.results.recording import record_of
 from tests.reference import plain_leakage
 
@@ -22,6 +22,13 @@ def runs_of(aucs, chance_sd=0.02):
 def test_each_fold_is_scored_by_the_attack_that_the_others_choose():
     found = leakage_of(runs_of({"a": [0.9, 0.9, 0.6, 0.6], "b": [0.3, 0.3, 0.2, 0.2]}), tries=2)
     assert found.value == pytest.approx((0.7 + 0.6) / 2)  # b mirrored on the first fold, a on the second
+
+
+@pytest.mark.filterwarnings("error")
+def test_candidates_that_are_each_in_one_fold_alone_show_no_leak_and_no_safety():
+    runs = runs_of({"a": [0.9, 0.9, np.nan, np.nan], "b": [np.nan, np.nan, 0.8, 0.8]}, chance_sd=0.3)
+    found = leakage_of(runs.assign(quarter=FOLD), tries=2)
+    assert found.value == 0.5 and not found.leaks and found.high > 0.9
 
 
 @pytest.mark.parametrize("seed", range(5))
