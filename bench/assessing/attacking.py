@@ -56,7 +56,7 @@ class Attacker:
             "stacked" + "(knowledge='shadow')" * (rounds > 1): Stacked(knowledge="shadow"),
             "contrast": Contrast(),
         }
-        found = []
+        found: list[Scored] = []
         for label, attack in (made | aided).items():
             invalid = self.population.data.molecules and attack.name in _PERTURBING
             if attack.access == "weights":
