@@ -49,10 +49,10 @@ class Saturated(Defense):
 
 def test_every_attack_is_at_chance_against_models_that_never_saw_the_population():
     every = [*EVERY, *(f"{name}(knowledge='shadow')" for name in ("stacked", "stacked_weights"))]
-    attacks = run(random_graphs(160), defenses=[Blind()], attacks=every, rounds=3, epochs=25).attacks
+    attacks = run(random_graphs(240), defenses=[Blind()], attacks=every, rounds=3, epochs=25).attacks
     blind, none = (attacks[attacks.defense == name].set_index("attack") for name in ("blind", "none"))
     assert sorted(blind.index) == sorted(every)
-    assert (blind.auc - 0.5).abs().max() < 0.05 and (blind.acc - 0.5).abs().max() < 0.05
+    assert (blind.auc - 0.5).abs().max() < 0.04 and (blind.acc - 0.5).abs().max() < 0.04
     assert (none.auc.drop("confidence") > 0.6).all()  # so the same attacks do find a leak
 
 
