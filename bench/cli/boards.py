@@ -12,7 +12,7 @@ def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Output folders of runs.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the merged board goes.")],
     structures: Structures = False,
-    brief: Annotated[bool, Option("--brief", help="Leave out the large tables, which the records hold too.")] = False,
+    brief: Annotated[bool, Option("--brief", help="Leave out the large tables and the PDF figures.")] = False,
 ) -> None:
     """Rank the entries of several boards together, without running them again."""
     from bench.cli.terminal import show_board

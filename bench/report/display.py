@@ -113,12 +113,8 @@ def _markdown_table(table: Table) -> str:
 def markdown(results: Results) -> str:
     parts = []
     if (overall := overall_table(results)).rows:
-        parts += [
-            "## Over all workloads",
-            _markdown_table(overall),
-            _markdown_text(" ".join(overall_findings(results))),
-        ]
+        parts += ["## Over all workloads", _markdown_table(overall), *map(_markdown_text, overall_findings(results))]
     for section in sections(results):
         parts += [f"## {_markdown_text(section.title)}", *map(_markdown_table, tables(section))]
-        parts.append(_markdown_text(" ".join([*findings(section), section.caption, *section.warnings])))
+        parts += map(_markdown_text, [*findings(section), " ".join([section.caption, *section.warnings])])
     return "\n\n".join(parts) + "\n"

@@ -49,6 +49,9 @@ class Drawn(NamedTuple):
     width: int
     """In a browser's pixels, at which its text has the size that it has in print."""
 
+    def without_pdf(self) -> "Drawn":
+        return self._replace(files={path: content for path, content in self.files.items() if not path.endswith(".pdf")})
+
 
 @contextmanager
 def styled() -> Iterator[None]:
@@ -67,7 +70,7 @@ def saved(figure: Figure, path: str, caption: str) -> Drawn:
     )  # a third of the size
     figure.savefig(pdf, format="pdf", metadata={"Creator": "Leakboard", "CreationDate": None})
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    files = {f"{path}.png": png.getvalue(), f"{path}.pdf": pdf.getvalue()}
+    files = {f"{path}.pdf": pdf.getvalue(), f"{path}.png": png.getvalue()}
     image = "data:image/svg+xml;base64," + base64.b64encode(re.sub(rb"\s*\n\s*", b" ", svg.getvalue())).decode()
     return Drawn(path, caption, files, image, round(figure.get_figwidth() * _PIXELS_AN_INCH))
 

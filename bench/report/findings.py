@@ -1,14 +1,16 @@
-"""What a board shows, in sentences that claim no more than its intervals support."""
+"""What a board shows, in paragraphs that claim no more than its intervals support."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from bench.report.sections import Section, overall_methods
+from bench.report.sections import Section, overall_methods, sections
 from bench.results.board import Results
 from bench.results.methods import BASELINES, PREFIXES, Comparison
 from bench.results.workload import Track
+
+_WHEN: dict[Track, str] = {"served": "If a model only serves answers", "weights": "If its weights are published"}
 
 
 def ends(low: float, high: float, chance: float) -> str:
@@ -31,12 +33,16 @@ def clear_method(methods: pd.DataFrame) -> str | None:
     return methods.method.iloc[0] if clear else None
 
 
-def _undefended(none: pd.Series) -> list[str]:
+def _word(row: pd.Series) -> str:
+    return "task" if pd.isna(row.majority_acc) else "class"
+
+
+def _undefended(none: pd.Series, rare: bool) -> list[str]:
     found = [f"Without a defense the leakage is {_figure(none, 'leakage')}, where 0.5 is guessing and 1 is certainty."]
-    word = "task" if pd.isna(none.majority_acc) else "class"
-    if none.rare_class and (word == "class" or none.rare_class_leakage != none.leakage):
+    word = _word(none)
+    if rare:
         found.append(f"For the rarest {word}, {none.rare_class}, it is {_figure(none, 'rare_class_leakage')}.")
-    if none.leaks and none.worst_class_leakage > max(none.leakage, none.rare_class_leakage):
+    if none.leaks and none.worst_class_leakage > max(none.leakage, none.rare_class_leakage * rare):
         found.append(f"{word.title()} {none.worst_class} leaks most: {_figure(none, 'worst_class_leakage')}.")
     if not none.leaks:
         found.append("That is no evidence of a leak from its answers.")
@@ -72,22 +78,15 @@ def _best_on(methods: pd.DataFrame, track: Track, when: str, pooled: Results | N
     return found + (_least_lead(pooled, best.method, track) if pooled else [])
 
 
-def _best(methods: pd.DataFrame, pooled: Results | None = None) -> list[str]:
-    served = _best_on(methods, "served", "If a model only serves answers", pooled)
-    return served + _best_on(methods, "weights", "If its weights are published", pooled)
-
-
-def _pooled_protections(results: Results) -> pd.DataFrame:
-    """A row for each method, and a column for each workload that the overall figures rest on."""
-    table = results.methods.query("method != 'none'").pivot_table("protection", "method", ["dataset", "model"])
-    return table.loc[:, [results.workloads[key] in results.pooled for key in table]]
+def _best(methods: pd.DataFrame, pooled: Results | None = None) -> list[list[str]]:
+    return [_best_on(methods, track, when, pooled) for track, when in _WHEN.items() if len(methods)]
 
 
 def _least_lead(results: Results, method: str, track: Track) -> list[str]:
     """A method may lead only because of one workload, such as that which it was made for."""
-    keys, leads = [key for key, each in results.workloads.items() if each in results.pooled], []
-    for out in keys if len(keys) > 2 else ():
-        rest = Comparison([results.workloads[key] for key in keys if key != out], track)
+    leads = []
+    for out in results.pooled if len(results.pooled) > 2 else ():
+        rest = Comparison([workload for key, workload in results.pooled.items() if key != out], track)
         if rest.covers(method):
             leads.append((rest.difference(method, rival := rest.baseline or "none"), rival, " with ".join(out)))
     if not leads:
@@ -98,12 +97,17 @@ def _least_lead(results: Results, method: str, track: Track) -> list[str]:
     return [f"{said} {'still' if lead.positive else 'not shown to be'} ahead of {rival}: the difference is {figure}."]
 
 
+def _paragraphs(*sentences: Sequence[str]) -> list[str]:
+    return [" ".join(some) for some in sentences if some]
+
+
 def findings(section: Section) -> list[str]:
     if (none := section.none) is None:
         return ["The undefended model was not measured, so nothing is ranked."]
+    leak = _undefended(none, section.marked_class == "rare")
     if "collapsed" in none["flags"]:
-        return [*_undefended(none), "That model is no better than a constant answer, so defenses cannot be compared."]
-    return [*_undefended(none), *(_best(section.methods) if len(section.methods) else ())]
+        return _paragraphs(leak, ["That model is no better than a constant answer, so defenses cannot be compared."])
+    return _paragraphs(leak, *_best(section.methods))
 
 
 def overall_findings(results: Results) -> list[str]:
@@ -113,29 +117,39 @@ def overall_findings(results: Results) -> list[str]:
     if len(none):
         least, most = none.leakage.min(), none.leakage.max()
         found.append(f"Without a defense they leak from {least:.2f} to {most:.2f}, where 0.5 is guessing.")
-    if len(none := none[none.leaks].dropna(subset="rare_class_leakage")):
-        row = none.loc[(none.rare_class_leakage - none.leakage).idxmax()]
-        found.append(
-            f"On {row.dataset} with {row.model}, the rarest class leaks {_figure(row, 'rare_class_leakage')} where "
-            f"the overall figure is {row.leakage:.2f}."
-        )
+    found += _most_hidden(results)
     methods = overall_methods(results)
     if len(methods) and len(results.pooled) < len(results.workloads):
-        titles = [" with ".join(key) for key, workload in results.workloads.items() if workload in results.pooled]
+        titles = [" with ".join(key) for key in results.pooled]
         found.append(f"What follows rests only on those of the latest protocol: {_some(titles)}.")
-    return found + (_best(methods, results) if len(methods) else []) + _agreement(_pooled_protections(results))
+    return _paragraphs(found, *_best(methods, results), _agreement(results))
 
 
 def board_findings(every: Sequence[Section]) -> list[str]:
     return findings(every[0]) if len(every) == 1 else overall_findings(every[0].results)
 
 
-def _agreement(table: pd.DataFrame) -> list[str]:
-    """Of the pairs of workloads that share at least five methods."""
+def _most_hidden(results: Results) -> list[str]:
+    """The two classes whose leak an overall figure understates most, going by the low ends of their intervals."""
+    gaps = []
+    for section in sections(results):
+        key = f"{section.marked_class}_class_leakage"
+        if (none := section.none) is not None and none.leaks and (gap := none[f"{key}_lo"] - none.leakage) > 0:
+            word = ("rarest " if section.marked_class == "rare" else "worst ") + _word(none)
+            said = f"On {none.dataset} with {none.model}, the {word} leaks {_figure(none, key)}"
+            gaps.append((gap, f"{said} where the overall figure is {none.leakage:.2f}."))
+    return [said for _, said in sorted(gaps, reverse=True)[:2]]
+
+
+def _agreement(results: Results) -> list[str]:
+    """Of the pairs of pooled workloads that share at least five methods."""
+    table = results.methods.query("method != 'none'").pivot_table("protection", "method", ["dataset", "model"])
+    table = table.loc[:, [key in results.pooled for key in table]]
     taus = table.corr("kendall", min_periods=5).to_numpy()[np.triu_indices(table.shape[1], 1)]
     if not len(taus := taus[np.isfinite(taus)]):
         return []
+    spread = f" on average, from {taus.min():.2f} to {taus.max():.2f}" * (len(taus) > 1)
     return [
-        f"Between two workloads, the methods' orders have a rank correlation (Kendall's) of {taus.mean():.2f} on "
-        f"average, from {taus.min():.2f} to {taus.max():.2f}, where 1 is the same order and 0 no relation."
+        f"Between two workloads, the methods' orders have a rank correlation (Kendall's) of {taus.mean():.2f}{spread}, "
+        "where 1 is the same order and 0 no relation."
     ]

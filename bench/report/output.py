@@ -80,7 +80,8 @@ class Output:
             if whole and (figures or not final) and all(folder.holds(*file) for file in files.items()):
                 return results, folder.write({LOG: log.encode()} if log else {})  # drawing is most of a stored run
             self._modes |= {self._path / name: (self._path / name).stat().st_mode for name in figures}
-            files |= report_files(shown, set(files) & set(_TABLE_FILES), drawn=final) | {LOG: log.encode()}
+            files |= report_files(shown, set(files) & set(_TABLE_FILES), drawn=final, brief=self._brief)
+            files[LOG] = log.encode()
             earlier = [f"{RECORDS}/{path.name}" for path in self._path.glob(f"{RECORDS}/*.gz")] + [*_TABLE_FILES]
             lost = self._lost(before, results.records)
             notes = folder.write(files, [*earlier, *figures], keep=[*earlier, PAGE, LOG] if lost else ())

@@ -101,12 +101,17 @@ def _fitting(figures: Sequence[Drawn], room: int) -> Iterator[str]:
             yield figure.path
 
 
-def report_files(results: Results, tables: Collection[str], *, drawn: bool = True) -> dict[str, bytes]:
+def report_files(
+    results: Results, tables: Collection[str], *, drawn: bool = True, brief: bool = False
+) -> dict[str, bytes]:
     """By path within the output folder. `tables` are the files that the page links to."""
     every, looks = list(sections(results)), looks_of(results.leaderboard.defense.map(method_of))
     with styled():
         lead = board_figure(every, looks) if drawn else None
         figures = {section: list(section_figures(section, looks)) if drawn else [] for section in every}
+    if brief:
+        lead = lead.without_pdf() if lead else None
+        figures = {section: [figure.without_pdf() for figure in own] for section, own in figures.items()}
     by_weight = sorted(
         ((place, figure) for own in figures.values() for place, figure in enumerate(own)), key=lambda p: p[0]
     )

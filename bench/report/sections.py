@@ -78,6 +78,12 @@ class Section:
     def none(self) -> pd.Series | None:
         return self.measured.loc["none"] if "none" in self.measured.index else None
 
+    @cached_property
+    def marked_class(self) -> str:
+        """The one to show beside an overall figure: "rare", or "worst" where the classes are of about one size."""
+        members = self.rows_of("classes").groupby("class").members.max()
+        return "rare" if members.min() < 0.75 * members.max() else "worst"
+
     @property
     def utility_name(self) -> str:
         return UTILITY_NAMES[self.board.utility_metric.iloc[0]]

@@ -46,14 +46,14 @@ class Results:
         return methods.methods(self.workloads, self.leaderboard)
 
     @cached_property
-    def pooled(self) -> list[Workload]:
+    def pooled(self) -> dict[tuple[str, str], Workload]:
         """Those that `overall` rests on. Rows of an earlier protocol version are never set beside later ones."""
         versions = self.leaderboard.groupby(["dataset", "model"]).protocol_version.max()
-        return [workload for key, workload in self.workloads.items() if versions[key] == versions.max()]
+        return {key: workload for key, workload in self.workloads.items() if versions[key] == versions.max()}
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        return methods.overall(self.pooled)
+        return methods.overall(list(self.pooled.values()))
 
     @cached_property
     def scores(self) -> pd.DataFrame:

@@ -80,7 +80,7 @@ def compare(results: Results, first: str, second: str, without: Sequence[str] = 
         one, other = workload.entries(first), workload.entries(second)
         if not one or not other or key[0] in left_out:
             continue
-        both.append(workload)
+        both += [workload] * (key in results.pooled)
         lines.append(f"{', '.join(key)}: {heading}")
         if len(one) == len(other) == 1:
             lines += _of_entries(workload, *one, *other)
@@ -88,6 +88,6 @@ def compare(results: Results, first: str, second: str, without: Sequence[str] = 
         lines += [f"{spec} is flagged: {flags[*key, spec]}." for spec in (*one, *other) if flags[*key, spec]]
     if not lines:
         raise InputError(f"No dataset and model has figures for both {first} and {second}.")
-    if len(both := [workload for workload in both if workload in results.pooled]) > 1:
+    if len(both) > 1:
         lines += [f"Over all {len(both)} workloads that have both: {heading}", *_of_methods(both, first, second)]
     return lines

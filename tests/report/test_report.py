@@ -203,7 +203,8 @@ def test_the_findings_say_how_far_the_order_agrees_between_workloads():
         return list(records_of(entries, dataset=dataset))
 
     found = overall_findings(Results(records("D", "abcde") + records("E", "bacde")))
-    assert "(Kendall's) of 0.80" in found[-1]  # nine pairs of ten agree, and one does not
+    assert [text.split()[0] for text in found] == ["This", "If", "Between"]  # a paragraph for each question
+    assert "(Kendall's) of 0.80, where" in found[-1]  # nine pairs of ten agree, and one does not
 
 
 @pytest.mark.parametrize(
@@ -240,6 +241,16 @@ def test_a_brief_board_lacks_only_tables_that_a_merge_writes_again(toy, undrawn)
     assert not Path("board/runs.csv").exists() and not Path("board/replaced").exists()
     assert not any("runs.csv" in Path("board", name).read_text() for name in ("report.html", "datapackage.json"))
     assert cli("merge", "board", "--out=whole") == 0 and Path("whole/runs.csv").read_text() == runs
+
+
+def test_a_brief_board_has_no_pdf_and_links_to_none(tmp_path):
+    records = list(records_of({"none": (0.6, 0.9)}))
+    for brief, suffixes in ((False, {".pdf", ".png"}), (True, {".png"})):
+        Output(tmp_path, brief=brief).save(lambda _: records)
+        linked = {
+            tmp_path / name for name in re.findall(r'href="(figures/.*?)"', (tmp_path / "report.html").read_text())
+        }
+        assert linked == set(tmp_path.glob("figures/*")) and {path.suffix for path in linked} == suffixes
 
 
 def test_a_method_that_uses_public_data_is_marked():

@@ -1,9 +1,13 @@
 """The best of many attacks, without the luck of being picked."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from bench.report.findings import findings, overall_findings
+from bench.report.sections import sections
 from bench.results.board import Results
 from bench.results.leakage import leakage_of
 from bench.results.measured import FOLD, Answers, Attacked, Graphs, Measured, Pool, Scores
@@ -81,11 +85,18 @@ def test_weights_leak_at_least_what_their_own_answers_do(flags, on_weights, serv
 
 
 def test_a_leak_in_the_rare_class_alone_is_found_at_its_size_and_the_words_agree():
-    from bench.report.findings import findings
-    from bench.report.sections import sections
-
     results = Results([entry(np.random.default_rng(0), shifts=(0, 0, 0.75))])
     row, said = results.leaderboard.iloc[0], " ".join(findings(next(sections(results))))
     assert row.rare_class == row.worst_class == "rare" and row.leaks and row.leakage_lo <= 0.5
     assert 0.5 < row.rare_class_leakage_lo < 0.702 < row.rare_class_leakage_hi  # the normal cdf of 0.75 / √2
     assert "rarest class, rare" in said and "the model leaks" in said and "no evidence" not in said
+
+
+@pytest.mark.parametrize(("members", "word"), [(20, "rarest"), (90, "worst")])
+def test_a_class_is_called_rare_only_if_it_is(members, word):
+    record = entry(np.random.default_rng(0), shifts=(0, 0, 1.5))
+    results = Results(replace(record, entry=record.entry | {"dataset": name, "protocol_version": 2}) for name in "DE")
+    results.classes["members"] = np.where(results.classes["class"] == "rare", members, 100)
+    assert f"On D with m, the {word} class leaks" in overall_findings(results)[0]
+    said = findings(next(sections(results)))[0]
+    assert ("rarest class" in said, "Class rare leaks most" in said) == (word == "rarest", word == "worst")
