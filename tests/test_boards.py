@@ -95,17 +95,17 @@ def test_the_command_of_a_page_names_just_its_entries(folder):
     assert named == len(opened(folder).records)
 
 
-@pytest.mark.parametrize(("tuned", "other"), [("BBBP", "HIV"), ("ESOL", "Biogen-ADME")])
-def test_molecules_has_the_first_choices_of_an_equal_tuning(tuned, other):
+@pytest.mark.parametrize(("tuned", "dataset"), [("BBBP", "HIV"), ("ESOL", "ESOL"), ("ESOL", "Biogen-ADME")])
+def test_molecules_has_the_first_choices_of_an_equal_tuning(tuned, dataset):
     record = tomllib.loads((ROOT / "leaderboards" / "molecules" / "tuning" / f"{tuned}.toml").read_text())
-    trials, parts = record["tuning"]["method"], {part.datasets[0]: part for part in load_suite("molecules", {}).parts}
+    trials = record["tuning"]["method"]
+    [part] = [part for part in load_suite("molecules", {}).parts if part.datasets == [dataset]]
     assert len({len(method["trials"]) for method in trials}) == 1
-    assert {(method["dataset"], method["model"]) for method in trials} == {(tuned, *parts[tuned].models)}
-    for part in (parts[tuned], parts[other]):
-        assert part.seed not in {method["seed"] for method in trials}
-        for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
-            entered = of_method(method, part.defenses)
-            assert entered == of_method(method, record["defenses"])[: len(entered)]
+    assert {(method["dataset"], method["model"]) for method in trials} == {(tuned, *part.models)}
+    assert part.seed not in {method["seed"] for method in trials}
+    for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
+        entered = of_method(method, part.defenses)
+        assert entered == of_method(method, record["defenses"])[: len(entered)]
 
 
 def of_method(method, specs):
