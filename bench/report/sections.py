@@ -80,9 +80,9 @@ class Section:
 
     @cached_property
     def marked_class(self) -> str:
-        """The one to show beside an overall figure: "rare", or "worst" where the classes are of about one size."""
+        """The one to show beside an overall figure: "rare", or "worst" where no class is twice another."""
         members = self.rows_of("classes").groupby("class").members.max()
-        return "rare" if members.min() < 0.75 * members.max() else "worst"
+        return "rare" if members.min() <= members.max() / 2 else "worst"
 
     @property
     def utility_name(self) -> str:

@@ -92,7 +92,7 @@ def test_a_leak_in_the_rare_class_alone_is_found_at_its_size_and_the_words_agree
     assert "rarest class, rare" in said and "the model leaks" in said and "no evidence" not in said
 
 
-@pytest.mark.parametrize(("members", "word"), [(20, "rarest"), (90, "worst")])
+@pytest.mark.parametrize(("members", "word"), [(50, "rarest"), (51, "worst")])
 def test_a_class_is_called_rare_only_if_it_is(members, word):
     record = entry(np.random.default_rng(0), shifts=(0, 0, 1.5))
     results = Results(replace(record, entry=record.entry | {"dataset": name, "protocol_version": 2}) for name in "DE")
