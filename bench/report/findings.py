@@ -134,10 +134,10 @@ def _most_hidden(results: Results) -> list[str]:
     gaps = []
     for section in sections(results):
         key = f"{section.marked_class}_class_leakage"
-        if (none := section.none) is not None and none.leaks and (gap := none[f"{key}_lo"] - none.leakage) > 0:
+        if (none := section.none) is not None and none.leaks and none[key] > none.leakage:
             word = ("rarest " if section.marked_class == "rare" else "worst ") + _word(none)
             said = f"On {none.dataset} with {none.model}, the {word} leaks {_figure(none, key)}"
-            gaps.append((gap, f"{said} where the overall figure is {none.leakage:.2f}."))
+            gaps.append((none[f"{key}_lo"] - none.leakage, f"{said} where the overall figure is {none.leakage:.2f}."))
     return [said for _, said in sorted(gaps, reverse=True)[:2]]
 
 

@@ -97,6 +97,7 @@ def test_a_class_is_called_rare_only_if_it_is(members, word):
     record = entry(np.random.default_rng(0), shifts=(0, 0, 1.5))
     results = Results(replace(record, entry=record.entry | {"dataset": name, "protocol_version": 2}) for name in "DE")
     results.classes["members"] = np.where(results.classes["class"] == "rare", members, 100)
+    results.leaderboard[["rare_class_leakage_lo", "worst_class_leakage_lo"]] = 0.5  # however unsure, it is shown
     assert f"On D with m, the {word} class leaks" in overall_findings(results)[0]
     said = findings(next(sections(results)))[0]
     assert ("rarest class" in said, "Class rare leaks most" in said) == (word == "rarest", word == "worst")
