@@ -26,7 +26,7 @@ docs: .venv/installed
 	$(BIN)/python -m tests.columns
 
 boards: .venv/installed
-	for page in leaderboards/*/report.html; do board=$$(dirname $$page); rm $$page; $(BIN)/leakboard merge $$board --out $$board --brief || exit; done
+	for package in leaderboards/*/datapackage.json; do board=$$(dirname $$package); rm -f $$board/report.html; $(BIN)/leakboard merge $$board --out $$board --brief || exit; done
 	$(BIN)/leakboard report leaderboards
 
 .venv/installed: pyproject.toml constraints.txt
