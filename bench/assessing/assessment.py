@@ -5,6 +5,7 @@ from math import nan
 
 import pandas as pd
 
+from bench.results.entry import has_rare_class
 from bench.sheets import listed
 
 FLAGS = {
@@ -90,10 +91,11 @@ def verdict_of(result: Assessment) -> str:
     else:
         said = [f"These attacks found no evidence of a leak in the model's answers: they reach {overall}."]
     word = "task" if result.utility_metric == "r2" else "class"
+    rare = has_rare_class(result.classes.members[result.classes.leakage.notna()])
+    worst = len(result.classes) > 1 and not (rare and result.worst_class == result.rare_class)
     settings = {
-        "rare_class_leakage": f"In the rarest {word}, {result.rare_class}," * (len(result.classes) > 1),
-        "worst_class_leakage": f"In the worst {word}, {result.worst_class},"
-        * (result.worst_class != result.rare_class),
+        "rare_class_leakage": f"In the rarest {word}, {result.rare_class}," * rare,
+        "worst_class_leakage": f"In the worst {word}, {result.worst_class}," * worst,
         "weights_leakage": "For an attacker who has the weights",
         "analog_leakage": "For one who asks only about a close analog",
     }

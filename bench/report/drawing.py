@@ -49,9 +49,6 @@ class Drawn(NamedTuple):
     width: int
     """In a browser's pixels, at which its text has the size that it has in print."""
 
-    def without_pdf(self) -> "Drawn":
-        return self._replace(files={path: content for path, content in self.files.items() if not path.endswith(".pdf")})
-
 
 @contextmanager
 def styled() -> Iterator[None]:
@@ -60,7 +57,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def saved(figure: Figure, path: str, caption: str) -> Drawn:
+def saved(figure: Figure, path: str, caption: str, *, brief: bool = False) -> Drawn:
     pixels, png, pdf, svg = (io.BytesIO() for _ in range(4))
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
     figure.set_layout_engine(None)  # or each save would work it out again
@@ -68,9 +65,11 @@ def saved(figure: Figure, path: str, caption: str) -> Drawn:
     Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
         png, "png"
     )  # a third of the size
-    figure.savefig(pdf, format="pdf", metadata={"Creator": "Leakboard", "CreationDate": None})
+    files = {f"{path}.png": png.getvalue()}
+    if not brief:
+        figure.savefig(pdf, format="pdf", metadata={"Creator": "Leakboard", "CreationDate": None})
+        files = {f"{path}.pdf": pdf.getvalue()} | files
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    files = {f"{path}.pdf": pdf.getvalue(), f"{path}.png": png.getvalue()}
     image = "data:image/svg+xml;base64," + base64.b64encode(re.sub(rb"\s*\n\s*", b" ", svg.getvalue())).decode()
     return Drawn(path, caption, files, image, round(figure.get_figwidth() * _PIXELS_AN_INCH))
 
@@ -82,13 +81,13 @@ def _stem(section: Section) -> str:
     return safe if safe == stem else f"{safe}-{digest(stem)[:6]}"
 
 
-def section_figures(section: Section, looks: Looks) -> Iterator[Drawn]:
+def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[Drawn]:
     for kind, (draw, caption) in KINDS.items() if len(section.measured) else ():
         if (figure := draw(section, looks)) is not None:
             figure.suptitle(section.title, fontsize=9, fontweight="bold")
-            yield saved(figure, f"figures/{_stem(section)}-{kind}", caption)
+            yield saved(figure, f"figures/{_stem(section)}-{kind}", caption, brief=brief)
 
 
-def board_figure(every: Sequence[Section], looks: Looks) -> Drawn | None:
+def board_figure(every: Sequence[Section], looks: Looks, brief: bool) -> Drawn | None:
     found = overview(every, looks)
-    return saved(found[0], "figures/overview", found[1]) if found else None
+    return saved(found[0], "figures/overview", found[1], brief=brief) if found else None

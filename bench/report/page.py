@@ -107,11 +107,8 @@ def report_files(
     """By path within the output folder. `tables` are the files that the page links to."""
     every, looks = list(sections(results)), looks_of(results.leaderboard.defense.map(method_of))
     with styled():
-        lead = board_figure(every, looks) if drawn else None
-        figures = {section: list(section_figures(section, looks)) if drawn else [] for section in every}
-    if brief:
-        lead = lead.without_pdf() if lead else None
-        figures = {section: [figure.without_pdf() for figure in own] for section, own in figures.items()}
+        lead = board_figure(every, looks, brief) if drawn else None
+        figures = {section: list(section_figures(section, looks, brief)) if drawn else [] for section in every}
     by_weight = sorted(
         ((place, figure) for own in figures.values() for place, figure in enumerate(own)), key=lambda p: p[0]
     )

@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from bench.results.board import Results
+from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
 from bench.results.metrics import mirrored
 from bench.results.names import method_of
@@ -81,8 +82,7 @@ class Section:
     @cached_property
     def marked_class(self) -> str:
         """The one to show beside an overall figure: "rare", or "worst" where no class is twice another."""
-        members = self.rows_of("classes").groupby("class").members.max()
-        return "rare" if members.min() <= members.max() / 2 else "worst"
+        return "rare" if has_rare_class(self.rows_of("classes").groupby("class").members.max()) else "worst"
 
     @property
     def utility_name(self) -> str:

@@ -27,6 +27,11 @@ def targets_of(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.drop_duplicates(TARGET_KEY).set_index(TARGET_KEY).sort_index()
 
 
+def has_rare_class(members: pd.Series) -> bool:
+    """Given the members of each class. Only then does a summary call one rare."""
+    return bool(members.min() <= members.max() / 2)
+
+
 def flag_text(*flags: str) -> str:
     given = " ".join(flags).split()
     return " ".join(flag for flag in FLAGS if flag in given)

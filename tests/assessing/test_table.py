@@ -88,6 +88,12 @@ def test_a_leak_in_the_rare_class_alone_is_found_and_named():
     )
 
 
+def test_of_equal_classes_the_verdict_gives_the_worst_and_calls_none_rare():
+    safe, leaky = predictions(600, lead=0).query("label == 0"), predictions(600, lead=2.5).query("label == 1")
+    result = assessed(pd.concat([safe, leaky]))
+    assert f"worst class, 1, it is {result.worst_class_leakage:.2f}" in result.verdict and "rare" not in result.verdict
+
+
 def test_a_score_that_depends_on_the_class_alone_reads_one_half_whatever_the_mix():
     label = np.r_[np.arange(200) < 150, np.arange(200) < 30].astype(int)
     result = assessed(pd.DataFrame({"member": [1] * 200 + [0] * 200, "label": label, "p": 0.123456789}))
