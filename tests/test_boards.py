@@ -3,7 +3,6 @@
 import json
 import re
 import tomllib
-from dataclasses import replace
 from functools import cache
 
 import frictionless
@@ -51,14 +50,11 @@ def test_the_table_is_that_of_the_records(folder):
 
 
 @each_board
-def test_rows_of_this_protocol_are_current_with_their_suite_and_earlier_ones_are_declared(folder, real_data):
-    board, suite = (results := opened(folder)).leaderboard, load_suite(folder.name, {})
-    versions = " and ".join(map(str, sorted(set(board.protocol_version))))
-    assert f"| `{folder.name}` | {len(board)} | {versions} |" in README
-    earlier = board[board.protocol_version != PROTOCOL_VERSION]
-    parts = tuple(part for part in suite.parts if not earlier.dataset.isin(part.datasets).any())
-    cells = Machine.resolve(real_data).plan(replace(suite, parts=parts)).cells
-    assert len(cells) == len(board) - len(earlier)
+def test_every_row_is_of_this_protocol_and_current_with_its_suite(folder, real_data):
+    board = (results := opened(folder)).leaderboard
+    assert set(board.protocol_version) == {PROTOCOL_VERSION}
+    cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
+    assert len(cells) == len(board)
     assert list(map(str, stale(cells, results.records))) == [], "run them with --update"
 
 
@@ -95,9 +91,12 @@ def test_the_command_of_a_page_names_just_its_entries(folder):
     assert named == len(opened(folder).records)
 
 
-@pytest.mark.parametrize(("tuned", "dataset"), [("BBBP", "HIV"), ("ESOL", "ESOL"), ("ESOL", "Biogen-ADME")])
-def test_molecules_has_the_first_choices_of_an_equal_tuning(tuned, dataset):
-    record = tomllib.loads((ROOT / "leaderboards" / "molecules" / "tuning" / f"{tuned}.toml").read_text())
+@pytest.mark.parametrize(
+    ("board", "tuned", "dataset"),
+    [("defenses", "BBBP", "HIV"), ("molecules", "ESOL", "ESOL"), ("molecules", "ESOL", "Biogen-ADME")],
+)
+def test_molecules_has_the_first_choices_of_an_equal_tuning(board, tuned, dataset):
+    record = tomllib.loads((ROOT / "leaderboards" / board / "tuning" / f"{tuned}.toml").read_text())
     trials = record["tuning"]["method"]
     [part] = [part for part in load_suite("molecules", {}).parts if part.datasets == [dataset]]
     assert len({len(method["trials"]) for method in trials}) == 1

@@ -39,7 +39,7 @@ def _columns(section: Section, methods: Sequence[str]) -> dict[str, list[str]]:
         "utility": section.utility_name.removeprefix("test ").replace("accuracy", "Accuracy").replace("²", "$^2$"),
         "leakage": "Leakage",
     }
-    keys |= {"rare_class_leakage": "Rare class"} if entries.rare_class_leakage.notna().any() else {}
+    keys |= {"rare_class_leakage": "Rarest class"} if entries.rare_class_leakage.notna().any() else {}
     keys |= {"protection": "Protection"} if len(protections) else {}
     return {heading: [cell(method, key) for method in methods] for key, heading in keys.items()}
 

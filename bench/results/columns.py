@@ -77,7 +77,7 @@ TABLES: dict[str, dict[str, Column]] = {
         ),
         "leaks": Column("boolean", "The interval of leakage, or of worst_class_leakage, lies above 0.5."),
         **_ranged(
-            "rare_class_leakage", "The leakage within the class or task that has the fewest graphs.", "Rare class"
+            "rare_class_leakage", "The leakage within the class or task that has the fewest graphs.", "Rarest class"
         ),
         "rare_class": Column("string", "That class."),
         **_ranged("worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst class"),
