@@ -129,6 +129,15 @@ def board_findings(every: Sequence[Section]) -> list[str]:
     return findings(every[0]) if len(every) == 1 else overall_findings(every[0].results)
 
 
+def elsewhere(every: Sequence[Section], others: Sequence[Section]) -> list[str]:
+    """How the clear winner of one board does on the workloads of other boards, the lowest first."""
+    winner = clear_method(every[0].methods if len(every) == 1 else overall_methods(every[0].results))
+    rows = [row for section in others for _, row in section.methods.iterrows() if row.method == winner]
+    rows.sort(key=lambda row: row.protection)
+    said = [f"{_figure(row, 'protection')} on {row.dataset} with {row.model}" for row in rows]
+    return [f"On the other boards, {winner} has a protection of {_some(said)}."] if said else []
+
+
 def _most_hidden(results: Results) -> list[str]:
     """The two classes whose leak an overall figure understates most, going by the low ends of their intervals."""
     gaps = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bench.report.findings import board_findings
+from bench.report.findings import board_findings, elsewhere
 from bench.report.page import PAGE, render
 from bench.report.sections import sections, warnings_of
 from bench.results.board import Results
@@ -13,14 +13,15 @@ INDEX = "index.html"
 def index(boards: Mapping[str, Results]) -> str:
     """By the names of their folders. The board that compares the most methods leads."""
     ordered = sorted(boards.items(), key=lambda board: (-board[1].methods.method.nunique(), board[0]))
+    every = [section for _, results in ordered for section in sections(results)]
     shown = [
         {
             "name": name,
             "page": f"{name}/{PAGE}",
             "results": results,
-            "sections": (every := list(sections(results))),
-            "findings": board_findings(every),
-            "warnings": warnings_of(every),
+            "sections": (own := [section for section in every if section.results is results]),
+            "findings": board_findings(own) + elsewhere(own, [section for section in every if section not in own]),
+            "warnings": warnings_of(own),
         }
         for name, results in ordered
     ]

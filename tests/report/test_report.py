@@ -19,6 +19,7 @@ from bench.report.drawing import KINDS
 from bench.report.figures.overview import overview
 from bench.report.figures.style import looks_of
 from bench.report.findings import overall_findings
+from bench.report.index import index
 from bench.report.latex import latex
 from bench.report.output import Output
 from bench.report.sections import sections
@@ -294,3 +295,12 @@ def test_a_sweep_is_the_settings_that_differ_in_one_number():
         "b": '{"x": 5, "y": 0}',
     }
     assert find_sweeps(entries.items()) == [Sweep("a", "x", [(1, "a"), (2, "a(x=2)")])]
+
+
+def test_the_front_page_says_beside_a_winner_how_it_does_on_the_other_boards():
+    won = board_of({"none": (0.6, 0.9), "a": (0.6, 0.6), "b": (0.6, 0.88), "c": (0.6, 0.89)})
+    weak, lost = ({"none": (0.6, 0.9), "a": entry} for entry in [(0.6, 0.8), (0.2, 0.5)])
+    others = {"fair": board_of(weak, dataset="E"), "lost": board_of(lost, dataset="F")}
+    first, *_, last = index({"won": won} | others).split("<h2>")[1:]
+    said = r"On the other boards, a has a protection of 0.00 \(.*?\) on F with gcn, 0.25 \(.*?\) on E with gcn\."
+    assert re.search(said, first) and "other boards" not in last + index({"won": won})
