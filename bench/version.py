@@ -1,3 +1,3 @@
 """Here and not only in the metadata, so that a checkout runs without being installed."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

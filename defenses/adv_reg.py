@@ -26,6 +26,7 @@ class AdvReg(Defense):
     """
 
     name = "adv_reg"
+    version = 1
     ranges = "strength=log(0.1, 100), holdout=linear(0.05, 0.6)"
 
     #: The weight of the attacker's belief in the loss.

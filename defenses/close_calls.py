@@ -19,6 +19,7 @@ class CloseCalls(Defense):
     """
 
     name = "close_calls"
+    version = 1
     ranges = "ridge=log(0.003, 30), width=log(0.3, 10), lift=linear(0, 2)"
 
     #: The penalty on the last layer's weights. More of it leaks less, and costs utility.

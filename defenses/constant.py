@@ -11,6 +11,7 @@ class Constant(Defense):
     """Serve the members' majority class, or each task's mean, whatever is asked: the floor of utility and leakage."""
 
     name = "constant"
+    version = 1
     any_label = True
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:

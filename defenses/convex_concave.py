@@ -14,6 +14,7 @@ class ConvexConcave(Defense):
     """Add a concave term to the cross-entropy, which spreads the members' losses out (Liu et al., 2024)."""
 
     name = "convex_concave"
+    version = 1
     ranges = "alpha=log(1e-5, 0.8), concave=['exponential', 'quadratic']"
     dp_safe = True
 

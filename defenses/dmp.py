@@ -18,6 +18,8 @@ class Dmp(Defense):
     """
 
     name = "dmp"
+    version = 1
+    needs_public = True
     ranges = "temperature=log(0.1, 20), share=linear(0.1, 1)"
 
     #: It divides the logits of the teacher, and in training those of the student.

@@ -13,6 +13,7 @@ class DropEdge(Defense):
     """Drop each edge with probability p at every step (Rong et al., 2020). Its two directions go together."""
 
     name = "drop_edge"
+    version = 1
     ranges = "p=linear(0.05, 1)"
     dp_safe = True
     any_label = True

@@ -11,6 +11,7 @@ class Dropout(Defense):
     """Zero each hidden unit of each node with probability p during training (Srivastava et al., 2014)."""
 
     name = "dropout"
+    version = 1
     ranges = "p=linear(0.1, 0.99)"
     dp_safe = True
     any_label = True

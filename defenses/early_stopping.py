@@ -16,6 +16,7 @@ class EarlyStopping(Defense):
     """Hold out a share of the members, stop when their loss stops falling, and restore the best weights."""
 
     name = "early_stopping"
+    version = 1
     ranges = "holdout=linear(0.05, 0.7), patience=log(1, 100)"
     any_label = True
     #: The share of the members that is held out.

@@ -19,6 +19,7 @@ class ExtraTrees(Defense):
     """Train no GNN, and serve extra trees on each graph's mean features and size (Geurts, Ernst and Wehenkel, 2006)."""
 
     name = "extra_trees"
+    version = 1
     ranges = "leaf=log(1, 40)"
 
     #: The fewest members in a leaf. At 1, every tree fits every member.

@@ -12,6 +12,7 @@ class FeatureNoise(Defense):
     """At every step, add Gaussian noise to the non-zero features: the ones that GLO-MIA perturbs."""
 
     name = "feature_noise"
+    version = 1
     ranges = "sigma=log(0.05, 30)"
     dp_safe = True
     any_label = True

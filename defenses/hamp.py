@@ -35,6 +35,7 @@ class Hamp(Defense):
     """
 
     name = "hamp"
+    version = 1
     ranges = "gamma=linear(0.2, 0.999), alpha=log(1e-5, 0.3)"
     dp_safe = True
     #: The entropy of the soft labels, as a share of the greatest possible.

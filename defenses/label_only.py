@@ -12,6 +12,7 @@ class LabelOnly(Defense):
     """Serve one-hot outputs. It hides confidence and memorises as much as before."""
 
     name = "label_only"
+    version = 1
     dp_safe = True
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:

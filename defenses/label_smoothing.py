@@ -14,6 +14,7 @@ class LabelSmoothing(Defense):
     """Spread a share alpha of each label evenly over all classes (Szegedy et al., 2016)."""
 
     name = "label_smoothing"
+    version = 1
     ranges = "alpha=linear(0.02, 0.99)"
     dp_safe = True
     #: The share of a label that is spread.

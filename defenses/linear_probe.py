@@ -19,6 +19,7 @@ class LinearProbe(Defense):
     """
 
     name = "linear_probe"
+    version = 1
     ranges = "ridge=log(0.003, 100), lift=linear(0, 2)"
     any_label = True
 

@@ -53,6 +53,8 @@ class MemGuard(Defense):
     """
 
     name = "memguard"
+    version = 1
+    needs_public = True
     ranges = "budget=linear(0.05, 1)"
 
     #: The greatest expected L1 change of an answer's probabilities.

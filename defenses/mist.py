@@ -23,6 +23,7 @@ class Mist(Defense):
     """
 
     name = "mist"
+    version = 1
     ranges = "strength=log(0.3, 300), parts=log(2, 8), mixup=log(0.03, 30)"
 
     #: The weight of the pull towards the other local models.

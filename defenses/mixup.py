@@ -26,6 +26,7 @@ class Mixup(Defense):
     """Train on blends of two graphs' embeddings and of their labels (Zhang et al., 2018)."""
 
     name = "mixup"
+    version = 1
     ranges = "alpha=log(0.03, 100)"
 
     #: Each batch's blend is drawn from Beta(alpha, alpha). More of it blends more evenly.

@@ -12,6 +12,7 @@ class OutputNoise(Defense):
     """Add fresh Gaussian noise to the logits of every answer."""
 
     name = "output_noise"
+    version = 1
     ranges = "sigma=log(0.05, 50)"
     dp_safe = True
     #: The noise's standard deviation.

@@ -17,6 +17,8 @@ class Pate(Defense):
     """Serve a student of public graphs, labelled by the noisy vote of separate teachers (Papernot et al., 2018)."""
 
     name = "pate"
+    version = 1
+    needs_public = True
     ranges = "epsilon=log(4, 1e5), teachers=log(2, 40), share=linear(0.2, 1)"
 
     #: The privacy budget, which sets the noise on the votes.

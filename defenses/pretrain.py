@@ -23,6 +23,8 @@ class Pretrain(Defense):
     """
 
     name = "pretrain"
+    version = 1
+    needs_public = True
     ranges = "damage=linear(0.02, 0.7), epochs=log(3, 300)"
     dp_safe = True
 

@@ -17,6 +17,7 @@ class RandomizedSmoothing(Defense):
     """
 
     name = "randomized_smoothing"
+    version = 1
     ranges = "sigma=log(0.02, 5)"
     dp_safe = True
     #: The noise's standard deviation, in training and in answers.

@@ -20,6 +20,7 @@ class RelaxLoss(Defense):
     """
 
     name = "relax_loss"
+    version = 1
     ranges = "alpha=log(0.02, 3), upper=log(0.1, 1), variant=['images', 'tables']"
     #: The training loss to hold.
     alpha: PositiveFloat = 0.5

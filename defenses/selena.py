@@ -22,6 +22,7 @@ class Selena(Defense):
     """
 
     name = "selena"
+    version = 1
     ranges = "withheld=linear(1, 23)"
     #: The number of teachers.
     teachers: PositiveInt = 25

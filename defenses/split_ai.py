@@ -29,6 +29,7 @@ class SplitAI(Defense):
     """
 
     name = "split_ai"
+    version = 1
     ranges = "withheld=linear(1, 23)"
     #: The number of teachers.
     teachers: PositiveInt = 25

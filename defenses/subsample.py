@@ -12,6 +12,7 @@ class Subsample(Defense):
     """A baseline: train on a random share of the members. Those that it discards still count as members."""
 
     name = "subsample"
+    version = 1
     ranges = "share=log(0.04, 0.95)"
     any_label = True
     #: The share of the members that is trained on.

@@ -11,6 +11,7 @@ class TrainLess(Defense):
     """A baseline: train for a share of the suite's epochs, at a share of its learning rate."""
 
     name = "train_less"
+    version = 1
     ranges = "epochs_share=1.0, lr_share=log(0.03, 1), power=linear(0, 1)"
     dp_safe = True
     any_label = True

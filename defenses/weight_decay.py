@@ -10,6 +10,7 @@ class WeightDecay(Defense):
     """Penalise large weights, by Adam's L2 term."""
 
     name = "weight_decay"
+    version = 1
     ranges = "strength=log(1e-5, 0.3)"
     dp_safe = True
     any_label = True

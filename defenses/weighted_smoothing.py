@@ -20,6 +20,7 @@ class WeightedSmoothing(Defense):
     """In training, add noise to the probabilities, most for the members that are fitted best (Tan et al., 2023)."""
 
     name = "weighted_smoothing"
+    version = 1
     ranges = "sigma=log(0.003, 10)"
 
     #: The noise's standard deviation for an average member, as a multiple of its lead over the second class.

@@ -50,12 +50,14 @@ def test_the_table_is_that_of_the_records(folder):
 
 
 @each_board
-def test_every_row_is_of_this_protocol_and_current_with_its_suite(folder, real_data):
-    board = (results := opened(folder)).leaderboard
-    assert set(board.protocol_version) == {PROTOCOL_VERSION}
+def test_a_board_has_its_suites_entries_under_the_protocol_that_the_readme_names(folder, real_data):
+    results = opened(folder)
+    [protocol] = set(results.leaderboard.protocol_version)
+    assert f"were measured under protocol {protocol}" in README
     cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
-    assert len(cells) == len(board)
-    assert list(map(str, stale(cells, results.records))) == [], "run them with --update"
+    assert {str(cell) for cell in cells} == {str(record) for record in results.records}
+    to_run_again = [] if protocol == PROTOCOL_VERSION else cells
+    assert list(map(str, stale(cells, results.records))) == list(map(str, to_run_again))
 
 
 def committed():

@@ -41,6 +41,8 @@ class Attack:
     """Subclass as a frozen dataclass whose fields are the parameters, and write `run`."""
 
     name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """A built-in attack raises this whenever its results change. Your own plug-in is known by its code instead."""
     access: ClassVar[Access]
     knowledge: ClassVar[Knowledge] = "shadow"
     costly: ClassVar[bool] = False

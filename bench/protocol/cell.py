@@ -28,7 +28,7 @@ from bench.training.defense import affects_training
 from bench.training.fitting import Fitted, fit_stack
 from bench.training.recipe import Architecture, Recipe
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 """Raise it with any change to `bench` that changes a result. It is in every protocol."""
 
 _MOST_WATCHED = 500

@@ -24,6 +24,10 @@ class Defense:
     """Subclass as a frozen dataclass whose fields are the parameters, and override any of the three methods."""
 
     name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """A built-in defense raises this whenever its results change. Your own plug-in is known by its code instead."""
+    needs_public: ClassVar[bool] = False
+    """True if it reads `Recipe.public`. A run without public graphs is then refused before any training."""
     ranges: ClassVar[str] = ""
     """Where `tune` draws its parameters, as the arguments of a SPEC: "p=linear(0.1, 0.9), rate=log(1e-4, 1)"."""
     dp_safe: ClassVar[bool] = False

@@ -64,8 +64,8 @@ def test_old_rows_are_never_ranked_with_new_ones_and_an_update_keeps_the_old_boa
     settings = {"suite": HERE / "399499e" / "suite.toml", "jobs": 0}
     bench.run(out="new", **settings)
     assert cli("merge", "old", "new", "--out", "both") == 2
-    assert "`version` is 1 in the first and 2 in the second" in capsys.readouterr().err
-    assert bench.run(out="old", update=True, **settings).leaderboard.protocol_version.tolist() == [2] * 3
+    assert "`version` is 1 in the first and 3 in the second" in capsys.readouterr().err
+    assert bench.run(out="old", update=True, **settings).leaderboard.protocol_version.tolist() == [3] * 3
     assert [path.name for path in Path("old/replaced").iterdir()] == ["1"]
     require_the_published_figures(HERE / "399499e" / "board", read_results(Path("old/replaced/1")))
 
