@@ -73,7 +73,14 @@ class Model:
     def __init__(self, card: Card, weights: bytes, plugins: Sequence[Path]) -> None:
         self.card = card
         stack = [_defense(part, Registry(plugins)) for part in card.defenses if part.serves]
-        self.served = Served(stack, averaged(_modules(card, weights), kind=card.kind), card)
+        self.modules = _modules(card, weights)
+        self.served = Served(stack, averaged(self.modules, kind=card.kind), card)
+
+    def graphs_for(self, smiles: Iterable[object]) -> list[Data | None]:
+        """Return each SMILES as the graph that `modules` take, or None where it is not a valid molecule."""
+        texts = list(smiles)
+        graphs = dict(parsed(texts, self.card))
+        return [graphs.get(position) for position in range(len(texts))]
 
     def __call__(self, smiles: Iterable[object]) -> np.ndarray:
         return self.answer(smiles)[0]
@@ -122,6 +129,7 @@ def _modules(card: Card, weights: bytes) -> list[torch.nn.Module]:
         with seeded(0):
             modules.append(architecture(recipe))
         modules[-1].load_state_dict(state)
+        modules[-1].eval()
     if not modules:
         raise ValueError("there are no weights")
     return modules
