@@ -7,7 +7,7 @@ import sys
 from tests.support import ROOT
 
 ORDER = [
-    *("data", "models", "training", "attacks", "plugins", "checks", "results", "report"),
+    *("sheets", "data", "models", "training", "attacks", "plugins", "checks", "results", "report"),
     *("protocol", "running", "tuning", "assessing", "deploying", "cli"),
 ]
 

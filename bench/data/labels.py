@@ -1,7 +1,6 @@
 """A table's columns of labels as classes, numbers or yes/no tasks, however they are written."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,16 +10,10 @@ import pandas as pd
 
 from bench.data.tasks import Tasks
 from bench.errors import InputError
-from bench.sheets import listed
+from bench.sheets import is_missing, is_surely_missing, listed
+from bench.sheets.missing import plain_text
 
 MOST_CLASSES = 100
-_NO_RESULT = re.compile(
-    r"|[?.]+|n[./]?a\.?|n/[dt]|nan|<na>|null|\\n|#(n/a|nv|[a-z/0]+[!?])|missing|unknown|pending|tbd|equivocal"
-    r"|inconclusive.*|indeterminate|no[-_ ]?(data|result|value|call)"
-    r"|(un|not[-_ ]?)(tested|determined|measured|available|applicable|done|run|evaluated|reported|assayed|specified)"
-)
-# No result in one lab and the lowest grade in another: not determined or not detected, not tested or not toxic.
-_NO_RESULT_OR_LOWEST = {"none", "nil", "-", "--", "nd", "n.d.", "nt", "n.t."}
 _MISHAP = re.compile(r"\b(fail|error|invalid|retest|ambiguous|borderline|unclear|uncertain|excluded)")
 _GRADE = re.compile(r"weak|slight|mild|low|medium|mid|moderate|intermediate|neutral|partial|high|strong|severe|^\++$")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?")
@@ -86,8 +79,8 @@ def read_labels(
 
 def read_numbers(cells: pd.Series, where: str) -> tuple[np.ndarray, int]:
     """NaN where there is no result, and how many values are censored: `>10` is read as 10."""
-    plain = cells.map(_plain)
-    plain = plain[~plain.map(lambda text: bool(_NO_RESULT.fullmatch(text)) or text in _NO_RESULT_OR_LOWEST)]
+    plain = cells.map(plain_text)
+    plain = plain[~plain.map(is_missing)]
     parts = plain.astype(object).str.extract(f"^{_MEASUREMENT.pattern}$")
     number, unit = parts["number"].fillna(""), parts["unit"].replace("um", "μm")
     grouped = number.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -113,10 +106,10 @@ def read_classes(cells: pd.Series, where: str, known: Iterable[str] = ()) -> Cla
     The `known` values are classes, whatever they look like.
     """
     spelt, sure = cells.map({text: _spelt(text) for text in cells.unique()}), set(map(_spelt, known))
-    texts = [text for text in spelt.unique() if text in sure or not _NO_RESULT.fullmatch(text)]
+    texts = [text for text in spelt.unique() if text in sure or not is_surely_missing(text)]
     if any(set(text) == {"+"} for text in texts):
         sure.add("-")
-    doubtful = [text for text in texts if text in _NO_RESULT_OR_LOWEST - sure]
+    doubtful = [text for text in texts if is_missing(text) and text not in sure]
     names = [text for text in texts if text not in doubtful]
 
     def at(text: str) -> str:
@@ -157,13 +150,8 @@ def read_classes(cells: pd.Series, where: str, known: Iterable[str] = ()) -> Cla
     return Classes(y.to_numpy(np.int64), tuple(ordered))
 
 
-def _plain(text: str) -> str:
-    text = re.sub("[\u2212\u2013\u2014]", "-", unicodedata.normalize("NFKC", text))
-    return re.sub(r"(?<=[a-z]{2})\.$", "", " ".join(text.casefold().split()))
-
-
 def _spelt(text: str) -> str:
-    text = _plain(text)
+    text = plain_text(text)
     number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else 0.5
     return str(int(number)) if number.is_integer() else text
 

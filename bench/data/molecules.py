@@ -13,6 +13,7 @@ from bench.data import limits
 from bench.data.chemistry import Parser, parsing
 from bench.data.labels import MOST_CLASSES, ContinuousError, TwoReadingsError, read_classes, read_labels
 from bench.data.raw import Raw, Rows, some_lines
+from bench.data.smiles_column import holds_smiles, smiles_column
 from bench.data.tasks import WORDS
 from bench.errors import InputError
 from bench.sheets import Sheet, files_in, folded, listed, read_sheet
@@ -88,7 +89,7 @@ def read_smiles(
             raise InputError(f"{path} has no rows below its header.")
         if not any(map(sheet.has, expected)) and (alone or any(map(parser.written, _molecule_columns(sheet, parser)))):
             sheet = read_sheet(path, most_rows=limits.TABLE_ROWS, named=False, as_is=as_is)
-        return sheet, sheet.column(smiles or _smiles_column(sheet, parser))
+        return sheet, sheet.column(smiles) if smiles else smiles_column(sheet)
 
 
 def is_too_large(smiles: str) -> bool:
@@ -123,27 +124,7 @@ def read_structures(structures: pd.Series, path: Path) -> Raw | None:
 
 
 def _molecule_columns(sheet: Sheet, parser: Parser) -> list[str]:
-    """Those in which most of a sample parses. Labels such as N and P are SMILES too, but short ones."""
-    found = []
-    for name, cells in sheet.sample.items():
-        distinct = set(cells) - {""}
-        valid = [text for text in distinct if parser.written(text) is not None]
-        if 2 * len(valid) > len(distinct) and any(len(text) > 2 for text in valid):
-            found.append(name)
-    return found
-
-
-def _smiles_column(sheet: Sheet, parser: Parser) -> str:
-    found = _molecule_columns(sheet, parser)
-    if "smiles" in map(folded, found) or (not found and sheet.has("smiles")):
-        return "smiles"
-    if len(found) > 1:
-        raise InputError(f"{sheet.path} has several columns of SMILES: {listed(found)}. Name one with --smiles.")
-    if not found:
-        raise InputError(
-            f"{sheet.path} has no column of mostly valid SMILES among {listed(sheet.names)}. Name it with --smiles."
-        )
-    return found[0]
+    return [name for name, cells in sheet.sample.items() if holds_smiles(cells, parser)]
 
 
 def _label_columns(sheet: Sheet, smiles: str, every: bool) -> list[str]:
