@@ -9,8 +9,9 @@ import pandas as pd
 
 from bench.errors import InputError
 from bench.results.columns import ATTACK_KEY, CELL_KEY, TABLES, Column
-from bench.results.tables import table, unescaped
+from bench.results.tables import table
 from bench.sheets import read_sheet
+from bench.spreadsheet_text import unescape_cell
 
 _TRUE, _FALSE = "true 1 yes y wahr vrai verdadero", "false 0 no n falsch faux falso"
 TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
@@ -41,7 +42,7 @@ def read_table(name: str, path: Path, needed: Collection[str], only: Collection[
 
 def _parse(path: Path, key: str, column: Column, text: pd.Series, mark: str) -> pd.Series:
     if column.type == "string":
-        values, expected = unescaped(text), "JSON"
+        values, expected = text.map(unescape_cell), "JSON"
         good = text.map(_is_json_object) if key == "params" else text.notna()
     elif column.type == "boolean":
         values, expected = text.str.lower().map(TRUTH), "TRUE or FALSE"

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bench.results.columns import TABLES, Column
+from bench.spreadsheet_text import escape_frame, unescape_cell
 
 FILES = {name: f"{name}.csv" + ".gz" * (name == "scores") for name in TABLES}
 PACKAGE = "datapackage.json"
 FORMULA_START = r"'*(?:[=+@\t\r]|-(?!\d+$))"
-"""A spreadsheet would evaluate text that starts so. It is written with an apostrophe in front, and read without."""
 MOST_PLAIN_SCORES = 2_000_000
 """Beyond these rows, the text columns of `scores` are categorical, which halves its memory."""
 
@@ -52,16 +52,7 @@ def rows_of(frame: pd.DataFrame) -> list[Row]:
 
 
 def csv_bytes(name: str, frame: pd.DataFrame, *, header: bool = True) -> bytes:
-    escaped = {
-        key: frame[key].str.replace(f"^({FORMULA_START})", r"'\1", regex=True)
-        for key, column in TABLES[name].items()
-        if column.type == "string" and pd.Series(frame[key].unique(), dtype=object).str.match(FORMULA_START).any()
-    }
-    return frame.assign(**escaped).to_csv(index=False, header=header, lineterminator="\n").encode()
-
-
-def unescaped(text: Any) -> Any:
-    return text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    return escape_frame(frame).to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
 # Scores run to millions of rows. Gzipped parts can be joined as they are, so no entry's are ever written twice.
@@ -78,5 +69,5 @@ def unpacked(content: bytes) -> pd.DataFrame:
     texts = {key: "category" for key, column in TABLES["scores"].items() if column.type == "string"}
     file = io.BytesIO(content)
     frame = pd.read_csv(file, compression="gzip", dtype=texts, na_filter=False, converters={"score": float})  # exact
-    names = {key: frame[key].cat.rename_categories(unescaped(frame[key].cat.categories.astype(str))) for key in texts}
+    names = {key: frame[key].cat.rename_categories(unescape_cell) for key in texts}
     return table("scores", frame.assign(**names))
