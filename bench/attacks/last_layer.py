@@ -12,6 +12,7 @@ from scipy.special import softmax
 from torch import nn
 from torch_geometric.data import Batch
 
+from bench.attacks.edits import union_of
 from bench.attacks.explaining import Products, Rows, System, explain
 from bench.data.dataset import Dataset
 from bench.errors import InputError
@@ -146,3 +147,18 @@ def last_layer_signals(
         squares = labels - linear, shares[:, None] * (weights - shares @ weights)
     own = [signal for fit in (rescaled_fit, last_layer_fit) for loss in (entropy, squares) for signal in fit(z, *loss)]
     return [*own, *teacher_fit(z, others, *squares)]
+
+
+@torch.no_grad()
+def task_signals(model: nn.Module, data: Dataset, task: int) -> np.ndarray:
+    """Return the signals [graphs, 2] of one task's row of the last layer."""
+    assert data.tasks is not None
+    signals = np.zeros((len(data), 2))
+    measured = np.flatnonzero(data.tasks.measured[:, task])
+    try:
+        z, head = _embedded(model, [union_of(data, data.take(measured).graphs).batch()])
+    except InputError:
+        return signals
+    errors = data.tasks.take(measured).errors(head(torch.tensor(z).to(head.weight)).double().numpy())
+    signals[measured] = np.column_stack(last_layer_fit(z, errors[:, [task]], head.weight.double().numpy()[[task]]))
+    return signals

@@ -16,7 +16,7 @@ from torch_geometric.data import Batch
 
 from bench.attacks.edits import union_of
 from bench.attacks.explaining import Products, explain
-from bench.attacks.last_layer import last_layer_signals
+from bench.attacks.last_layer import last_layer_signals, task_signals
 from bench.data.dataset import Dataset
 from bench.data.tasks import Kind, errors
 from bench.models.calling import call_model
@@ -142,11 +142,14 @@ def _of_all_layers(model: nn.Module, data: Dataset) -> Iterator[np.ndarray]:
 
 
 @without_subnormals()
-def weight_signals(models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
+def weight_signals(models: Sequence[nn.Module], data: Dataset, task: int | None = None) -> np.ndarray:
     """[graphs, signals], from the weights alone: it needs no other model, and nobody's membership.
 
-    Of several models it takes a soft maximum, since only one of them may have trained on a graph.
+    Of several models it takes a soft maximum, since only one of them may have trained on a graph. With a `task`, it reads
+    that task's output alone, and the rows of the graphs without a value for it are 0.
     """
+    if task is not None:
+        return logsumexp([task_signals(model, data, task) for model in models], axis=0) - np.log(len(models))
     shares, signals = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes), []
     for block in map(data.take, np.array_split(np.arange(len(data)), -(-len(data) // BLOCK))):
         batches = list(_batches(block, _GRAPHS_A_PASS))
