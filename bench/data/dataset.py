@@ -1,4 +1,4 @@
-"""A cleaned dataset in compact form. Dense features are built only for the graphs that are asked for."""
+"""A cleaned dataset: its graphs, its labels, and the rule by which its features are shown to a model."""
 
 from __future__ import annotations
 
@@ -12,47 +12,91 @@ from torch_geometric.data import Data
 
 from bench.data.features import Columns, Encoding
 from bench.data.graphs import Graph, Graphs
-from bench.data.tasks import Kind, Tasks
+from bench.data.label_types import CLASSES, Kind, LabelType
+from bench.data.tasks import Tasks
 from bench.hashing import fingerprint
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """Graphs in compact form, with their labels. Feature matrices are built only for the graphs that are asked for.
+
+    Models differ in what they read: some take `edge_attr`, and some take a category as one column of whole numbers,
+    its *codes*, in place of one-hot columns. A *view* is the dataset with those two choices made (see `view`).
+
+    Attributes:
+        name: The name that tables and messages show.
+        graphs: The graphs.
+        class_names: What the source calls each class, or each of `tasks`. A model has an output for each.
+        node_encoding: How the nodes' attributes and categories become `x`.
+        edge_encoding: How those of the edges become `edge_attr`.
+        notes: What the user should know about how the source was read.
+        dropped: For the log, each row of a table that was left out, and why.
+        molecules: Whether the graphs come from a table of molecules.
+        shows_edges: Whether this view gives a model `edge_attr`.
+        shows_codes: Whether this view gives categories as codes.
+        coded: The same graphs for a user's own model, if that gets codes where the built-in ones get one-hot columns.
+        tasks: The labels, unless they are classes. If it is set, `y` holds only the strata of a split.
+    """
+
     name: str
     graphs: Graphs
     class_names: tuple[str, ...]
-    """What the source calls each class, or each of `tasks`. A model has an output for each."""
     node_encoding: Encoding
     edge_encoding: Encoding = field(default_factory=Encoding)
     notes: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
-    """For the log: each row of a table that was left out, and why."""
     molecules: bool = False
     shows_edges: bool = False
     shows_codes: bool = False
     coded: Dataset | None = None
-    """The same graphs for a model of the user's own, if that gets codes where the built-in ones get one-hot columns."""
     tasks: Tasks | None = None
-    """The labels, unless they are classes. Then `y` holds only the strata of a split."""
-
-    def __post_init__(self) -> None:
-        if isinstance(self.graphs, tuple):
-            object.__setattr__(self, "graphs", Graphs.of(self.graphs))
 
     def __len__(self) -> int:
         return len(self.graphs)
 
     @property
+    def y(self) -> np.ndarray:
+        """Each graph's class, or its stratum if the labels are not classes, [graphs]."""
+        return self.graphs.y
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Each graph's position in the source, [graphs]."""
+        return self.graphs.ids
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of nodes in each graph, [graphs]."""
+        return self.graphs.sizes
+
+    @property
     def classes(self) -> int:
+        """The number of a model's outputs, which is that of the classes or of the tasks."""
         return len(self.class_names)
 
     @property
+    def label_type(self) -> LabelType:
+        """The formulas for this dataset's kind of label."""
+        return self.tasks.label_type if self.tasks else CLASSES
+
+    @property
     def kind(self) -> Kind:
-        return self.tasks.kind if self.tasks else "classes"
+        """The name of `label_type`."""
+        return self.label_type.kind
+
+    @property
+    def label_values(self) -> np.ndarray:
+        """The labels that a model is trained on: classes [graphs], or values [graphs, tasks] with NaN in a gap."""
+        return self.tasks.values if self.tasks else self.y
+
+    def groups(self) -> dict[str, np.ndarray]:
+        """Return, by name, a mask [graphs] for each class or task within which leakage is also reported."""
+        return self.tasks.groups() if self.tasks else CLASSES.groups(self.y, self.class_names)
 
     def fit(self, answers: np.ndarray) -> np.ndarray:
-        """Minus each graph's loss, from answers [..., graphs, outputs]."""
-        return self.tasks.fit(answers) if self.tasks else answers[..., np.arange(len(self)), self.y]
+        """Return minus each graph's loss, [..., graphs], from a predictor's answers [..., graphs, outputs]."""
+        return self.label_type.negative_loss(answers, self.label_values)
 
     @property
     def features(self) -> int:
@@ -60,32 +104,13 @@ class Dataset:
         return self.node_encoding.width(self.shows_codes)
 
     @property
-    def y(self) -> np.ndarray:
-        return self.graphs.y
-
-    @property
-    def ids(self) -> np.ndarray:
-        return self.graphs.ids
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return self.graphs.sizes
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        """The standard deviation of each of the nodes' attributes, and 0 for one that stands for a category."""
-        spread = self.graphs.attributes.std(axis=0, dtype=float)
-        for start, stop in self.node_encoding.blocks:
-            spread[start:stop] = 0
-        return spread
-
-    @property
     def columns(self) -> Columns:
-        """Of `x` in this view."""
+        """What each column of `x` holds in this view."""
         return self.node_encoding.columns(self.shows_codes)
 
     @property
     def has_edge_features(self) -> bool:
+        """Whether the edges have attributes or categories, even if this view does not show them."""
         return self.edge_encoding.width(codes=True) > 0
 
     @property
@@ -94,59 +119,99 @@ class Dataset:
         return self.edge_encoding.width(self.shows_codes) if self.shows_edges else 0
 
     @cached_property
+    def spread(self) -> np.ndarray:
+        """The standard deviation of each of the nodes' attributes, [attributes]. It is 0 for one that is one-hot."""
+        spread = self.graphs.attributes.std(axis=0, dtype=float)
+        for start, stop in self.node_encoding.blocks:
+            spread[start:stop] = 0
+        return spread
+
+    @cached_property
     def fingerprint(self) -> str:
-        """Of the content, so the same for every view, and for a file saved another way."""
-        g = self.graphs
-        arrays = (g.ids, g.y, g.node_ptr, g.edge_ptr, g.edge_index, g.attributes, g.hot, g.edge_attributes, g.edge_hot)
-        labels = (self.kind, self.tasks.names, self.tasks.given) if self.tasks else ()
-        return fingerprint(self.classes, astuple(self.node_encoding), astuple(self.edge_encoding), *arrays, *labels)
+        """A short hash of the content. It is the same for every view, and for a file that was saved another way."""
+        graphs = self.graphs
+        encodings = (astuple(self.node_encoding), astuple(self.edge_encoding))
+        structure = (graphs.node_ptr, graphs.edge_ptr, graphs.edge_index)
+        features = (graphs.attributes, graphs.hot, graphs.edge_attributes, graphs.edge_hot)
+        tasks = (self.kind, self.tasks.names, self.tasks.given) if self.tasks else ()
+        return fingerprint(self.classes, *encodings, graphs.ids, graphs.y, *structure, *features, *tasks)
 
     def view(self, *, edges: bool, codes: bool) -> Dataset:
-        """The same graphs as a model takes them: with `edge_attr` or without, and categories as codes or one-hot."""
+        """Return the same graphs as some model takes them.
+
+        Args:
+            edges: Whether the model reads `edge_attr`.
+            codes: Whether it takes categories as codes, and not as one-hot columns.
+        """
         return replace(self, shows_edges=edges and self.has_edge_features, shows_codes=codes, coded=None)
 
     def take(self, positions: Sequence[int] | np.ndarray) -> Dataset:
+        """Return the dataset of the graphs at these positions, in this order."""
         if np.array_equal(positions, np.arange(len(self))):
             return self
-        coded, tasks = (
-            self.coded and self.coded.take(positions),
-            self.tasks and self.tasks.take(np.asarray(positions, int)),
+        return replace(
+            self,
+            graphs=self.graphs.take(positions),
+            coded=self.coded.take(positions) if self.coded else self.coded,
+            tasks=self.tasks.take(np.asarray(positions, int)) if self.tasks else None,
         )
-        return replace(self, graphs=self.graphs.take(positions), coded=coded, tasks=tasks)
 
     def relabelled(self, y: Sequence[int] | np.ndarray) -> Dataset:
-        return replace(self, graphs=replace(self.graphs, y=np.array(y, np.int64).reshape(len(self))))
+        """Return the same graphs with these classes, [graphs]."""
+        classes = np.array(y, np.int64).reshape(len(self))
+        return replace(self, graphs=replace(self.graphs, y=classes))
 
     def marked(self, marks: np.ndarray) -> Dataset:
-        """With further one-hot columns after all others, in which every node of a graph has the 1 at its mark."""
-        graphs, old, added = self.graphs, self.node_encoding, int(marks.max()) + 1
-        if self.shows_codes:  # a model that looks its codes up has no row for a new category
-            x = np.eye(added, dtype=np.float32)[np.repeat(marks, self.sizes)]
-            order = [j + added * (j >= old.attributes) for j in old.order or range(old.width(codes=True))]
-            block = (old.attributes, old.attributes + added)
-            new = Encoding(block[1], old.categories, (*order, *range(*block)), (*old.blocks, block))
-            graphs = replace(graphs, attributes=np.hstack([graphs.attributes, x]))
+        """Return the same graphs with further one-hot columns in `x`, after all the others.
+
+        Args:
+            marks: For each graph, the new column in which all of its nodes have their 1, counted from 0, [graphs].
+        """
+        old = self.node_encoding
+        added = int(marks.max()) + 1
+        node_marks = np.repeat(marks, self.sizes)
+        if self.shows_codes:
+            # A model that looks its codes up has no row for a new category, so the columns become attributes.
+            one_hot = np.eye(added, dtype=np.float32)[node_marks]
+            graphs = replace(self.graphs, attributes=np.hstack([self.graphs.attributes, one_hot]))
+            encoding = old.with_one_hot_attributes(added)
         else:
-            hot = (len(old.values) + np.repeat(marks, self.sizes)).astype(np.int32)
-            new = replace(old, categories=(*old.categories, tuple(range(added))), order=())
-            graphs = replace(graphs, hot=np.column_stack([graphs.hot, hot]))
-        return replace(self, graphs=graphs, node_encoding=new)
+            hot = (len(old.values) + node_marks).astype(np.int32)
+            graphs = replace(self.graphs, hot=np.column_stack([self.graphs.hot, hot]))
+            encoding = replace(old, categories=(*old.categories, tuple(range(added))), order=())
+        return replace(self, graphs=graphs, node_encoding=encoding)
 
     def features_of(self, graphs: Graph | Graphs) -> tuple[np.ndarray, np.ndarray | None]:
-        """`x` and `edge_attr` in this view, as new float32 arrays. For many graphs they are joined end to end."""
+        """Build the feature matrices that this view shows to a model.
+
+        Args:
+            graphs: One graph or many, in this dataset's encoding. They may be edited copies.
+
+        Returns:
+            New float32 arrays: `x`, [nodes, features], and `edge_attr`, [edges, edge features], or None in its place
+            if this view has none.
+        """
         x = self.node_encoding.matrix(graphs.attributes, graphs.hot, self.shows_codes)
         if not self.shows_edges:
             return x, None
         return x, self.edge_encoding.matrix(graphs.edge_attributes, graphs.edge_hot, self.shows_codes)
 
     def data_of(self, graph: Graph) -> Data:
-        """A new PyG graph, which shares no memory with the dataset."""
+        """Return the graph as a new PyG `Data` without a label. It shares no memory with the dataset."""
         x, edge_attr = self.features_of(graph)
-        tensors = {"x": x, "edge_index": graph.edge_index.astype(np.int64), "edge_attr": edge_attr}
-        return Data(**{name: torch.from_numpy(array) for name, array in tensors.items() if array is not None})
+        data = Data(x=torch.from_numpy(x), edge_index=torch.from_numpy(graph.edge_index.astype(np.int64)))
+        if edge_attr is not None:
+            data.edge_attr = torch.from_numpy(edge_attr)
+        return data
 
     def data(self, position: int | np.integer, *, labelled: bool = True) -> Data:
-        """Its y is [1], or for tasks [1, tasks]."""
-        labels, dtype = (self.tasks.values, np.float32) if self.tasks else (self.y, np.int64)
-        y = np.array([labels[position]], dtype)
-        return self.data_of(self.graphs[position]).update({"y": torch.from_numpy(y)} if labelled else {})
+        """Return one graph as a new PyG `Data`.
+
+        Args:
+            position: The graph's position in this dataset.
+            labelled: Whether it gets its label as `y`, which is [1] for a class and [1, tasks] otherwise.
+        """
+        data = self.data_of(self.graphs[position])
+        if labelled:
+            data.y = torch.from_numpy(np.array([self.label_values[position]], self.label_type.dtype))
+        return data

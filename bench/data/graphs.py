@@ -1,4 +1,9 @@
-"""Graphs in compact form: one at a time, or many in a few arrays."""
+"""The compact form in which graphs are kept: a few NumPy arrays for any number of them.
+
+A node's or an edge's features are kept in two parts. Its *attributes* are numbers. Its *categories*, such as an atom's
+element, are not stored as one-hot columns: `hot` has only the number of the column that is 1, for each category. An
+`Encoding` (see `features.py`) turns both parts into the matrix that a model reads.
+"""
 
 from __future__ import annotations
 
@@ -9,86 +14,100 @@ from typing import NamedTuple
 
 import numpy as np
 
-_INT32 = ("edge_index", "hot", "edge_hot")
+_INT32_FIELDS = ("edge_index", "hot", "edge_hot")
 
 
 class Graph(NamedTuple):
-    id: int  # the position in the source, from 0
+    """One graph of a `Graphs`, which describes the fields. Its arrays share their memory with that."""
+
+    id: int
     y: int
-    edge_index: np.ndarray  # [2, edges], sorted
-    attributes: np.ndarray  # [nodes, attributes]
-    hot: np.ndarray  # the columns that are 1, counted from after the attributes: [nodes, categories]
-    edge_attributes: np.ndarray  # [edges, attributes]
-    edge_hot: np.ndarray  # [edges, categories]
-    smiles: str = ""  # as the table has it
-    line: int = 0  # in the table, from 1
-
-
-def pointers(counts: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Where each of several runs starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
-def _gathered(ptr: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of these runs, and the pointers into those rows."""
-    counts = ptr[positions + 1] - ptr[positions]
-    new = pointers(counts)
-    return np.repeat(ptr[positions] - new[:-1], counts) + np.arange(new[-1]), new
-
-
-@dataclass(frozen=True, eq=False)
-class Graphs:
-    """The fields of many `Graph`s, joined end to end, so that copying or pickling them costs nothing for each."""
-
-    ids: np.ndarray
-    y: np.ndarray
-    node_ptr: np.ndarray  # [graphs + 1]
-    edge_ptr: np.ndarray  # [graphs + 1]
-    edge_index: np.ndarray  # nodes are numbered within their graph
+    edge_index: np.ndarray
     attributes: np.ndarray
     hot: np.ndarray
     edge_attributes: np.ndarray
     edge_hot: np.ndarray
-    smiles: np.ndarray  # of objects
-    lines: np.ndarray
+    smiles: str = ""
+    line: int = 0
 
-    @staticmethod
-    def of(graphs: Sequence[Graph]) -> Graphs:
-        ids, y, edge_index, attributes, hot, edge_attributes, edge_hot, smiles, lines = zip(*graphs, strict=True)
-        return Graphs(
-            np.array(ids),
-            np.array(y),
-            pointers(list(map(len, hot))),
-            pointers(list(map(len, edge_hot))),
-            np.concatenate(edge_index, axis=1),
-            np.concatenate(attributes),
-            np.concatenate(hot),
-            np.concatenate(edge_attributes),
-            np.concatenate(edge_hot),
-            np.array(smiles, object),
-            np.array(lines),
-        )
+
+def pointers(counts: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Return where each of several runs of rows starts when they are laid end to end, and where the last one ends.
+
+    Args:
+        counts: The length of each run. For example, [2, 3] gives [0, 2, 5].
+    """
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def rows_of_runs(ptr: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Select some runs of rows, such as the nodes of some graphs.
+
+    Args:
+        ptr: The `pointers` of all runs, [runs + 1].
+        positions: The runs to select. One may be selected several times.
+
+    Returns:
+        The numbers of the selected rows, run after run, and the `pointers` of the runs among those rows.
+    """
+    counts = ptr[positions + 1] - ptr[positions]
+    new_ptr = pointers(counts)
+    rows = np.repeat(ptr[positions] - new_ptr[:-1], counts) + np.arange(new_ptr[-1])
+    return rows, new_ptr
+
+
+@dataclass(frozen=True, eq=False)
+class Graphs:
+    """Many graphs, with their nodes and their edges laid end to end. Copying or pickling them is therefore cheap.
+
+    Attributes:
+        ids: Each graph's position in its source, counted from 0, [graphs].
+        y: Each graph's class, [graphs]. If the labels are not classes, it is the graph's stratum.
+        node_ptr: Graph g has the nodes from node_ptr[g] up to node_ptr[g + 1], [graphs + 1].
+        edge_ptr: The same for its edges, [graphs + 1].
+        edge_index: The source and the target of each edge, sorted, [2, edges]. Nodes are numbered within their graph.
+        attributes: The nodes' numbers, [nodes, attributes].
+        hot: The one-hot columns that are 1, counted from after the attributes, [nodes, categories].
+        edge_attributes: The edges' numbers, [edges, attributes].
+        edge_hot: The same as `hot` for the edges, [edges, categories].
+        smiles: Each molecule's SMILES as its table has it, [graphs], as Python strings.
+        lines: Each molecule's line in its table, counted from 1, [graphs].
+    """
+
+    ids: np.ndarray
+    y: np.ndarray
+    node_ptr: np.ndarray
+    edge_ptr: np.ndarray
+    edge_index: np.ndarray
+    attributes: np.ndarray
+    hot: np.ndarray
+    edge_attributes: np.ndarray
+    edge_hot: np.ndarray
+    smiles: np.ndarray
+    lines: np.ndarray
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @cached_property
     def sizes(self) -> np.ndarray:
+        """The number of nodes in each graph, [graphs]."""
         return np.diff(self.node_ptr)
 
     @cached_property
     def owner(self) -> np.ndarray:
-        """The position of each node's graph."""
+        """The position of each node's graph, [nodes]."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
     @cached_property
     def ends(self) -> np.ndarray:
-        """`edge_index` with the nodes numbered across all graphs."""
+        """`edge_index` with the nodes numbered across all graphs, [2, edges]."""
         return self.edge_index + np.repeat(self.node_ptr[:-1], np.diff(self.edge_ptr))
 
     def __getitem__(self, position: int | np.integer) -> Graph:
-        i = range(len(self.ids))[position]
-        nodes, edges = slice(*self.node_ptr[i : i + 2].tolist()), slice(*self.edge_ptr[i : i + 2].tolist())
+        i = range(len(self.ids))[position]  # This checks the bounds, and counts a negative position from the end.
+        nodes = slice(*self.node_ptr[i : i + 2].tolist())
+        edges = slice(*self.edge_ptr[i : i + 2].tolist())
         return Graph(
             int(self.ids[i]),
             int(self.y[i]),
@@ -105,25 +124,47 @@ class Graphs:
         return map(self.__getitem__, range(len(self)))
 
     def take(self, positions: Sequence[int] | np.ndarray) -> Graphs:
+        """Return copies of the graphs at these positions, in this order. A position may be repeated."""
         chosen = np.arange(len(self))[np.asarray(positions, np.int64)]
-        (nodes, node_ptr), (edges, edge_ptr) = _gathered(self.node_ptr, chosen), _gathered(self.edge_ptr, chosen)
-        each = {name: getattr(self, name)[chosen] for name in ("ids", "y", "smiles", "lines")}
-        return replace(self.with_rows(nodes, edges), node_ptr=node_ptr, edge_ptr=edge_ptr, **each)
+        nodes, node_ptr = rows_of_runs(self.node_ptr, chosen)
+        edges, edge_ptr = rows_of_runs(self.edge_ptr, chosen)
+        return replace(
+            self.with_rows(nodes, edges),
+            ids=self.ids[chosen],
+            y=self.y[chosen],
+            node_ptr=node_ptr,
+            edge_ptr=edge_ptr,
+            smiles=self.smiles[chosen],
+            lines=self.lines[chosen],
+        )
 
     def with_rows(self, nodes: np.ndarray, edges: np.ndarray) -> Graphs:
-        """With only these rows of the nodes' and edges' arrays. The caller makes the rest agree."""
+        """Keep only some rows of the arrays that have one for each node or edge.
+
+        Args:
+            nodes: The numbers of the nodes to keep, across all graphs.
+            edges: The numbers of the edges to keep.
+
+        Returns:
+            Graphs whose pointers, and whose numbering in `edge_index`, the caller must still bring up to date.
+        """
         return replace(
             self,
             edge_index=self.edge_index.take(edges, axis=1),
-            **{name: getattr(self, name).take(nodes, axis=0) for name in ("attributes", "hot")},
-            **{name: getattr(self, name).take(edges, axis=0) for name in ("edge_attributes", "edge_hot")},
+            attributes=self.attributes.take(nodes, axis=0),
+            hot=self.hot.take(nodes, axis=0),
+            edge_attributes=self.edge_attributes.take(edges, axis=0),
+            edge_hot=self.edge_hot.take(edges, axis=0),
         )
 
-    # Every task sends its population to a worker, and most of these numbers fit in a byte.
     def __getstate__(self) -> dict[str, np.ndarray]:
-        small = {name: getattr(self, name) for name in _INT32}
+        # The population is sent to a worker with every piece of work, and most of its whole numbers fit in a byte.
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {name: a.astype(np.min_scalar_type(a.max(initial=0))) for name, a in small.items()}
+        for name in _INT32_FIELDS:
+            smallest_type = np.min_scalar_type(state[name].max(initial=0))
+            state[name] = state[name].astype(smallest_type)
+        return state
 
     def __setstate__(self, state: dict[str, np.ndarray]) -> None:
-        vars(self).update(state | {name: state[name].astype(np.int32) for name in _INT32})
+        widened = {name: state[name].astype(np.int32) for name in _INT32_FIELDS}
+        vars(self).update(state | widened)

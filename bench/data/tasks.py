@@ -1,8 +1,7 @@
-"""Labels that are not one class a graph: one or more numbers, or several yes/no tasks, with gaps.
+"""The labels of a dataset that has numbers or several yes/no labels, and not one class a graph.
 
-All that depends on their kind is here: the loss, the strata of a split, how well a graph is fitted, the groups whose
-leakage is reported, and the utility. A model has one output for each task, which is the standardised number or the
-log-odds of yes, and a predictor answers with these outputs as they are.
+A *task* is one label column, and a *gap* is a graph's missing value for a task. `Tasks` holds the values. The formulas
+that apply to them are in `label_types.py`.
 """
 
 from __future__ import annotations
@@ -10,128 +9,136 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy.special import expit, logit
 
+from bench.data.label_types import LABEL_TYPES, TASK_TYPES, TaskType, side_group_name
+from bench.data.label_types import Kind as Kind
 from bench.errors import InputError
-from bench.rates import auc
-
-if TYPE_CHECKING:
-    from torch import Tensor
-    from torch_geometric.data import Batch
-
-Kind = Literal["classes", "numbers", "yes_no"]
-WORDS = {"classes": "one class a graph", "numbers": "numbers", "yes_no": "several yes/no tasks"}
-
-
-def squared_error(outputs: Tensor, batch: Batch) -> Tensor:
-    """Half of it, summed over each graph's measured tasks: [graphs]."""
-    return ((outputs - batch.y.nan_to_num()).square() / 2 * batch.y.isfinite()).sum(1)
-
-
-def binary_cross_entropy(outputs: Tensor, batch: Batch) -> Tensor:
-    """Summed over each graph's measured tasks: [graphs]."""
-    return ((outputs * (1 - 2 * batch.y.nan_to_num())).logaddexp(outputs.new_zeros(())) * batch.y.isfinite()).sum(1)
-
-
-LOSSES = {"numbers": squared_error, "yes_no": binary_cross_entropy}
-
-
-def prediction_columns(kind: Kind, names: Sequence[str]) -> list[str]:
-    """Those that `predict` writes and `assess` reads."""
-    if kind == "numbers" and len(names) == 1:
-        return ["prediction"]
-    return [f"{'prediction' if kind == 'numbers' else 'p'}_{name}" for name in names]
-
-
-def errors(kind: Kind, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Each value less its prediction, and 0 in a gap. That is also minus the loss's gradient."""
-    return np.where(np.isnan(values), 0, values - (expit(outputs) if kind == "yes_no" else outputs))
 
 
 @dataclass(frozen=True, eq=False)
 class Tasks:
-    """The labels of some graphs. A model's `outputs` for them are [..., graphs, tasks]."""
+    """The value of each task for some graphs.
+
+    Wherever a method takes `outputs`, they are a model's outputs for these graphs, [..., graphs, tasks].
+
+    Attributes:
+        kind: "numbers" or "yes_no".
+        names: The name of each task.
+        given: The labels as the table has them, or as 0 and 1, [graphs, tasks]. A gap is NaN.
+        centre: What is subtracted from each task's labels for training.
+        scale: What they are then divided by.
+        sides: For each yes/no task, what the table calls no and yes.
+    """
 
     kind: Kind
     names: tuple[str, ...]
     given: np.ndarray
-    """[graphs, tasks] in the table's units, or 0 and 1. A gap is NaN."""
     centre: np.ndarray | float = 0.0
     scale: np.ndarray | float = 1.0
     sides: tuple[tuple[str, ...], ...] = ()
-    """What the table calls no and yes, for each yes/no task."""
 
-    def take(self, positions: np.ndarray) -> Tasks:
-        return replace(self, given=self.given[positions])
-
-    def standardised(self) -> Tasks:
-        for name, given, own in zip(self.names, self.given.T, self.measured.T, strict=True):
-            if len(np.unique(given[own])) < 2:
-                raise InputError(f"The label {name!r} needs two different values among the usable molecules.")
-        if self.kind == "yes_no":
-            return self
-        return replace(self, centre=np.nanmean(self.given, 0), scale=np.nanstd(self.given, 0))
+    @property
+    def label_type(self) -> TaskType:
+        """The formulas for this kind of label."""
+        return TASK_TYPES[self.kind]
 
     @cached_property
     def values(self) -> np.ndarray:
-        """What a model is trained on."""
+        """The labels that a model is trained on, [graphs, tasks]. A gap is NaN."""
         return (self.given - self.centre) / self.scale
 
     @cached_property
     def measured(self) -> np.ndarray:
+        """A mask [graphs, tasks] that is False in the gaps."""
         return ~np.isnan(self.given)
 
+    def take(self, positions: np.ndarray) -> Tasks:
+        """Return the labels of the graphs at these positions, with the same centre and scale."""
+        return replace(self, given=self.given[positions])
+
+    def column(self, task: int) -> Tasks:
+        """Return the labels of the task at this position alone, for the same graphs."""
+        only = [task]
+        return replace(
+            self,
+            names=(self.names[task],),
+            given=self.given[:, only],
+            centre=self.centre[only] if isinstance(self.centre, np.ndarray) else self.centre,
+            scale=self.scale[only] if isinstance(self.scale, np.ndarray) else self.scale,
+            sides=(self.sides[task],) if self.sides else (),
+        )
+
+    def task_of(self, group: str) -> int:
+        """Return the position of the task that a key of `groups` belongs to.
+
+        Raises:
+            KeyError: If `group` names neither a task nor a side of one.
+        """
+        if group in self.names:
+            return self.names.index(group)
+        for task, sides in enumerate(self.sides):
+            if group in [side_group_name(self.names[task], side) for side in sides]:
+                return task
+        raise KeyError(group)
+
+    def standardised(self) -> Tasks:
+        """Return the same labels with the centre and scale that suit them. Yes/no labels stay 0 and 1.
+
+        Raises:
+            InputError: If a task has fewer than two different values.
+        """
+        for name, column, measured in zip(self.names, self.given.T, self.measured.T, strict=True):
+            if len(np.unique(column[measured])) < 2:
+                raise InputError(f"The label {name!r} needs two different values among the usable molecules.")
+        centre, scale = self.label_type.scaling(self.given)
+        return replace(self, centre=centre, scale=scale)
+
     def outputs(self, predictions: np.ndarray) -> np.ndarray:
-        """From numbers in the table's units, or probabilities of yes. A sure answer lies just beyond all others."""
-        if self.kind == "numbers":
-            return (predictions - self.centre) / self.scale
-        odds = logit(predictions)
-        most = np.abs(odds[np.isfinite(odds)]).max(initial=0) + 1
-        return odds.clip(-most, most)
+        """Turn numbers in the table's units, or probabilities of yes, into a model's outputs of the same shape."""
+        return self.label_type.answers_from_predictions(predictions, self.centre, self.scale)
 
     def errors(self, outputs: np.ndarray) -> np.ndarray:
-        return errors(self.kind, outputs, self.values)
+        """Return each of `values` minus its prediction, and 0 in a gap, [..., graphs, tasks]."""
+        return self.label_type.errors(outputs, self.values)
 
     def losses(self, outputs: np.ndarray) -> np.ndarray:
-        """For each cell, and 0 in a gap."""
-        if self.kind == "numbers":
-            return self.errors(outputs) ** 2 / 2
-        return np.logaddexp(0, outputs * (1 - 2 * np.nan_to_num(self.given))) * self.measured
+        """Return the loss of each output, and 0 in a gap, [..., graphs, tasks]."""
+        return self.label_type.task_losses(outputs, self.values)
 
     def fit(self, outputs: np.ndarray) -> np.ndarray:
-        """Minus each graph's mean loss over its measured tasks: [..., graphs]."""
-        return -self.losses(outputs).sum(-1) / self.measured.sum(1)
+        """Return minus each graph's mean loss over the tasks that measure it, [..., graphs]."""
+        return self.label_type.negative_loss(outputs, self.values)
 
     def strata(self) -> np.ndarray:
-        """Each graph counts for the rarest that it is in, of each task's two sides or four quartiles."""
-        numbers = self.kind == "numbers"
-        levels = (
-            (self.given > np.nanquantile(self.given, [0.25, 0.5, 0.75], 0)[:, None]).sum(0) if numbers else self.given
-        )
-        cells = 4 * np.arange(len(self.names)) + np.nan_to_num(levels).astype(int)
-        sizes = np.where(self.measured, np.bincount(cells.ravel(), self.measured.ravel())[cells], np.inf)
-        return np.unique(cells[np.arange(len(cells)), sizes.argmin(1)], return_inverse=True)[1]
+        """Return each graph's stratum, [graphs]: the rarest that it is in, of each task's quartiles or two sides."""
+        return self.label_type.strata(self.given)
 
     def groups(self) -> dict[str, np.ndarray]:
-        """Masks of the graphs that each task measures. The rarer side of a yes/no task would hide among the other."""
-        groups = dict(zip(self.names, self.measured.T, strict=True))
-        for name, sides, column in zip(self.names, self.sides, self.given.T, strict=False):
-            rarer = int((column == 1).sum() <= (column == 0).sum())
-            groups[f"{name} = {sides[rarer]}"] = column == rarer
-        return groups
+        """Return, by name, a mask [graphs] for each task and for the rarer side of each yes/no task."""
+        return self.label_type.groups(self.given, self.names, self.sides)
 
     @property
     def metric(self) -> str:
-        return "r2" if self.kind == "numbers" else "roc_auc"
+        """The name of what `utility` measures."""
+        return self.label_type.metrics[0]
 
     def utility(self, outputs: np.ndarray) -> float:
-        """The mean R² or ROC-AUC of the tasks whose values vary among these graphs."""
-        found = []
-        for own, given, values, output in zip(self.measured.T, self.given.T, self.values.T, outputs.T, strict=True):
-            if len(np.unique(given[own])) > 1:
-                r2 = 1 - np.mean((values[own] - output[own]) ** 2) / values[own].var()
-                found.append(r2 if self.kind == "numbers" else auc(output[own], given[own] == 1))
-        return float(np.mean(found)) if found else np.nan
+        """Return the mean R² or ROC-AUC of the tasks whose values vary among these graphs, or NaN if none do."""
+        return self.label_type.utility(outputs, self.values)
+
+
+# The names below serve the modules that do not yet ask a `LabelType`.
+WORDS = {kind: label_type.description for kind, label_type in LABEL_TYPES.items()}
+LOSSES = {kind: label_type.loss for kind, label_type in TASK_TYPES.items()}
+
+
+def prediction_columns(kind: Kind, names: Sequence[str]) -> list[str]:
+    """Return the names of `LabelType.prediction_columns`."""
+    return list(LABEL_TYPES[kind].prediction_columns(names))
+
+
+def errors(kind: Kind, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return `TaskType.errors`."""
+    return TASK_TYPES[kind].errors(outputs, values)

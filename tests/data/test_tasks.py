@@ -10,11 +10,12 @@ import torch
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from bench import InputError
+from bench.data.label_types import TASK_TYPES
 from bench.data.labels import read_labels
 from bench.data.preparing import prepare
 from bench.data.sources import read_source
 from bench.data.splits import deal_quarters
-from bench.data.tasks import LOSSES, Tasks
+from bench.data.tasks import Tasks
 from tests.support import assay_table, read_table
 
 NAN = np.nan
@@ -85,7 +86,7 @@ def test_a_set_by_name_has_its_usual_labels():
     assert (esol.name, esol.kind, esol.classes, tox.class_names) == ("ESOL", "numbers", 1, ("toxic", "soluble"))
 
 
-@pytest.mark.parametrize("kind", LOSSES)
+@pytest.mark.parametrize("kind", TASK_TYPES)
 def test_loss_and_utility_leave_the_gaps_out(kind):
     rng = np.random.default_rng(0)
     given = rng.normal(50, 9, (40, 2)) if kind == "numbers" else rng.integers(2, size=(40, 2)).astype(float)
@@ -103,7 +104,7 @@ def test_loss_and_utility_leave_the_gaps_out(kind):
                 log_loss([a], [1 / (1 + np.exp(-b))], labels=[0, 1]) for a, b in zip(y, output, strict=True)
             ]
     leaf = torch.tensor(outputs, requires_grad=True)
-    (found := LOSSES[kind](leaf, SimpleNamespace(y=torch.tensor(tasks.values)))).sum().backward()
+    (found := TASK_TYPES[kind].loss(leaf, SimpleNamespace(y=torch.tensor(tasks.values)))).sum().backward()
     assert tasks.utility(outputs) == pytest.approx(np.mean(utilities))
     assert found.tolist() == pytest.approx(losses) == -tasks.fit(outputs) * np.where(np.arange(40) % 3, 2, 1)
     assert tasks.errors(outputs) == pytest.approx(-leaf.grad.numpy())
@@ -116,6 +117,25 @@ def test_rare_positives_are_dealt_evenly_and_get_a_figure_of_their_own():
     groups, quarters = tasks.groups(), deal_quarters(tasks.strata(), 0, 0)
     assert {name: own.sum() for name, own in groups.items()} == {"a": 200, "b": 100, "a = 1": 8, "b = yes": 12}
     assert [np.bincount(quarters[groups[name]]).tolist() for name in ("a = 1", "b = yes")] == [[2] * 4, [3] * 4]
+
+
+def test_one_task_alone_keeps_its_own_values_and_scaling():
+    given = np.array([[1.0, 10.0], [3.0, NAN], [NAN, 30.0]])
+    second = Tasks("numbers", ("a", "b"), given).standardised().column(1)
+    assert second.names == ("b",)
+    np.testing.assert_array_equal(second.values, [[-1], [NAN], [1]])
+
+
+def test_each_group_is_traced_to_its_task():
+    given = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]])
+    tasks = Tasks("yes_no", ("a", "a = b"), given, sides=(("0", "1"), ("no", "yes")))
+    assert {group: tasks.task_of(group) for group in tasks.groups()} == {
+        "a": 0,
+        "a = b": 1,
+        "a = 1": 0,
+        "a = b = no": 1,
+    }
+    assert list(tasks.column(1).groups()) == ["a = b", "a = b = no"]
 
 
 def test_the_adme_set_has_its_six_assays_and_not_its_numeric_id(real_data):
