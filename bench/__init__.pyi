@@ -16,9 +16,10 @@ from .models.queries import Queries as Queries
 from .rates import best_threshold as best_threshold
 from .results.board import Results as Results
 from .running.api import run as run
+from .training.accounting import RDP_ORDERS as RDP_ORDERS
+from .training.accounting import noise_for as noise_for
 from .training.defense import Defense as Defense
 from .training.defense import Train as Train
-from .training.guarantee import RDP_ORDERS as RDP_ORDERS
 from .training.per_graph import per_graph_gradients as per_graph_gradients
 from .training.per_graph import require_separate_graphs as require_separate_graphs
 from .training.recipe import Recipe as Recipe

@@ -1,15 +1,16 @@
+"""Differentially private training: DP-SGD, with Adam as the optimiser."""
+
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 from torch_geometric.data import Batch
 
-from bench import RDP_ORDERS, Defense, Recipe, Step, per_graph_gradients, require_separate_graphs
+from bench import Defense, Recipe, Step, noise_for, per_graph_gradients, require_separate_graphs
 
 DEFAULT_EPSILON = 8.0
 
@@ -19,11 +20,11 @@ class DPSGD(Defense):
     """Clip each graph's gradient and add Gaussian noise (Abadi et al., 2016). Set epsilon (8) or noise_multiplier."""
 
     name = "dp_sgd"
-    version = 1
+    version = 2
     ranges = "epsilon=log(2, 1e6), lr=log(0.001, 0.1), epochs=log(10, 300)"
     dp_safe = True
     any_label = True
-    #: The privacy budget, which sets the noise. It is 8 if neither it nor `noise_multiplier` is given.
+    #: The privacy budget for one graph replaced by another. It is 8 if neither it nor `noise_multiplier` is given.
     epsilon: Annotated[float, Field(ge=0.05, le=1e6)] | None = None
     #: The noise's standard deviation, as a multiple of `clip`.
     noise_multiplier: PositiveFloat | None = None
@@ -45,57 +46,60 @@ class DPSGD(Defense):
             object.__setattr__(self, "epsilon", DEFAULT_EPSILON)
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Train with `PrivateStep`, and with this defense's own epochs, learning rate and batch size."""
         step = partial(PrivateStep, self)
         return replace(recipe, step=step, epochs=self.epochs, lr=self.lr, batch_size=self.batch_size)
 
 
-@cache
-def noise_for(epsilon: float, delta: float, rate: float, steps: int) -> float:
-    """The noise multiplier that spends at most epsilon, and at least 99.9% of it."""
-    from opacus.accountants.utils import get_noise_multiplier
-
-    with warnings.catch_warnings(action="ignore"):  # about the very small noises that the search passes over
-        return get_noise_multiplier(
-            target_epsilon=epsilon,
-            target_delta=delta,
-            sample_rate=rate,
-            steps=steps,
-            accountant="rdp",  # PRV is a little tighter, but runs out of memory near epsilon 100
-            epsilon_tolerance=epsilon / 1000,
-            alphas=RDP_ORDERS,
-        )
-
-
 class PrivateStep(Step):
-    """Sampling, clipping, noise and accounting in one place, so that they cannot disagree.
+    """A training step that samples, clips, adds noise and accounts in one place, so that these cannot disagree.
 
-    Opacus is imported here, not at the top: that takes seconds, and every run reads this file.
+    The sampling rate, the number of steps and the divisor of the gradient all follow the number of graphs. So the
+    guarantee takes that number to be public, and is for one graph replaced by another.
+
+    Args:
+        settings: The defense's parameters.
+        recipe: The run that this step trains.
+        model: The module that it trains.
+
+    Raises:
+        InputError: If one graph can change another's gradient, or no noise reaches the epsilon that is asked for.
     """
 
     def __init__(self, settings: DPSGD, recipe: Recipe, model: nn.Module) -> None:
+        # Opacus takes seconds to import, and every run reads this file.
         from opacus.accountants import RDPAccountant
         from opacus.optimizers import DPOptimizer
         from opacus.utils.uniform_sampler import UniformWithReplacementSampler
 
         super().__init__(recipe, model)
         require_separate_graphs(recipe, model)
-        count = len(recipe.graphs)
-        expected = min(recipe.batch_size, count)
-        rate, steps = expected / count, math.ceil(count / expected)
+
+        graph_count = len(recipe.graphs)
+        expected_batch_size = min(recipe.batch_size, graph_count)
+        rate = expected_batch_size / graph_count
+        steps_per_epoch = math.ceil(graph_count / expected_batch_size)
         self.sampler = UniformWithReplacementSampler(
-            num_samples=count, sample_rate=rate, steps=steps, generator=self.generator
+            num_samples=graph_count, sample_rate=rate, steps=steps_per_epoch, generator=self.generator
         )
-        self.delta, self.accountant = settings.delta, RDPAccountant()
-        noise = settings.noise_multiplier or noise_for(settings.epsilon, self.delta, rate, steps * recipe.epochs)
-        private = DPOptimizer(
-            self.optimizer, noise_multiplier=noise, max_grad_norm=settings.clip, expected_batch_size=expected
+
+        noise = settings.noise_multiplier
+        if noise is None:
+            assert settings.epsilon is not None
+            noise = noise_for(settings.epsilon, settings.delta, rate, steps_per_epoch * recipe.epochs)
+        optimizer = DPOptimizer(
+            self.optimizer, noise_multiplier=noise, max_grad_norm=settings.clip, expected_batch_size=expected_batch_size
         )
-        private.attach_step_hook(self.accountant.get_optimizer_hook_fn(sample_rate=rate))
-        self.optimizer = private
+        self.delta = settings.delta
+        self.accountant = RDPAccountant()
+        optimizer.attach_step_hook(self.accountant.get_optimizer_hook_fn(sample_rate=rate))
+        self.optimizer = optimizer
 
     def batches(self) -> Sequence[Sequence[int]]:
+        """Return one epoch's batches. Each graph is in each batch by a draw of its own, so a batch may be empty."""
         return list(self.sampler)
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
+        """Leave each graph's own gradient on the parameters, for the optimiser to clip and add noise to."""
         for parameter, gradients in per_graph_gradients(self.model, batch, self.recipe.loss).items():
             parameter.grad_sample = gradients  # type: ignore[attr-defined]

@@ -1,4 +1,7 @@
+"""Private aggregation of teacher ensembles (PATE)."""
+
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
@@ -6,10 +9,17 @@ from typing import Annotated
 import torch
 import torch.nn.functional as F
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
+from torch_geometric.data import Data
 
-from bench import Defense, Predictor, Queries, Recipe, Step, Train
-from defenses.dp_sgd import noise_for
+from bench import Defense, Predictor, Queries, Recipe, Step, Train, noise_for
+
+VOTE_LENGTH = math.sqrt(2) / 2
+"""The length of one member's contribution to the vote counts, as the accountant reckons it.
+
+The accountant allows a replaced member to move a sum by twice this length. Here it changes one teacher, whose vote
+leaves one count for another, and that moves the counts by the root of 2.
+"""
 
 
 @dataclass(frozen=True)
@@ -17,11 +27,11 @@ class Pate(Defense):
     """Serve a student of public graphs, labelled by the noisy vote of separate teachers (Papernot et al., 2018)."""
 
     name = "pate"
-    version = 1
+    version = 2
     needs_public = True
     ranges = "epsilon=log(4, 1e5), teachers=log(2, 40), share=linear(0.2, 1)"
 
-    #: The privacy budget, which sets the noise on the votes.
+    #: The privacy budget for one graph replaced by another. It sets the noise on the votes.
     epsilon: Annotated[float, Field(ge=0.05, le=1e6)] = 8.0
     #: The delta at which epsilon is stated.
     delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
@@ -31,26 +41,56 @@ class Pate(Defense):
     share: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
-        asked = [recipe.public[i].clone() for i in range(max(round(self.share * len(recipe.public)), 1))]
-        # By a draw for each member and not in equal parts, so that one member more changes one teacher alone.
-        owner = torch.randint(self.teachers, (len(recipe.graphs),))
-        parts = ([recipe.graphs[i] for i in torch.where(owner == teacher)[0]] for teacher in owner.unique())
-        teachers = [train(replace(recipe, graphs=part)) for part in parts]
-        votes = sum(F.one_hot(teacher(Queries(asked))[:, 0].argmax(1), recipe.classes) for teacher in teachers)
-        # That teacher's vote leaves one count for another, which moves the counts by the root of 2.
-        noise = noise_for(self.epsilon, self.delta, 1.0, len(asked))
-        labels = (votes + math.sqrt(2) * noise * torch.randn(len(asked), recipe.classes)).argmax(1)
-        for graph, label in zip(asked, labels, strict=True):
+        """Train the teachers on the members, and return a student that learns from their noisy votes alone."""
+        teachers = [train(replace(recipe, graphs=members)) for members in self.partition(recipe.graphs)]
+
+        question_count = max(round(self.share * len(recipe.public)), 1)
+        questions = [recipe.public[position].clone() for position in range(question_count)]
+        votes = count_votes(teachers, questions, recipe.classes)
+        noise = noise_for(self.epsilon, self.delta, 1.0, question_count)
+        noisy_votes = votes + VOTE_LENGTH * noise * torch.randn(question_count, recipe.classes)
+        for graph, label in zip(questions, noisy_votes.argmax(1), strict=True):
             graph.y = label[None]
-        return train(replace(recipe, graphs=asked, teachers=teachers, step=partial(StudentStep, noise, self.delta)))
+
+        step = partial(StudentStep, noise, self.delta)
+        return train(replace(recipe, graphs=questions, teachers=teachers, step=step))
+
+    def partition(self, members: Sequence[Data]) -> list[list[Data]]:
+        """Return the members of each teacher that has any.
+
+        Each member's teacher is drawn on its own, so that no member has a say in where another goes.
+        """
+        teacher_of = torch.randint(self.teachers, (len(members),))
+        parts = []
+        for teacher in teacher_of.unique():
+            positions = torch.where(teacher_of == teacher)[0]
+            parts.append([members[position] for position in positions])
+        return parts
+
+
+def count_votes(teachers: Sequence[Predictor], graphs: Sequence[Data], classes: int) -> Tensor:
+    """Return how many teachers predict each class for each graph: [graphs, classes]."""
+    votes = torch.zeros(len(graphs), classes)
+    for teacher in teachers:
+        predicted = teacher(Queries(graphs))[:, 0].argmax(1)
+        votes += F.one_hot(predicted, classes)
+    return votes
 
 
 class StudentStep(Step):
-    """An ordinary step, whose accountant holds what its labels cost: a Gaussian mechanism for each."""
+    """An ordinary training step, whose accountant holds what its labels cost: one Gaussian mechanism for each.
+
+    Args:
+        noise: The noise on the votes, as a multiple of `VOTE_LENGTH`.
+        delta: The delta at which epsilon is stated.
+        recipe: The student's run, whose graphs are the labelled public ones.
+        model: The student.
+    """
 
     def __init__(self, noise: float, delta: float, recipe: Recipe, model: nn.Module) -> None:
-        from opacus.accountants import RDPAccountant
+        from opacus.accountants import RDPAccountant  # slow to import, and every run reads this file
 
         super().__init__(recipe, model)
-        self.delta, self.accountant = delta, RDPAccountant()
+        self.delta = delta
+        self.accountant = RDPAccountant()
         self.accountant.history = [(noise, 1.0, len(recipe.graphs))]

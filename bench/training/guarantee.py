@@ -1,58 +1,82 @@
-"""The epsilon of a stack's runs together, where each is private, public, or the teacher of a private one."""
+"""Decide whether a stack of defenses has an epsilon, and add it up over the stack's training runs.
 
-import warnings
+An epsilon holds if each run is private, is the teacher of a private run, or learns from public graphs alone.
+"""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bench.memo import Memo, Stored
+from bench.training.accounting import epsilon_spent
 from bench.training.provenance import Trained
 
-RDP_ORDERS = (1.01, 1.02, 1.05, *(1 + i / 10 for i in range(1, 100)), *range(11, 64), 80, 96, 128, 192, 256, 512, 1024)
-"""Opacus's Rényi orders, extended at both ends so that very small and very large epsilons are not overstated."""
+Refit = Callable[[Memo], object]
+"""Fits the same stack again with other graphs as its members, getting each run's weights through the given memo."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """One training run that a stack of defenses asked for."""
+
     entry: Stored
-    """The weights, and the `account` of a private step."""
+    """The weights. If the run's step was private, `info["account"]` holds its history and its delta."""
     predict: Trained
+    """The predictor that the run gave to the defense."""
     on_public: bool
     """Whether all its graphs are public ones. A member may still have reached it, through a label or a loss."""
 
 
-def composed(runs: Sequence[Run], without_members: Callable[[Memo], object]) -> tuple[float, float] | None:
-    """(epsilon, delta) for adding or removing one graph. `without_members` fits again, on other graphs."""
-    accounts = [account for run in runs if (account := run.entry.info["account"])]
-    history = [tuple(steps) for account in accounts for steps in account["history"]]
-    others = [run for run in runs if not run.entry.info["account"] and not run.predict.spent]
-    if not history or any(noise == 0 for noise, _, _ in history) or not all(run.on_public for run in others):
+def composed(runs: Sequence[Run], without_members: Refit) -> tuple[float, float] | None:
+    """Return the guarantee of all the runs together, for one member replaced by another graph.
+
+    The number of members and the public graphs are taken to be known.
+
+    Args:
+        runs: Every run of the stack, in the order in which they were trained.
+        without_members: Fits the stack again on other members, to show that a run on public graphs needs none.
+
+    Returns:
+        Epsilon and delta, or None if no run is private or some run learns from the members without noise.
+    """
+    accounts = []
+    unaccounted = []
+    for run in runs:
+        account = run.entry.info["account"]
+        if account:
+            accounts.append(account)
+        elif not run.predict.spent:  # a spent predictor is a teacher, which its student's account pays for
+            unaccounted.append(run)
+
+    history = [steps for account in accounts for steps in account["history"]]
+    if not history or any(noise == 0 for noise, _, _ in history):
         return None
-    if others and not _need_no_members(others, runs, without_members):
+    if not all(run.on_public for run in unaccounted):
         return None
-    from opacus.accountants import RDPAccountant  # slow to import, and most runs do not need it
-
-    accountant, delta = RDPAccountant(), min(account["delta"] for account in accounts)
-    accountant.history = history
-    with warnings.catch_warnings(action="ignore"):  # at the end of the orders, epsilon is still an upper bound
-        return float(accountant.get_epsilon(delta, alphas=RDP_ORDERS)), delta
+    if unaccounted and not _need_no_members(unaccounted, runs, without_members):
+        return None
+    delta = min(account["delta"] for account in accounts)
+    return epsilon_spent(history, delta), delta
 
 
-def _need_no_members(public: Sequence[Run], runs: Sequence[Run], without_members: Callable[[Memo], object]) -> bool:
-    """Whether these runs give the very same weights when the members are others, and all other runs give zeros."""
-    waiting, same = iter(runs), []
+def _need_no_members(public_runs: Sequence[Run], all_runs: Sequence[Run], without_members: Refit) -> bool:
+    """Return whether the public runs give the very same weights with other members, and zeros from all other runs."""
+    remaining_runs = iter(all_runs)
+    unchanged = []
 
-    def memo(key: str, compute: Callable[[], Stored]) -> Stored:
-        weights, info = (run := next(waiting)).entry
-        if not any(run is each for each in public):
-            return Stored({name: np.zeros_like(value) for name, value in weights.items()}, info)
-        again = compute()
-        same.append(all(np.array_equal(again.arrays[name], value) for name, value in weights.items()))
-        return again
+    def retrain_if_public(key: str, compute: Callable[[], Stored]) -> Stored:
+        run = next(remaining_runs)
+        weights, info = run.entry
+        if not any(run is public_run for public_run in public_runs):
+            zeros = {name: np.zeros_like(value) for name, value in weights.items()}
+            return Stored(zeros, info)
+        retrained = compute()
+        unchanged.append(all(np.array_equal(retrained.arrays[name], value) for name, value in weights.items()))
+        return retrained
 
     try:
-        without_members(memo)
+        without_members(retrain_if_public)
     except Exception:
-        return False
-    return sum(same) == len(public)
+        return False  # a stack that cannot be fitted without its members has not shown that it needs none
+    return sum(unchanged) == len(public_runs)

@@ -68,16 +68,17 @@ def test_sampling_is_poisson(graphs):
 
 
 def test_epsilon_is_that_of_the_gaussian_mechanism_at_full_batches(graphs):
-    orders = np.linspace(1.1, 60, 5000)  # Rényi divergence 4 * order / (2 * 3²), converted as by Balle et al. (2020)
-    expected = (4 * orders / 18 + np.log(1 - 1 / orders) - (math.log(1e-5) + np.log(orders)) / (orders - 1)).min()
+    # A replaced graph moves each of four sums by 2, so the Rényi divergence is 4 * order * 2² / (2 * 3²).
+    # It is converted as by Balle et al. (2020).
+    orders = np.linspace(1.1, 60, 5000)
+    expected = (16 * orders / 18 + np.log(1 - 1 / orders) - (math.log(1e-5) + np.log(orders)) / (orders - 1)).min()
     assert fit("dp_sgd(noise_multiplier=3, epochs=4)", graphs).guarantee() == pytest.approx((expected, 1e-5), rel=1e-3)
 
 
 @pytest.mark.parametrize("epsilon", [0.5, 1000])
 def test_the_epsilon_asked_for_is_spent_and_not_exceeded(graphs, epsilon):
-    assert (
-        0.998 * epsilon < fit(f"dp_sgd(epsilon={epsilon}, epochs=2, batch_size=10)", graphs).guarantee()[0] <= epsilon
-    )
+    spent, _ = fit(f"dp_sgd(epsilon={epsilon}, epochs=2, batch_size=10)", graphs).guarantee()
+    assert 0.999999 * epsilon < spent <= epsilon
 
 
 def test_a_large_epsilon_passes_on_no_advice_that_a_user_cannot_follow(graphs, recwarn):

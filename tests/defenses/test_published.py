@@ -176,8 +176,8 @@ def test_pate_gives_each_member_to_one_teacher_and_adds_the_accounted_noise():
     *teachers, student = recipes
     assert sorted(id(graph) for recipe in teachers for graph in recipe.graphs) == sorted(map(id, MEMBERS))
     [(noise, rate, steps)] = student.step(student, student.model(student)).accountant.history
-    # Five votes against none, each count with noise of the root of 2 times the multiplier.
-    wrong = (1 - math.erf(5 / (2 * noise) / math.sqrt(2))) / 2
+    # Five votes against none, and the gap between the two counts has noise of the multiplier's size.
+    wrong = (1 - math.erf(5 / noise / math.sqrt(2))) / 2
     assert (rate, steps) == (1, 3000) and 0.1 < wrong < 0.3
     assert np.mean([int(graph.y) for graph in student.graphs]) == pytest.approx(wrong, abs=0.02)
 
