@@ -1,147 +1,134 @@
-"""A plug-in's files, read once and run from memory.
+"""A snapshot of a plug-in's files, taken once when a run begins.
 
-What is hashed is therefore what runs, in every worker, even if the file is edited meanwhile or the worker is on
-another machine. Each version is imported as a package of its own, so that it shadows nothing and nothing shadows it.
-
-The files travel, and not their classes: cloudpickle gives a process one copy of a class however often it is loaded,
-so what a defense kept from one target would reach the next.
+The snapshot is what gets hashed, what is sent to the workers and what they run. So a run is not disturbed if a file is
+edited meanwhile, and a worker needs no access to the user's disk.
 """
 
 from __future__ import annotations
 
 import ast
-import builtins
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
-from importlib import import_module
-from importlib.abc import MetaPathFinder, SourceLoader
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
-from importlib.util import spec_from_loader
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
 from bench.hashing import digest, fingerprint
-from bench.plugins.code import code_of
-
-BUILT_IN_DEFENSES = Path(__file__).resolve().parents[2] / "defenses"
-
-
-def _imported(tree: ast.AST, package: str) -> Iterator[str]:
-    """Every name that an import statement anywhere in the tree might load as a module."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            parents = package.split(".") if package else []
-            base = [*(parents[: len(parents) + 1 - node.level] if node.level else []), *filter(None, [node.module])]
-            yield from (".".join([*base, alias.name]) for alias in node.names)
+from bench.plugins import built_in
+from bench.plugins.code import code_of, imported_modules
+from bench.plugins.libraries import find_on_path, has_compiled_code, is_library
 
 
-@cache
-def is_library(path: Path) -> bool:
-    """Whether it belongs to Python, to an installed package or to Leakboard, and so is not the user's to edit."""
-    roots = [*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")), Path(__file__).parents[1]]
-    path = path.resolve()
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return installed or any(path.is_relative_to(Path(str(root)).resolve()) for root in roots)
+class SourceFile(NamedTuple):
+    """One Python file: where it was read from, and what it held."""
+
+    path: str
+    text: bytes
 
 
-def _users_folder(top: str) -> list[Path]:
-    """The folder of a module that Python finds on its path, if the module is the user's own and all Python."""
-    if top == "bench" or top in sys.stdlib_module_names or not (spec := PathFinder.find_spec(top)):
-        return []
-    place = Path(next(iter(spec.submodule_search_locations or [str(spec.origin)])))
-    compiled = (file for suffix in EXTENSION_SUFFIXES for file in place.rglob(f"*{suffix}"))
-    return [] if is_library(place) or any(compiled) else [place.parent]
+@dataclass(frozen=True)
+class Source:
+    """The code of one module that defines defenses or attacks.
+
+    Attributes:
+        module: The module's name.
+        files: The user's own files by module name: the plug-in and its helpers. A built-in defense has none.
+        built_in_imports: The modules of the built-in defenses that those files import. For a built-in defense, its own.
+        built_in_modules: The same modules, with the built-in defenses that they build on in turn.
+        built_in_digest: A digest of the code of `built_in_modules`.
+    """
+
+    module: str
+    files: Mapping[str, SourceFile]
+    built_in_imports: frozenset[str]
+    built_in_modules: frozenset[str]
+    built_in_digest: str
+
+    @classmethod
+    def read(cls, module: str, path: Path, folder: Path, only_package: str | None = None) -> Source:
+        """Read a file, and every file of the user's own that its `import` statements lead to.
+
+        Args:
+            module: The name under which the file is imported.
+            path: The file.
+            folder: Where to look for helpers before looking on Python's path.
+            only_package: If given, the one top-level package that is looked for in `folder`. An installed plug-in
+                lies among libraries, which are not its helpers.
+
+        Returns:
+            The snapshot.
+
+        Raises:
+            OSError: If a file cannot be read.
+            SyntaxError: If a file is not Python.
+        """
+        files: dict[str, SourceFile] = {}
+        built_in_imports: set[str] = set()
+        waiting = [(module, path)]
+        while waiting:
+            name, path = waiting.pop()
+            if name in files or path.resolve() == built_in.DEFENSES_FOLDER / "__init__.py":
+                continue
+            if path.resolve() == built_in.BUILT_IN_FILES.get(name):
+                built_in_imports.add(name)
+                continue
+            files[name] = SourceFile(str(path), path.read_bytes())
+            package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+            for imported in set(imported_modules(ast.parse(files[name].text, path), package)):
+                helper = _find_helper(imported, folder, only_package)
+                if helper is not None:
+                    waiting.append((imported, helper))
+        built_in_modules = frozenset[str]().union(*map(built_in.with_imports, built_in_imports))
+        return cls(module, files, frozenset(built_in_imports), built_in_modules, built_in.code_digest(built_in_modules))
+
+    @cached_property
+    def code(self) -> dict[str, str]:
+        """The code of the user's files, by module. The plug-in's own is under "", so that its file can be renamed."""
+        return {"" if name == self.module else name: code_of(file.text) for name, file in self.files.items()}
+
+    @cached_property
+    def hash(self) -> str:
+        """A hash of the code of the user's files. Trained models hold it, so the way it is made must never change."""
+        return fingerprint(sorted(self.code.items()))
+
+    @cached_property
+    def package(self) -> str:
+        """The name of the package that holds this snapshot's modules, apart from those of any other plug-in."""
+        return "_leakboard_" + digest({name: (file.path, file.text.hex()) for name, file in self.files.items()})
+
+    @property
+    def paths(self) -> list[str]:
+        """The paths of the user's files and of the built-in defenses that they use, as a traceback shows them."""
+        built_in_paths = [str(built_in.BUILT_IN_FILES[module]) for module in sorted(self.built_in_modules)]
+        return [file.path for file in self.files.values()] + built_in_paths
 
 
-def _locate(module: str, folder: Path, within: str | None) -> Path | None:
-    top = module.partition(".")[0]
-    folders = [folder] if top != "bench" and within in (None, top) else []
-    for root in folders + ([BUILT_IN_DEFENSES.parent] if top == "defenses" else _users_folder(top)):
+def _find_helper(module: str, folder: Path, only_package: str | None) -> Path | None:
+    """Return the file of a module that a plug-in imports, or None if it is a library's or there is no such file."""
+    for root in _folders_to_search(module.partition(".")[0], folder, only_package):
         stem = root.joinpath(*module.split("."))
-        for path in (stem / "__init__.py", stem.with_name(stem.name + ".py")):
+        for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
             if path.is_file():
                 return path
     return None
 
 
-@dataclass(frozen=True)
-class Source:
-    module: str
-    files: Mapping[str, tuple[str, bytes]]
-    """For each module, its path and content."""
+def _folders_to_search(top_level_name: str, folder: Path, only_package: str | None) -> list[Path]:
+    """Return the folders in which a top-level module of this name would be a helper, the first choice first."""
+    if top_level_name == "bench":
+        return []
+    beside_plugin = [folder] if only_package in (None, top_level_name) else []
+    if top_level_name == "defenses":
+        return [*beside_plugin, built_in.DEFENSES_FOLDER.parent]
 
-    @classmethod
-    def read(cls, module: str, path: Path, folder: Path, within: str | None = None) -> Source:
-        """The file and all that it imports from the user's path and `folder`, or only the package `within` there."""
-        files, waiting = {}, [(module, path)]
-        while waiting:
-            name, path = waiting.pop()
-            if name not in files:
-                files[name] = (str(path), text := path.read_bytes())
-                package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-                for parts in (
-                    found.split(".") for found in (package, *_imported(ast.parse(text, path), package)) if found
-                ):
-                    prefixes = (".".join(parts[: end + 1]) for end in range(len(parts)))
-                    waiting += [(prefix, file) for prefix in prefixes if (file := _locate(prefix, folder, within))]
-        return cls(module, files)
-
-    @cached_property
-    def hash(self) -> str:
-        """Without the plug-in file's own name, so that a renamed copy is the same entry."""
-        codes = {"" if name == self.module else name: code_of(text) for name, (_, text) in self.files.items()}
-        return fingerprint(sorted(codes.items()))
-
-    @cached_property
-    def package(self) -> str:
-        return "_leakboard_" + digest({name: (path, text.hex()) for name, (path, text) in self.files.items()})
-
-    def load(self) -> ModuleType:
-        if self.package not in sys.modules:
-            sys.meta_path.insert(0, _Importer(self))
-        return import_module(f"{self.package}.{self.module}")
-
-    def forget(self) -> None:
-        """The next `load` runs the files again. What was made from the earlier copy keeps that copy's variables."""
-        for name in [name for name in sys.modules if name.startswith(f"{self.package}.")]:
-            del sys.modules[name]
-        for top in {name.partition(".")[0] for name in self.files} if self.package in sys.modules else ():
-            vars(sys.modules[self.package]).pop(top, None)
-
-
-class _Importer(MetaPathFinder, SourceLoader):  # type: ignore[misc]
-    def __init__(self, source: Source) -> None:
-        self.package, self.tops = source.package, {name.partition(".")[0] for name in source.files}
-        self.paths = {f"{self.package}.{name}": path for name, (path, _) in source.files.items()}
-        self.texts = dict(source.files.values())
-
-    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if fullname in self.paths:
-            return spec_from_loader(fullname, self)
-        is_folder = any(name.startswith(f"{fullname}.") for name in self.paths)
-        return ModuleSpec(fullname, None, is_package=True) if is_folder else None
-
-    def get_filename(self, fullname: str) -> str:
-        return self.paths[fullname]
-
-    def get_data(self, path: str) -> bytes:
-        return self.texts[path]
-
-    def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
-        super().exec_module(module)
-
-    def _import(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
-    ) -> ModuleType:
-        top = name.partition(".")[0]
-        if level or top not in self.tops:
-            return __import__(name, globals, locals, fromlist, level)
-        module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{self.package}.{top}"]
+    on_path = None if top_level_name in sys.stdlib_module_names else find_on_path(top_level_name)
+    if on_path is None:
+        return beside_plugin
+    if is_library(on_path):
+        # `pip install --target` may have put the library into the plug-in's own folder.
+        lies_beside_plugin = only_package is None and on_path.parent.resolve() == folder.resolve()
+        return [] if lies_beside_plugin else beside_plugin
+    if has_compiled_code(on_path):
+        return beside_plugin
+    return [*beside_plugin, on_path.parent]

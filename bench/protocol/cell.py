@@ -179,8 +179,8 @@ class Cell:
     def _keys(self) -> tuple[str, ...]:
         """For the weights, for what is served from them, and for the plain runs that any defenses may share."""
         shared = (self.group.base, library_versions(), self.group.device, source_digest(*TRAINS))
-        training = [choice.identity for choice in self.stack if affects_training(choice.make())]
-        served = digest(*shared, source_digest(*OBSERVES), [choice.identity for choice in self.stack])
+        training = [choice.store_key for choice in self.stack if affects_training(choice.make())]
+        served = digest(*shared, source_digest(*OBSERVES), [choice.store_key for choice in self.stack])
         return digest(*shared, training), served, digest(*shared)
 
     @property

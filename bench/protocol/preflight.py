@@ -1,36 +1,86 @@
-"""The task that rehearses an entry's defenses, before anything is trained."""
+"""The checks of an entry's defenses that are made before anything is trained."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bench.checks.checklist import require_sound_stack
+from bench.errors import InputError
 from bench.memo import Memos
+from bench.plugins.plugin import Choice
 from bench.protocol.cell import Cell, Target
+from bench.training.public import NO_PUBLIC_GRAPHS
 from bench.training.recipe import Architecture
 
 
+def require_declared_needs(cell: Cell) -> None:
+    """Check that the run has what a cell's defenses declare that they need.
+
+    Args:
+        cell: One dataset, model and stack of defenses.
+
+    Raises:
+        InputError: If a defense has `needs_public = True`, and the run has no public graphs.
+    """
+    if cell.group.public is None and any(_declared_needs_public(choice) for choice in cell.stack):
+        raise InputError(f"{cell.label}: {NO_PUBLIC_GRAPHS}")
+
+
 def needs_preflight(cell: Cell) -> bool:
-    return len(cell.stack) > 1 or not isinstance(cell.group.model, Architecture) or _may_miss_public(cell)
+    """Decide whether a cell's defenses must be rehearsed, because declarations alone cannot show that they will work.
+
+    Args:
+        cell: One dataset, model and stack of defenses.
+
+    Returns:
+        True for a stack of several defenses, for a model of the user's own, and for a plug-in that may read public
+        graphs which the run lacks.
+    """
+    if len(cell.stack) > 1 or not isinstance(cell.group.model, Architecture):
+        return True
+    return cell.group.public is None and any(_may_read_public_undeclared(choice) for choice in cell.stack)
 
 
-def _may_miss_public(cell: Cell) -> bool:
-    sources = [choice.plugin and choice.plugin.source for choice in cell.stack]
-    mentions = (
-        not source or any(b"public" in text for _, text in source.files.values() if b"Defense" in text)
-        for source in sources
-    )
-    return cell.group.public is None and any(mentions)
+def _declared_needs_public(choice: Choice) -> bool | None:
+    """Return the `needs_public` of the defense's own class, or None. A subclass may not need what its parent does."""
+    return vars(type(choice.make())).get("needs_public")
+
+
+def _may_read_public_undeclared(choice: Choice) -> bool:
+    """Return whether a user's defense does not say if it needs public graphs, and shows some sign that it might."""
+    if _declared_needs_public(choice) is not None:
+        return False
+    if choice.source is None or choice.make().needs_public:
+        return True
+    return any(b"public" in file.text for file in choice.source.files.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Preflight:
+    """The task that rehearses a cell's defenses for two steps. A worker does it, since it runs the user's code.
+
+    Attributes:
+        model: The model whose recipe the rehearsal uses.
+    """
+
     model: Target
 
     @property
     def models(self) -> Sequence[Target]:
+        """The models that the task concerns."""
         return [self.model]
 
     def run(self, memos: Memos) -> dict[str, Any]:
+        """Rehearse the defenses.
+
+        Args:
+            memos: The store, which every task is given. A rehearsal keeps nothing in it.
+
+        Returns:
+            No outcomes.
+
+        Raises:
+            InputError: If the defenses cannot go together or with the model, or need what the run lacks.
+        """
         require_sound_stack(self.model.cell.stack, self.model.recipe())
         return {}

@@ -8,7 +8,7 @@ from bench.memo import Stored
 from bench.protocol.cell import Cell, Group
 from bench.protocol.estimating import Trial
 from bench.protocol.measuring import Measurement
-from bench.protocol.preflight import Preflight, needs_preflight
+from bench.protocol.preflight import Preflight, needs_preflight, require_declared_needs
 from bench.protocol.tasks import Attacking, Failure, Outcomes, Task, Training, training_tasks
 from bench.results.names import method_of
 from bench.running.executors import Executor
@@ -24,8 +24,10 @@ def stored(task: Task, store: Store) -> Outcomes:
     return {name: entry for name, key in task.store_keys().items() if key and (entry := store.get(folder, key))}
 
 
-def preflight(cells: Iterable[Cell], executor: Executor, store_of: StoreOf) -> None:
+def preflight(cells: Sequence[Cell], executor: Executor, store_of: StoreOf) -> None:
     """Raise InputError for stacks and own models that cannot work. It takes a worker, since it runs users' code."""
+    for cell in cells:
+        require_declared_needs(cell)
     for model in (cell.models("clean")[0] for cell in cells if needs_preflight(cell)):
         if not stored(Training(model), store_of(model.cell)):
             try:

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 from bench import InputError
+from bench.plugins.loading import unload
 from bench.plugins.registry import Registry
+from defenses.dropout import Dropout
 from tests.support import ROOT, cli, registry, write_plugin
 
 IDEA = """
@@ -75,17 +77,18 @@ def test_a_plugin_that_is_sent_away_needs_no_files_and_starts_afresh_with_its_he
     uses = "    def use(self):\n        import helper\n        helper.uses.append(1)\n        return len(helper.uses)\n"
     Path("helper.py").write_text("uses = []")
     chosen = choice(path := write_plugin("idea", IDEA + uses))
-    chosen.plugin.source.forget()
+    unload(chosen.source)
     path.unlink(), Path("helper.py").unlink()
     sent = pickle.loads(pickle.dumps(chosen))
     assert [sent.make(fresh=True).use(), sent.make().use(), sent.make(fresh=True).use()] == [1, 2, 1]
 
 
-def test_a_plugin_can_extend_a_built_in_defense_whose_source_it_then_carries():
+def test_a_plugin_can_extend_a_built_in_defense_which_is_not_copied():
     chosen = choice(
         write_plugin("idea", "from defenses.dropout import Dropout\nclass Idea(Dropout):\n    name = 'idea'")
     )
-    assert chosen.params == {"p": 0.5} and "defenses.dropout" in chosen.plugin.source.files
+    assert chosen.params == {"p": 0.5} and list(chosen.source.files) == ["idea"]
+    assert isinstance(chosen.make(fresh=True), Dropout)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,23 @@
+"""Recognising a plug-in by the hash that an earlier release stored in a trained model's card.
+
+Release adffe07 hashed a plug-in together with the code of the built-in defenses that it imported. That code has changed
+since, so `defenses_of_adffe07.json.gz` keeps what was hashed: for each module its `code`, in the form that `code_of`
+gives, and the modules that it `imports`. The file is never written again.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+from bench.hashing import fingerprint
+from bench.plugins.source import Source
+
+
+def hash_in_adffe07(source: Source) -> str:
+    """Return the hash that release adffe07 gave to the same plug-in files."""
+    released = json.loads(gzip.decompress(Path(__file__).with_name("defenses_of_adffe07.json.gz").read_bytes()))
+    code = {}
+    for module in source.built_in_imports & released.keys():
+        for name in (module, *released[module]["imports"]):
+            code[name] = released[name]["code"]
+    return fingerprint(sorted((code | source.code).items()))
