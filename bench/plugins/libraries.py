@@ -80,10 +80,12 @@ def _is_installed(name: str, folder: Path) -> bool:
             # The metadata lies beside the module, as `pip install --target` leaves it.
             if name.lower() == project or _provides(distribution, name):
                 return True
-        elif name.lower() in project and _provides(distribution, name):
-            # It is another copy of a library. A project that was installed from a folder may be the user's own.
-            if distribution.read_text("direct_url.json") is None:
-                return True
+            continue
+        # A project that was installed from a folder, and not from an index, may be the user's own.
+        is_from_index = distribution.read_text("direct_url.json") is None
+        if is_from_index and name.lower() in project and _provides(distribution, name):
+            # The module is another copy of this library.
+            return True
     return False
 
 
