@@ -1,9 +1,9 @@
-"""Attack one model, so that no graph is scored by something that saw its membership."""
+"""Attack one model, in such a way that no graph is scored by something that saw its membership."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -11,107 +11,124 @@ from scipy.stats import rankdata
 from bench.assessing.asking import Given
 from bench.assessing.population import Population
 from bench.assessing.references import Reference
-from bench.assessing.unaided import stand_in_margins
+from bench.assessing.stand_ins import StandIns
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES, Attack
 from bench.attacks.built_in import adaptive_attacks, default_attacks
-from bench.attacks.calibration import fit_classifier
-from bench.attacks.experiment import Experiment, Subject, run_attack
-from bench.attacks.oracle import Oracle
-from bench.attacks.stacked import Contrast, Stacked, StackedWeights
+from bench.attacks.experiment import Experiment, Folds, KnownModel, run_attack
+from bench.plugins.plugin import Choice
 from bench.plugins.registry import Registry
-from bench.protocol.attacking import suited
-from bench.protocol.plan import takes_any_label
+from bench.protocol.attack_lists import also_on_each_task, fitted_to_rounds, takes_any_label
 
-_PERTURBING = ("glo_mia", "stacked_labels")
-"""They change features to what no molecule has."""
+_WITH_STAND_INS = ("stacked(knowledge='shadow')", "contrast")
+"""These learn from the model's own folds and from stand-ins, which can find more than reference models do."""
 
 
 class Scored(NamedTuple):
+    """One attack's scores for the graphs of a population.
+
+    Attributes:
+        label: The attack's SPEC.
+        attack: The attack.
+        score: A score for each graph, [graphs]. It is NaN for the graphs that the attack was not shown.
+        queries: The mean number of queries for each graph.
+        task_scores: The scores from each task alone, [graphs, tasks], if the attack took the tasks one at a time.
+    """
+
     label: str
     attack: Attack
     score: np.ndarray
-    """[graphs], and NaN for those that it was not shown."""
     queries: float
+    task_scores: np.ndarray | None = None
 
     def trials(self, population: Population, among: np.ndarray | bool = True) -> tuple[np.ndarray, ...]:
-        """The positions, scores, membership and weights of the graphs of this mask that can be judged."""
+        """Return the positions, scores, membership and weights of the graphs of a mask that can be judged."""
         positions, weight = population.weighed(np.flatnonzero(~np.isnan(self.score) & among))
         return positions, self.score[positions], population.member[positions], weight
 
 
 @dataclass(frozen=True)
 class Attacker:
+    """Runs the attacks of a board on one model of the user's.
+
+    Attributes:
+        population: The members and the non-members.
+        target: The model.
+        references: The models that the user's training loop gave, if there is one.
+        say: Shows a line of progress.
+    """
+
     population: Population
     target: Given
     references: Sequence[Reference]
     say: Callable[[str], None]
 
     def attacks(self, *, changes: bool) -> list[Scored]:
-        """Those of a board on a wrapped entry: any model's probabilities may hide what its labels tell."""
-        rounds, registry = LEAST_ROUNDS_FOR_REFERENCES if self.references else 1, Registry()
-        specs = (*default_attacks(rounds), *adaptive_attacks(rounds))
-        choices = [suited(choice, rounds) for spec in specs for choice in registry.attack_choices(spec)]
-        made = {c.label: c.make() for c in choices if takes_any_label(c) or not self.population.data.tasks}
-        aided: dict[str, Stacked | Contrast] = {
-            "stacked" + "(knowledge='shadow')" * (rounds > 1): Stacked(knowledge="shadow"),
-            "contrast": Contrast(),
-        }
-        found: list[Scored] = []
-        for label, attack in (made | aided).items():
-            invalid = self.population.data.molecules and attack.name in _PERTURBING
-            if attack.access == "weights":
-                found += self._on_weights(label, attack) if self.target.opened else ()
-            elif not invalid and (changes or not attack.costly):
-                found.append(
-                    self._with_stand_ins(label, aided[label]) if label in aided else self._scored(label, attack)
-                )
-        return found
+        """Run every attack that suits the model. `changes` says whether it can be asked about changed graphs."""
+        results = []
+        for choice in self._choices(changes):
+            self.say(f"Attack: {choice.label}")
+            try:
+                results.append(self._run(choice))
+            except Exception as error:
+                if choice.make().access != "weights":
+                    raise
+                # The figures of the answers stand without this attack, and the result is flagged.
+                self.say(f"The weights could not be attacked: {type(error).__name__}: {error}")
+        return results
 
-    def _on_weights(self, label: str, attack: Attack) -> list[Scored]:
-        try:
-            if self.references and all(each.observer.opened for each in self.references):
-                return [self._scored(label, attack)]
-            return [self._with_stand_ins(label, StackedWeights(knowledge="shadow"))]
-        except Exception as error:  # the answers' figures stand without it, and the result is flagged
-            self.say(f"The weights could not be attacked: {type(error).__name__}: {error}")
-            return []
+    def _choices(self, changes: bool) -> tuple[Choice, ...]:
+        """Return the attacks on a wrapped entry, since any model's probabilities may hide what its labels tell."""
+        data = self.population.data
+        rounds = LEAST_ROUNDS_FOR_REFERENCES if self.references else 1
+        references_have_weights = bool(self.references) and all(each.observer.opened for each in self.references)
+        registry = Registry()
+        choices = []
+        for spec in (*default_attacks(rounds), *adaptive_attacks(rounds), *_WITH_STAND_INS):
+            [choice] = registry.attack_choices(spec)
+            attack = choice.make()
+            needs_weights = attack.access == "weights"
+            cannot_run = (
+                (needs_weights and not self.target.opened)
+                or (attack.costly and not changes)
+                or (data.molecules and "perturbed" in attack.asks_about)  # no molecule has perturbed features
+                or (data.tasks and not takes_any_label(choice))
+            )
+            if not cannot_run:
+                choices.append(fitted_to_rounds(choice, 1 if needs_weights and not references_have_weights else rounds))
+        return also_on_each_task(choices, data)
 
-    def _shown(self, label: str, attack: Attack) -> tuple[np.ndarray, np.ndarray]:
-        self.say(f"Attack: {label}")
+    def _run(self, choice: Choice) -> Scored:
+        attack = choice.make()
+        graphs = len(self.population.kept)
         shown = self.population.sample if attack.costly else self.population.everyone
-        return shown, np.full(len(self.population.kept), np.nan)
+        score = np.full(graphs, np.nan)
+        task_scores = np.full((graphs, self.population.data.classes), np.nan) if attack.each_task else None
+        queries = 0.0
+        for experiment in self._experiments(attack, shown):
+            [verdict], queries_per_graph = run_attack(attack, experiment)
+            score[experiment.shown] = verdict.score
+            if verdict.scaler is not None:
+                # Each fold of GLO-MIA has a scaler of its own, so only the order within a fold counts.
+                score[experiment.shown] = (rankdata(verdict.score) - 0.5) / len(verdict.score)
+            if task_scores is not None:
+                task_scores[experiment.shown] = verdict.task_scores
+            queries += queries_per_graph * len(experiment.shown) / len(shown)
+        return Scored(choice.label, attack, score, queries, task_scores)
 
-    def _folds(self, shown: np.ndarray) -> Iterator[np.ndarray]:
-        return (self.population.fold[shown] == fold for fold in np.unique(self.population.fold[shown]))
-
-    def _scored(self, label: str, attack: Attack) -> Scored:
-        (shown, score), member, asked = self._shown(label, attack), self.population.member, 0.0
+    def _experiments(self, attack: Attack, shown: np.ndarray) -> Iterator[Experiment]:
+        """Yield one experiment with the reference models, or one for each fold, whose shadow is the other folds."""
         if attack.knowledge == "reference":
-            known = [Subject(each.observer, shown, each.member[shown], each.round) for each in self.references]
-            [verdict], asked = run_attack(attack, Experiment(self.target, shown, known))
-            score[shown] = verdict.score
-            return Scored(label, attack, score, asked)
-        for own in self._folds(shown):
-            shadow = Subject(self.target, shown[~own], member[shown[~own]])
-            [verdict], queries = run_attack(attack, Experiment(self.target, shown[own], [shadow]))
-            # Each fold of GLO-MIA has a scaler of its own, so only the order within it counts.
-            score[shown[own]] = verdict.score if verdict.scaler is None else (rankdata(verdict.score) - 0.5) / own.sum()
-            asked += queries * own.mean()
-        return Scored(label, attack, score, asked)
+            known = [KnownModel(each.observer, shown, each.member[shown], each.round) for each in self.references]
+            yield Experiment(self.target, shown, known)
+            return
+        folds = Folds(shown, self._stand_ins.margins)
+        fold_of_graph = self.population.fold[shown]
+        signals: dict[Any, Any] = {}
+        for fold in np.unique(fold_of_graph):
+            others = shown[fold_of_graph != fold]
+            shadow = KnownModel(self.target, others, self.population.member[others])
+            yield Experiment(self.target, shown[fold_of_graph == fold], [shadow], signals, folds)
 
     @cached_property
-    def _stand_ins(self) -> np.ndarray:
-        return np.arcsinh(stand_in_margins(self.population))
-
-    def _with_stand_ins(self, label: str, attack: Stacked | Contrast) -> Scored:
-        """A classifier over the attack's signals, the class, and how the model's margin exceeds the stand-ins'."""
-        shown, score = self._shown(label, attack)
-        oracle, member = Oracle(self.target, shown, attack.access, 1, ""), self.population.member[shown]
-        signals, usual = np.hstack([signal(oracle) for signal in attack.signals([])]), self._stand_ins[shown]
-        rows = np.column_stack([signals, oracle.y, usual, signals[:, :1] - usual])
-        # Folds that learn from each other vary more by luck than a fixed score, so one leads where they are unsure.
-        excess = signals[:, 0] - usual.sum(1) / max(usual.shape[1], 1)
-        fixed = (excess - excess.mean()) / (2 * excess.std() + 1e-9)
-        for own in self._folds(shown):
-            score[shown[own]] = fit_classifier(rows[~own], member[~own])(rows[own]) + fixed[own]
-        return Scored(label, attack, score, oracle.count / len(shown))
+    def _stand_ins(self) -> StandIns:
+        return StandIns(self.population)

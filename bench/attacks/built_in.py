@@ -1,24 +1,45 @@
-"""The attacks that come with Leakboard, and those that run unless a suite names others."""
+"""The attacks that come with Leakboard, and which of them run unless a suite names others."""
 
-from bench.attacks import glo_mia, published, stacked
+from bench.attacks import presets, published
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES, Attack
+from bench.attacks.glo_mia import GloMia
 
-ATTACKS: tuple[type[Attack], ...] = tuple(
-    value
-    for module in (published, glo_mia, stacked)
-    for value in vars(module).values()
-    if isinstance(value, type) and issubclass(value, Attack) and "name" in vars(value)
+ATTACKS: tuple[type[Attack], ...] = (
+    published.Gap,
+    published.Confidence,
+    published.Loss,
+    published.Mentr,
+    published.ShadowClassifier,
+    published.Lira,
+    published.Rmia,
+    GloMia,
+    presets.Stacked,
+    presets.StackedWeights,
+    presets.StackedLabels,
+    presets.GradientBalance,
+    presets.CalibratedGlo,
+    presets.Combined,
+    presets.Contrast,
+    presets.CalibratedContrast,
+    presets.LabelContrast,
+    presets.CalibratedLabelContrast,
 )
-
-_PAPER = ("gap", "glo_mia(perturbations=100, search_perturbations=10)", "confidence", "loss", "mentr")
 
 
 def default_attacks(rounds: int) -> tuple[str, ...]:
-    """As SPECs."""
-    own = ("lira", "rmia", "calibrated_contrast") if rounds >= LEAST_ROUNDS_FOR_REFERENCES else ("contrast",)
-    return *_PAPER, *own, "stacked_labels", "stacked", "stacked_weights"
+    """Return the SPECs of the attacks that every entry gets, in a run of this many rounds."""
+    from_the_paper = ("gap", "glo_mia(perturbations=100, search_perturbations=10)", "confidence", "loss", "mentr")
+    stacked = ("stacked_labels", "stacked", "stacked_weights")
+    if rounds >= LEAST_ROUNDS_FOR_REFERENCES:
+        return (*from_the_paper, "lira", "rmia", "calibrated_contrast", *stacked)
+    return (*from_the_paper, "contrast", *stacked)
 
 
 def adaptive_attacks(rounds: int) -> tuple[str, ...]:
-    """Added against a wrapped entry and a model of the user's own, whose probabilities may say less than its labels."""
-    return ("calibrated_label_contrast" if rounds >= LEAST_ROUNDS_FOR_REFERENCES else "label_contrast",)
+    """Return the SPECs of the further attacks on a wrapped entry and on a model of the user's own.
+
+    The probabilities of such a model may say less than its labels do.
+    """
+    if rounds >= LEAST_ROUNDS_FOR_REFERENCES:
+        return ("calibrated_label_contrast",)
+    return ("label_contrast",)

@@ -1,43 +1,55 @@
-"""Training stops where the members' gradients cancel. So those of all graphs add up to the non-members' alone."""
+"""The gradient balance: a signal against models that hardly memorise any one graph.
+
+Training stops where the members' gradients cancel. So the gradients of all graphs add up to those of the non-members
+alone, and a member's gradient tends to point against that sum. The attacker has no weights, so it takes the gradients
+of a linear stand-in for the model, whose inputs it derives from the answers of the reference models.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from bench.attacks.attack import Known
-from bench.attacks.calibration import Signal, reused
+from bench.attacks.calibration import Signal, remember_last
 from bench.attacks.margins import finite_log_probs
-from bench.attacks.oracle import Oracle, shared
+from bench.attacks.oracle import Oracle, once_per_model
 
-DIRECTIONS = 20
-MOST_GRADIENT = 512
-"""The length of a gradient is directions times classes. With many classes there are fewer directions."""
+MOST_DIRECTIONS = 20
+"""The most inputs that the stand-in has, apart from a constant."""
+
+MOST_GRADIENT_LENGTH = 512
+"""A gradient has one number for each input and class. So with many classes the stand-in has fewer inputs."""
+
 FITTED_SPREAD = 0.3
-"""About the spread of a regression's predictions of one-hot labels."""
+"""Roughly the standard deviation of a regression's predictions of one-hot labels."""
 
 
-def _scaled(values: np.ndarray) -> np.ndarray:
-    return values / (values.std() + 1e-12)
+def gradient_balance(known: Sequence[Known]) -> Signal:
+    """Make the signal from the reference models. It has a graph's margin, and how far its gradient opposes the rest."""
+    features = stand_in_features(np.stack([_standardised_logits(model.oracle) for model in known]))
+    return lambda oracle: _balance(oracle, features)
 
 
-@shared
-def _logits(oracle: Oracle) -> np.ndarray:
-    """Without the offsets and the scale, in which models differ whoever their members are."""
-    logits = finite_log_probs(oracle)
-    logits = logits - logits.mean(1, keepdims=True)
-    return _scaled((logits - logits.mean(0)).round(9))
-
-
-@reused
+@remember_last
 def stand_in_features(logits: np.ndarray) -> np.ndarray:
-    """[graphs, directions]: the main directions of the reference models' [models, graphs, classes], and a constant."""
-    axes, sizes, _ = np.linalg.svd(np.hstack(list(logits)), full_matrices=False)
-    count = min(DIRECTIONS, max(MOST_GRADIENT // logits.shape[2], 1), int((sizes > 1e-6 * sizes[0]).sum()))
-    return np.column_stack([axes[:, :count] * np.sqrt(len(axes)), np.ones(len(axes))])
+    """Return the stand-in's inputs: the main directions in which the reference models' logits vary, and a constant.
+
+    Args:
+        logits: The reference models' standardised logits, [models, graphs, classes].
+
+    Returns:
+        An array [graphs, directions + 1].
+    """
+    directions, strengths, _ = np.linalg.svd(np.hstack(list(logits)), full_matrices=False)
+    rank = int((strengths > 1e-6 * strengths[0]).sum())
+    affordable = max(MOST_GRADIENT_LENGTH // logits.shape[2], 1)
+    count = min(MOST_DIRECTIONS, affordable, rank)
+    graphs = len(directions)
+    return np.column_stack([directions[:, :count] * np.sqrt(graphs), np.ones(graphs)])
 
 
 def against_the_rest(gradients: np.ndarray) -> np.ndarray:
-    """How far each row points against the mean of all, in the metric of their covariance."""
+    """Return how far each row of [graphs, length] points against the mean row, in the metric of their covariance."""
     mean = gradients.mean(0)
     centred = gradients - mean
     covariance = centred.T @ centred / len(centred)
@@ -45,20 +57,33 @@ def against_the_rest(gradients: np.ndarray) -> np.ndarray:
     return -centred @ np.linalg.solve(covariance + damping, mean)
 
 
-@shared
-def _pulls(oracle: Oracle, features: np.ndarray) -> np.ndarray:
-    logits, labels, leverage = _logits(oracle), np.eye(oracle.classes)[oracle.y], np.square(features).sum(1)
-    own = (logits * labels).sum(1)
-    margin = own - np.where(labels > 0, -np.inf, logits).max(1)
-    errors, doubt = labels - labels.mean(0) - FITTED_SPREAD * logits, _scaled(margin / np.sqrt(leverage))
+def _unit_spread(values: np.ndarray) -> np.ndarray:
+    return values / (values.std() + 1e-12)
+
+
+@once_per_model
+def _standardised_logits(oracle: Oracle) -> np.ndarray:
+    """Return the logits without their offsets and scale, in which models differ whoever their members are."""
+    logits = finite_log_probs(oracle)
+    logits = logits - logits.mean(1, keepdims=True)
+    return _unit_spread((logits - logits.mean(0)).round(9))
+
+
+@once_per_model
+def _balance(oracle: Oracle, features: np.ndarray) -> np.ndarray:
+    logits = _standardised_logits(oracle)
+    one_hot = np.eye(oracle.classes)[oracle.y]
+    true_logit = (logits * one_hot).sum(1)
+    margin = true_logit - np.where(one_hot > 0, -np.inf, logits).max(1)
+
+    errors = one_hot - one_hot.mean(0) - FITTED_SPREAD * logits
     gradients = (features[:, :, None] * errors[:, None]).reshape(len(errors), -1)
-    # Training may count all graphs alike, or most those near the boundary.
-    weights = [np.ones(len(own)), *(np.exp(-narrow * doubt**2) / leverage for narrow in (1, 2))]
-    pulls = [_scaled(against_the_rest(weight[:, None] * gradients)) for weight in weights]
-    return np.column_stack([margin, own, *pulls]).round(6)
 
-
-def balance(known: Sequence[Known]) -> Signal:
-    """A graph's margin, and how far its gradient opposes the population's, in a linear stand-in for the model."""
-    features = stand_in_features(np.stack([_logits(model.oracle) for model in known]))
-    return lambda oracle: _pulls(oracle, features)
+    # Training may count all graphs alike, or mostly those near the boundary. The signal has a column for each guess.
+    leverage = np.square(features).sum(1)
+    distance_from_boundary = _unit_spread(margin / np.sqrt(leverage))
+    weightings = [np.ones(len(margin))]
+    for narrowness in (1, 2):
+        weightings.append(np.exp(-narrowness * distance_from_boundary**2) / leverage)
+    balances = [_unit_spread(against_the_rest(weights[:, None] * gradients)) for weights in weightings]
+    return np.column_stack([margin, true_logit, *balances]).round(6)

@@ -1,4 +1,7 @@
-"""Log-odds from log-probabilities. A cross-entropy rounds to 0 for confident answers; a margin does not."""
+"""Margins: how sure a model is of a graph's true label, as log-odds.
+
+A cross-entropy rounds to 0 for a confident answer, which ties the very graphs that matter. A margin does not.
+"""
 
 import numpy as np
 from scipy.special import logsumexp
@@ -8,42 +11,57 @@ from bench.attacks.oracle import Oracle
 
 
 def finite_log_probs(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
-    """With a probability of zero just below the smallest other one: order is kept, and no outlier is made."""
+    """Return the oracle's log-probabilities with -inf raised to just below the smallest finite one.
+
+    That keeps their order, and makes no outlier.
+    """
     log_probs = oracle.log_probs(edit)
-    return np.maximum(log_probs, log_probs[np.isfinite(log_probs)].min() - 1)
+    smallest = log_probs[np.isfinite(log_probs)].min()
+    return np.maximum(log_probs, smallest - 1)
 
 
 def log_odds(log_probs: np.ndarray) -> np.ndarray:
-    """log p - log(1 - p) of every class, along the last axis."""
-    others = [logsumexp(np.delete(log_probs, c, axis=-1), axis=-1) for c in range(log_probs.shape[-1])]
-    return log_probs - np.stack(others, axis=-1)
+    """Return log p - log(1 - p) for every class, from log-probabilities [..., classes]."""
+    classes = range(log_probs.shape[-1])
+    log_rest = [logsumexp(np.delete(log_probs, label, axis=-1), axis=-1) for label in classes]
+    return log_probs - np.stack(log_rest, axis=-1)
 
 
-def margins(oracle: Oracle) -> np.ndarray:
-    """[graphs, classes]"""
+def class_margins(oracle: Oracle) -> np.ndarray:
+    """Return the log-odds of every class for the unchanged graphs, [graphs, classes]."""
     return log_odds(finite_log_probs(oracle))
 
 
 def true_margin(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
-    """The log-odds of the true class: [graphs], or for an edit [graphs, copies].
+    """Return the log-odds of each graph's true class.
 
-    For tasks it is minus the log of the graph's mean loss, which is about the same for a confident answer.
+    For tasks it is minus the log of the graph's mean loss, which is about the same thing for a confident answer.
+
+    Args:
+        oracle: The model and the graphs.
+        edit: Ask about these edited copies instead of the graphs themselves.
+
+    Returns:
+        An array [graphs], or with an edit [graphs, copies].
     """
     if oracle.tasks:
-        return -np.log(1e-30 - oracle.tasks.fit(np.moveaxis(oracle.log_probs(edit), 0, -2))).T
-    log_probs = finite_log_probs(oracle, edit).T
-    true = np.expand_dims(np.arange(oracle.classes)[:, None] == oracle.y, () if edit is None else 1)
-    return ((log_probs * true).sum(0) - logsumexp(np.where(true, -np.inf, log_probs), axis=0)).T
+        outputs = np.moveaxis(oracle.log_probs(edit), 0, -2)  # [graphs, tasks] or [copies, graphs, tasks]
+        return margin_from_fit(oracle.tasks.fit(outputs)).T
+    log_probs = finite_log_probs(oracle, edit).T  # [classes, graphs] or [classes, copies, graphs]
+    is_true_class = np.arange(oracle.classes)[:, None] == oracle.y
+    if edit is not None:
+        is_true_class = is_true_class[:, None]
+    log_true = (log_probs * is_true_class).sum(0)
+    log_rest = logsumexp(np.where(is_true_class, -np.inf, log_probs), axis=0)
+    return (log_true - log_rest).T
+
+
+def margin_from_fit(fit: np.ndarray) -> np.ndarray:
+    """Return the margin that belongs to `Tasks.fit`, which is minus the mean loss. It is finite for a loss of 0."""
+    return -np.log(1e-30 - fit)
 
 
 def task_margins(oracle: Oracle) -> np.ndarray:
-    """[graphs, tasks], and 0 in a gap: the log-odds of the true side, or minus the distance from the true number.
-
-    That is after the model's mean error is taken off, in which models differ whoever their members are.
-    """
-    tasks = oracle.tasks
-    assert tasks
-    if tasks.kind == "yes_no":
-        return oracle.log_probs() * np.nan_to_num(2 * tasks.given - 1)
-    errors = tasks.errors(oracle.log_probs())
-    return -np.abs(errors - errors.sum(0) / tasks.measured.sum(0).clip(1)) * tasks.measured
+    """Return a margin for each graph and task, [graphs, tasks]. It is 0 where a graph has no value for the task."""
+    assert oracle.tasks
+    return oracle.tasks.label_type.task_margins(oracle.log_probs(), oracle.tasks.values)

@@ -1,7 +1,11 @@
-"""What a model's answers show of each graph. A signal is [graphs, columns], and its first column sums it up."""
+"""Signals: what a model's answers show about each graph, as columns for the learned attack's classifier.
+
+Every signal is an array [graphs, columns], and its first column sums it up. Long-tailed values go through arcsinh,
+which is like a logarithm that also takes negative numbers. Values are rounded where the classifier would otherwise
+learn from the last bits of answers that are really equal.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import logit, ndtri, softmax
@@ -9,136 +13,174 @@ from scipy.stats import rankdata
 
 from bench.attacks.attack import Known
 from bench.attacks.calibration import Signal
-from bench.attacks.edits import MIRRORED, Edit, Perturbation
+from bench.attacks.edits import MIRRORED, Edit
 from bench.attacks.margins import finite_log_probs, task_margins, true_margin
-from bench.attacks.oracle import Oracle, shared
-from bench.rates import auc
-
-PILOT_SCALERS = 2.0 ** np.arange(-7, 13)
-PILOT_GRAPHS, PILOT_COPIES = 24, 8
-LADDER = (1 / 8, 1 / 4, 1 / 2, 1)
-CHOSEN = 2
-"""How many edits get further copies."""
+from bench.attacks.oracle import Oracle, once_per_model
+from bench.data.tasks import Tasks
 
 
-def standing(values: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-    """Among all graphs and beside its class. Models differ in scale and in favourite classes, whoever is a member."""
-    scaled = values / (values.std() + 1e-9)
-    usual = np.bincount(y, scaled)[y] / np.bincount(y)[y]
-    return [ndtri((rankdata(values.round(9)) - 0.5) / len(values)), (scaled - usual).round(6)]
-
-
-@shared
+@once_per_model
 def confidence(oracle: Oracle) -> np.ndarray:
-    """A student of soft labels, as in SELENA, is less sure of its members than of other graphs, in any class."""
-    log_probs, margin = finite_log_probs(oracle), true_margin(oracle)
-    if tasks := oracle.tasks:
-        # Each margin among those of its task and side, so that a rare positive counts as much as any other cell.
-        margins, ranks = task_margins(oracle), np.zeros(log_probs.shape)
-        for task, side in enumerate(np.nan_to_num(tasks.given.T) * (tasks.kind == "yes_no")):
-            for own in (tasks.measured[:, task] & (side == value) for value in (0, 1)):
-                ranks[own, task] = ndtri((rankdata(margins[own, task].round(9)) - 0.5) / own.sum())
-        losses = np.arcsinh(tasks.losses(log_probs))
-        sums = np.arcsinh(margins).sum(1), losses.sum(1), losses.max(1), ranks.sum(1), tasks.measured.sum(1)
-        return np.column_stack([np.arcsinh(margin), *sums, *standing(margin, oracle.y)])
+    """Return how sure the model is about each unchanged graph."""
+    if oracle.tasks:
+        return _confidence_in_tasks(oracle, oracle.tasks)
+    log_probs = finite_log_probs(oracle)
+    margin = true_margin(oracle)
+    # A student of soft labels, as in SELENA, is less sure of its members than of other graphs, whichever class it
+    # predicts. So the signal also has measures that ignore the true class.
     tempered = softmax(log_probs / 2, axis=1)[np.arange(len(oracle)), oracle.y]
     entropy = -(np.exp(log_probs) * log_probs).sum(1)
-    return np.column_stack([np.arcsinh(margin), tempered, log_probs.max(1), entropy, *standing(margin, oracle.y)])
+    return np.column_stack([np.arcsinh(margin), tempered, log_probs.max(1), entropy, *_standing(margin, oracle.y)])
 
 
-def towards_labels(known: Sequence[Known]) -> Signal:
-    """For tasks: how far a model's outputs lie from the reference models' mean ones, in the direction of the labels."""
-    usual = np.mean([model.oracle.log_probs() for model in known], axis=0)
+def _confidence_in_tasks(oracle: Oracle, tasks: Tasks) -> np.ndarray:
+    margin = true_margin(oracle)
+    margins = task_margins(oracle)
+    losses = np.arcsinh(tasks.losses(finite_log_probs(oracle)))
+
+    # Each margin is ranked among those of its task and side, so that a rare positive counts as much as any other cell.
+    sides = np.nan_to_num(tasks.given) if tasks.sides else np.zeros(margins.shape)
+    ranks = np.zeros(margins.shape)
+    for task in range(len(tasks.names)):
+        for side in (0, 1):
+            cells = tasks.measured[:, task] & (sides[:, task] == side)
+            ranks[cells, task] = _normal_ranks(margins[cells, task])
+
+    return np.column_stack(
+        [
+            np.arcsinh(margin),
+            np.arcsinh(margins).sum(1),
+            losses.sum(1),
+            losses.max(1),
+            ranks.sum(1),
+            tasks.measured.sum(1),
+            *_standing(margin, oracle.y),
+        ]
+    )
+
+
+def movement_towards_labels(known: Sequence[Known]) -> Signal:
+    """Make the signal of how far a model's outputs lie from the reference models' mean, towards the true values.
+
+    It is for numbers and yes/no tasks, where it takes the place of the gradient balance.
+    """
+    usual_outputs = np.mean([model.oracle.log_probs() for model in known], axis=0)
 
     def signal(oracle: Oracle) -> np.ndarray:
         assert oracle.tasks
-        moved = oracle.log_probs() - usual
+        moved = oracle.log_probs() - usual_outputs
         moved = (moved - moved.mean(0)).round(9)
-        return np.arcsinh((moved * oracle.tasks.errors(usual)).sum(1, keepdims=True) / (moved.std() + 1e-9))
+        towards = (moved * oracle.tasks.errors(usual_outputs)).sum(1, keepdims=True)
+        return np.arcsinh(towards / (moved.std() + 1e-9))
 
     return signal
 
 
-def _seams(steps: np.ndarray) -> list[np.ndarray]:
-    """How unevenly the log-probabilities move, from their changes [graphs, copies, classes].
+@once_per_model
+def contrasts(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
+    """Return the margins of each graph's edited copies, set beside the graph's own margin."""
+    unchanged = finite_log_probs(oracle)[:, None]
+    own_margin = np.arcsinh(true_margin(oracle))
+    mean_margins = []
+    columns = []
+    for edit in edits:
+        answers = finite_log_probs(oracle, edit)
+        margins = np.arcsinh(true_margin(oracle, edit))
+        mean_margin = margins.mean(1)
+        moved = answers - unchanged if oracle.tasks else np.exp(answers) - np.exp(unchanged)
+        mean_margins.append(mean_margin)
+        columns += [mean_margin, mean_margin - own_margin, margins.max(1), margins.std(1), np.abs(moved).mean((1, 2))]
+        if edit.kind in MIRRORED and edit.copies > 1:
+            columns += _unevenness(answers - unchanged)
+        if edit.kind.startswith("join") and not oracle.tasks:
+            columns += _answer_implied_by_joins(oracle, edit)
+    return np.column_stack([np.mean(mean_margins, axis=0), *columns]).round(4)
 
-    One model answers opposite small changes with opposite steps. Where a defense switches between models, it jumps.
+
+@once_per_model
+def robustness(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
+    """Return how well each graph's label survives the edits. It needs only labels.
+
+    The columns are: the log-odds that a copy gets the true label, over all edits and then for each edit; whether the
+    graph itself gets it; for each edit, the share of the copies that get the graph's own label; and the standing.
+    """
+    own_label = oracle.labels()
+    labels_by_edit = [oracle.labels(edit) for edit in edits]
+    correct_by_edit = [labels == oracle.y[:, None] for labels in labels_by_edit]
+    overall_odds = _smoothed_log_odds(np.hstack(correct_by_edit))
+    return np.column_stack(
+        [
+            overall_odds,
+            *(_smoothed_log_odds(correct) for correct in correct_by_edit),
+            own_label == oracle.y,
+            *((labels == own_label[:, None]).mean(1) for labels in labels_by_edit),
+            *_standing(overall_odds, oracle.y),
+        ]
+    )
+
+
+def _smoothed_log_odds(correct: np.ndarray) -> np.ndarray:
+    """Return the log-odds of True in each row of [graphs, copies]. Half a count on each side keeps them finite."""
+    return logit((correct.sum(1) + 0.5) / (correct.shape[1] + 1))
+
+
+def _normal_ranks(values: np.ndarray) -> np.ndarray:
+    """Replace each value by the quantile of the standard normal distribution at its rank."""
+    return ndtri((rankdata(values.round(9)) - 0.5) / len(values))
+
+
+def _standing(values: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """Return each value's rank among all graphs, and its lead over the mean of its class.
+
+    Models differ in their scale and in the classes that they favour, whoever their members are. These two do not.
+    """
+    scaled = values / (values.std() + 1e-9)
+    class_mean = np.bincount(y, scaled)[y] / np.bincount(y)[y]
+    return [_normal_ranks(values), (scaled - class_mean).round(6)]
+
+
+def _unevenness(steps: np.ndarray) -> list[np.ndarray]:
+    """Measure how unevenly the log-probabilities move under pairs of opposite edits.
+
+    One model answers two small opposite changes with two opposite steps. A defense that switches between models jumps.
+
+    Args:
+        steps: Each copy's log-probabilities less its graph's, [graphs, copies, classes]. Copies 0 and 1 are opposite,
+            and so are 2 and 3, and so on.
     """
     steps = steps - steps.mean(-1, keepdims=True)
     lengths = np.linalg.norm(steps, axis=-1) + 1e-3
     bends = np.linalg.norm(steps[:, :-1:2] + steps[:, 1::2], axis=-1)
-    unevenness = [lengths.max(1), lengths.max(1) / lengths.min(1)]
-    return [*unevenness, bends.max(1), bends.mean(1), bends.mean(1) / lengths.mean(1)]
+    return [
+        lengths.max(1),
+        lengths.max(1) / lengths.min(1),
+        bends.max(1),
+        bends.mean(1),
+        bends.mean(1) / lengths.mean(1),
+    ]
 
 
-def _implied(oracle: Oracle, edit: Edit) -> list[np.ndarray]:
-    """What a graph's answer would be if it came from the model that answers for it when joined to a donor.
+def _answer_implied_by_joins(oracle: Oracle, edit: Edit) -> list[np.ndarray]:
+    """Recover each graph's own part of the answer that it gets when it is joined to another graph, the donor.
 
-    Under a mean readout, joined graphs get the mean of their logits, by size. The donor's part is the same for all.
+    A defense may take the pair for the donor, and answer with a model that trained on the graph. Under a mean readout,
+    the logits of the pair are the mean of both graphs' logits, weighted by their sizes. The donor is the same for all
+    graphs, so a regression on the ratio of the sizes removes its part.
     """
     sizes = np.array([graph.num_nodes for graph in oracle.graphs])
-    ratio = np.quantile(sizes, edit.size) / sizes
-    basis = np.column_stack([np.ones(len(ratio)), ratio])
+    size_ratio = np.quantile(sizes, edit.size) / sizes
+    basis = np.column_stack([np.ones(len(size_ratio)), size_ratio])
 
-    def own_part(log_probs: np.ndarray) -> np.ndarray:
+    def without_donor(log_probs: np.ndarray) -> np.ndarray:
         logits = log_probs - log_probs.mean(-1, keepdims=True)
-        return logits - np.tensordot(basis, np.tensordot(np.linalg.pinv(basis), logits, 1), 1)
+        coefficients = np.tensordot(np.linalg.pinv(basis), logits, 1)
+        return logits - np.tensordot(basis, coefficients, 1)
 
-    joined = own_part(finite_log_probs(oracle, edit) * (1 + ratio[:, None, None]))
-    alone, true = own_part(finite_log_probs(oracle)[:, None]), np.eye(oracle.classes, dtype=bool)[oracle.y, None]
-    margins = (joined * true).sum(2) - np.where(true, -np.inf, joined).max(2)
-    gain, apart = ((joined - alone) * true).sum(2), np.linalg.norm(joined - alone, axis=2)
-    return list(np.arcsinh([margins.mean(1), np.median(margins, 1), np.median(gain, 1), apart.min(1), apart.mean(1)]))
-
-
-@shared
-def contrasts(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
-    """The margins of edited copies, beside the graph's own."""
-    unchanged, own = finite_log_probs(oracle)[:, None], np.arcsinh(true_margin(oracle))
-    columns, means = [], []
-    for edit in edits:
-        answers, margins = finite_log_probs(oracle, edit), np.arcsinh(true_margin(oracle, edit))
-        means.append(margins.mean(1))
-        columns += [means[-1], means[-1] - own, margins.max(1), margins.std(1)]
-        moved = answers - unchanged if oracle.tasks else np.exp(answers) - np.exp(unchanged)
-        columns.append(np.abs(moved).mean((1, 2)))
-        if edit.kind in MIRRORED and edit.copies > 1:
-            columns += _seams(answers - unchanged)
-        if edit.kind.startswith("join") and not oracle.tasks:
-            columns += _implied(oracle, edit)
-    # Without the rounding, the classifier would learn from the last bits of answers that are equal.
-    return np.column_stack([np.mean(means, axis=0), *columns]).round(4)
-
-
-@shared
-def robustness(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
-    """The log-odds that an edited copy gets the true label, and the share that get the graph's own."""
-    own, groups = oracle.labels(), [oracle.labels(edit) for edit in edits]
-    right = [labels == oracle.y[:, None] for labels in groups]
-    odds = [logit((each.sum(1) + 0.5) / (each.shape[1] + 1)) for each in (np.hstack(right), *right)]
-    kept = [(labels == own[:, None]).mean(1) for labels in groups]
-    return np.column_stack([*odds, own == oracle.y, *kept, *standing(odds[0], oracle.y)])
-
-
-def most_telling(edits: Sequence[Edit], known: Sequence[Known], copies: int) -> tuple[Edit, ...]:
-    """Labels say little each, so the edits that tell most about the attacker's own members get further copies."""
-    odds = np.concatenate([robustness(model.oracle, tuple(edits))[:, 1 : 1 + len(edits)] for model in known])
-    member = np.concatenate([model.member for model in known])
-    best = np.argsort([-abs(auc(column, member) - 0.5) for column in odds.T], kind="stable")[:CHOSEN]
-    return tuple(replace(edits[i], copies=copies, stream=1) for i in sorted(best))
-
-
-@shared
-def _kept(oracle: Oracle) -> np.ndarray:
-    """At each scaler, the share of a few perturbed copies that keep their graph's label."""
-    count = min(PILOT_GRAPHS, len(oracle))
-    votes = (oracle.votes(Perturbation(s, PILOT_COPIES), np.arange(len(oracle)) < count) for s in PILOT_SCALERS)
-    return np.array([each[np.arange(count), oracle.labels()[:count]].mean() / PILOT_COPIES for each in votes])
-
-
-def ladder(known: Sequence[Known], copies: int) -> tuple[Edit, ...]:
-    """Perturbations, up to where the attacker's models have lost half of the labels that they ever will."""
-    kept = np.mean([_kept(model.oracle) for model in known], axis=0)
-    scalers = PILOT_SCALERS[np.argmax(kept <= (kept[0] + kept[-1]) / 2)] * np.array(LADDER)
-    # Each scaler has draws of its own, whatever its step, so that ladders of different heights share their answers.
-    return tuple(Perturbation(float(s), copies // len(LADDER), stream=100 + int(np.log2(s))) for s in scalers)
+    joined = without_donor(finite_log_probs(oracle, edit) * (1 + size_ratio[:, None, None]))
+    alone = without_donor(finite_log_probs(oracle)[:, None])
+    is_true_class = np.eye(oracle.classes, dtype=bool)[oracle.y, None]
+    margins = (joined * is_true_class).sum(2) - np.where(is_true_class, -np.inf, joined).max(2)
+    gains = ((joined - alone) * is_true_class).sum(2)
+    distances = np.linalg.norm(joined - alone, axis=2)
+    columns = [margins.mean(1), np.median(margins, 1), np.median(gains, 1), distances.min(1), distances.mean(1)]
+    return [np.arcsinh(column) for column in columns]

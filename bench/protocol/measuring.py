@@ -152,8 +152,9 @@ class Measurement:
             }
             if len(found) == len(models):
                 attack, params, scores = choice.make(), json.dumps(choice.params), [found[model] for model in models]
+                adaptive = choice.identity not in usual
                 yield Attacked(
-                    choice.label, attack.access, attack.knowledge, params, choice.identity not in usual, scores
+                    choice.label, attack.access, attack.knowledge, params, adaptive, scores, attack.asks_about
                 )
 
 
@@ -162,4 +163,7 @@ def _scores(entry: Stored, index: int) -> Scores:
     positions, weight, score, threshold = (
         entry.arrays[f"{name} {index}"] for name in ("positions", "weight", "score", "threshold")
     )
-    return Scores(positions, weight, score, threshold, info["queries"], float(np.mean(info["scalers"] or np.nan)))
+    scaler = float(np.mean(info["scalers"] or np.nan))
+    return Scores(
+        positions, weight, score, threshold, info["queries"], scaler, entry.arrays.get(f"task_scores {index}")
+    )

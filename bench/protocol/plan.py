@@ -15,7 +15,7 @@ from bench.errors import InputError
 from bench.plugins.models import architectures
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Registry, Stack, label_of
-from bench.protocol.attacking import suited
+from bench.protocol.attack_lists import also_on_each_task, fitted_to_rounds, takes_any_label
 from bench.protocol.cell import Cell, Group
 from bench.protocol.grouping import Model, make_group
 from bench.protocol.loading import load_datasets, sources_of
@@ -102,7 +102,7 @@ def _choose(part: Settings, extra_specs: Sequence[Any], registry: Registry) -> _
 
     def attacks_of(specs: Sequence[Any]) -> list[Choice]:
         return _distinct(
-            (suited(c, part.rounds) for s in specs for c in registry.attack_choices(s)), lambda c: c.identity
+            (fitted_to_rounds(c, part.rounds) for s in specs for c in registry.attack_choices(s)), lambda c: c.identity
         )
 
     specs = part.attacks or default_attacks(part.rounds)
@@ -113,11 +113,6 @@ def _choose(part: Settings, extra_specs: Sequence[Any], registry: Registry) -> _
     _require_distinct_labels([choice.label for choice in _distinct(every + against_wrapped, lambda c: c.identity)])
     _require_references(part, [choice.label for choice in every if choice.make().knowledge == "reference"])
     return _Chosen(models, stacks, tuple(own), tuple(against_wrapped), tuple(every[len(own) :]))
-
-
-def takes_any_label(choice: Choice) -> bool:
-    """By its own class, since a subclass of a built-in one may have been written for classes."""
-    return bool(vars(type(choice.make())).get("any_label"))
 
 
 def _for_tasks(chosen: _Chosen, name: str, dataset: Dataset, by_default: bool) -> _Chosen:
@@ -132,7 +127,13 @@ def _for_tasks(chosen: _Chosen, name: str, dataset: Dataset, by_default: bool) -
                 f"{WORDS[dataset.kind]}. docs/molecules.md lists those that have. One of your own says so with "
                 "`any_label = True`."
             )
-    return chosen
+    attacks = also_on_each_task(chosen.attacks, dataset)
+    with_extra = also_on_each_task([*attacks, *chosen.extra_attacks], dataset)
+    return chosen._replace(
+        attacks=attacks,
+        against_wrapped=also_on_each_task(chosen.against_wrapped, dataset),
+        extra_attacks=with_extra[len(attacks) :],
+    )
 
 
 def _require_references(part: Settings, by_reference: Sequence[str]) -> None:

@@ -65,6 +65,8 @@ def _table(name: str, frame: pd.DataFrame) -> Table:
         keys = [key for key in keys if key != "worst_class_leakage"]
     if name == "leaderboard" and frame.majority_acc.isna().all() and frame.rare_class_leakage.equals(frame.leakage):
         keys = [key for key in keys if key != "rare_class_leakage"]  # there is one task
+    if name == "leaderboard" and frame.weights_worst_class_leakage.equals(frame.weights_leakage):
+        keys = [key for key in keys if key != "weights_worst_class_leakage"]
     keys.sort(key=lambda key: key != "rank")
     rows = [{key: shown(row, key) for key in keys} for _, row in frame.iterrows()]
     for row, public in zip(rows, frame.get("public_data", ()), strict=False):

@@ -50,6 +50,9 @@ def _undefended(none: pd.Series, rare: bool) -> list[str]:
         found.append("So the model leaks, though the overall figure does not show it.")
     if pd.notna(none.weights_leakage):
         found.append(f"If its weights are published, the leakage is {_figure(none, 'weights_leakage')}.")
+    if none.weights_worst_class_leakage > none.weights_leakage:
+        worst = _figure(none, "weights_worst_class_leakage")
+        found.append(f"The weights then give away most about {word} {none.weights_worst_class}: {worst}.")
     return found
 
 

@@ -13,14 +13,6 @@ from bench.results.metrics import mirrored
 from bench.results.names import method_of
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
-ON_EDITS = (
-    "stacked",
-    "stacked_labels",
-    "contrast",
-    "label_contrast",
-    "calibrated_contrast",
-    "calibrated_label_contrast",
-)
 NO_REFERENCES = (
     "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the order may "
     "change. The attacks with reference models need --rounds 3 or more."
@@ -107,7 +99,7 @@ class Section:
         if self.attacks.empty:
             return []
         referenced = (self.attacks.knowledge == "reference").any()
-        edited = self.attacks.attack.map(method_of).isin(ON_EDITS).any()
+        edited = self.attacks.asks_about.str.contains("edited").any()
         opened = (self.attacks.access == "weights").any()
         return [NO_REFERENCES] * (not referenced) + [NO_EDITS] * (not edited) + [NO_WEIGHTS] * (not opened)
 

@@ -83,6 +83,12 @@ TABLES: dict[str, dict[str, Column]] = {
         **_ranged("worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst class"),
         "worst_class": Column("string", "That class."),
         **_ranged("weights_leakage", "The leakage if the attacker gets the weights.", "Leakage of weights"),
+        **_ranged(
+            "weights_worst_class_leakage",
+            "The leakage if the attacker gets the weights, within the class or task for which that is highest.",
+            "Weights, worst class",
+        ),
+        "weights_worst_class": Column("string", "That class."),
         "weights_utility": Column("number", "The utility of those weights alone, without the rest of the defense."),
         "label_only_leakage": Column(
             "rate", "The leakage if the attacker sees only the predicted class.", "Labels only"
@@ -93,7 +99,10 @@ TABLES: dict[str, dict[str, Column]] = {
         "canary_auc": Column("rate", "The leakage of graphs that were mislabelled on purpose.", "Canaries"),
         "canary_tpr_at_1pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, for those graphs."),
         "epsilon": Column(
-            "number", "The differential privacy guarantee. Smaller is stronger, and above 10 it says little.", "Epsilon"
+            "number",
+            "The differential privacy guarantee, for one member replaced by another graph. Smaller is stronger, and "
+            "above 10 it says little. Rows of protocols 1 and 2 give it for one graph added or removed.",
+            "Epsilon",
         ),
         "delta": Column("number", "The delta of that guarantee."),
         "worst_attack": Column("string", "The attack on answers with the highest mean AUC.", "Worst attack"),
@@ -158,6 +167,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_ATTACK,
         "access": Column("string", "labels, probabilities or weights."),
         "knowledge": Column("string", "shadow or reference."),
+        "asks_about": Column("string", "The graphs that it declares to ask about: unchanged, perturbed or edited."),
         **_ranged("acc", "Mean balanced accuracy of the attack's decisions."),
         **_ranged("auc", "Mean AUC over the targets, not mirrored."),
         "tpr_at_1pct_fpr": Column("rate", f"{_TPR}, over all targets. Empty below 500 non-member trials."),
@@ -211,6 +221,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_ranged("leakage", "The entry's leakage, judged on the graphs of this class alone."),
         "worst_attack": Column("string", "The attack with the highest mean AUC there."),
         "leaks": Column("boolean", "The interval lies above 0.5. It allows for all attacks and classes tried."),
+        **_ranged("weights_leakage", "The leakage within this class if the attacker gets the weights."),
     },
     "class_runs": {
         **_CELL,
@@ -268,7 +279,8 @@ FLAGS = {
     "wrapped": "its answers are not simply one trained model's, so their leakage is only as good as our attacks",
     "masking": "it hides its confidence and still memorises: attacks that see only labels do better than those that "
     "read the probabilities of the unchanged graph, by 0.03 more than without a defense",
-    "collapsed": "utility is within 0.02 of a constant answer's, or below it, and ROC-AUC is under 0.65",
+    "collapsed": "its utility cannot be told from a constant answer's: it is at most 0.02 higher, or its interval "
+    "reaches down to that, and the model does not rank the classes with a ROC-AUC of 0.65",
     "own_model": "the defense replaced the architecture",
     "public_data": "the defense also used unlabelled graphs from outside the population",
     "no_effect": "it answers exactly as none does, so the defense did nothing here",

@@ -1,7 +1,14 @@
-"""The leakage of the best of many attacks, without the luck of being picked as the best.
+"""Leakage: the AUC of the best of many attacks, without the luck of being picked as the best.
 
-Rows are one entry's of `runs` or `class_runs`. A candidate is an attack, or a class with an attack.
+The best of many attacks reads above 0.5 even if all of them only guess. So the targets are dealt into folds, and each
+fold is scored by the attack that does best on the other folds.
+
+The functions here take one entry's rows of `runs.csv` or `class_runs.csv`. A *candidate* is what may be picked: an
+attack, or a class together with an attack. A candidate that is reliably wrong is as good as one that is reliably right,
+so an AUC under 0.5 counts as its mirror image.
 """
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,112 +21,161 @@ from bench.results.measured import FOLD
 from bench.results.metrics import interval
 
 TARGET_KEY = ["round", "quarter"]
+"""The columns that name one of an entry's targets."""
 
 
 class Leakage(NamedTuple):
+    """A leakage, the ends of its 95% interval, and the candidate that does best over all targets."""
+
     value: float
     low: float
     high: float
     candidate: Any
-    """The best over all targets."""
 
     @property
     def leaks(self) -> bool:
+        """Whether the whole interval lies above guessing."""
         return round(self.low, 6) > 0.5
 
     def columns(self, name: str) -> dict[str, float]:
+        """Return the three figures as the columns `name`, `name_lo` and `name_hi`."""
         return {name: self.value, f"{name}_lo": self.low, f"{name}_hi": self.high}
 
+    def at_least(self, other: Leakage) -> Leakage:
+        """Return this leakage with each of its three figures raised to the other's, where that is higher."""
+        value, low, high = np.fmax(self[:3], other[:3])
+        return Leakage(value, low, high, self.candidate)
 
-class _Standing(NamedTuple):
-    """For each candidate, its mean AUC and the standard error that luck gives that."""
+
+def leakage_of(runs: pd.DataFrame, tries: int, by: Sequence[str] = ("attack",)) -> Leakage:
+    """Work out the leakage and its interval.
+
+    Args:
+        runs: The AUC of each candidate on each target.
+        tries: How many candidates were tried in all. The interval lies above 0.5 only if some candidate does what the
+            best of so many guessing ones would do in under 5% of runs.
+        by: The columns that name a candidate.
+    """
+    candidates = _Candidates(runs, by)
+    overall = candidates.overall
+    # Classes differ in size, and a small one often leads by luck. So they are compared less one standard error.
+    best = overall.lead(errors=1 if len(by) > 1 else 0).argmax()
+    value, low, high = candidates.mean_with_interval(candidates.held_out_signs())
+
+    # Choosing on fewer targets sometimes misses the best candidate, which must not pull the upper end down.
+    _, _, high_of_best = candidates.mean_with_interval(candidates.signs(best, overall))
+    high = np.fmax(high, high_of_best)
+
+    if not np.isnan(overall.error).all():
+        beyond_luck = 0.5 + overall.lead(_errors_beyond_luck(tries)).max()
+        if beyond_luck <= 0.5:
+            low = np.fmin(low, 0.5)
+        elif not low > 0.5:
+            # Few targets give a wide interval, though each is judged on enough graphs to show the leak.
+            low = beyond_luck
+
+    value = np.nanmax([value, low, 0.5])
+    return Leakage(value, np.maximum(low, 0), np.clip(high, value, 1), candidates.names[best])
+
+
+def held_out(runs: pd.DataFrame, by: Sequence[str] = ("attack",)) -> pd.DataFrame:
+    """Return, for each fold, the rows of the candidate that does best on the other folds, with their AUCs mirrored."""
+    candidates = _Candidates(runs, by)
+    signs = candidates.held_out_signs()
+    return candidates.runs.assign(auc=0.5 + signs * (candidates.runs.auc - 0.5))[signs != 0]
+
+
+def decisive_rows(class_runs: pd.DataFrame, tries: int) -> pd.DataFrame:
+    """Keep only the rows that `leakage_of` can use: in each class, those of an attack that is best by some measure.
+
+    With many classes, the rows of all attacks would make a record very large.
+    """
+    kept = []
+    for _, runs in class_runs.dropna(subset="auc").groupby("class", sort=False):
+        candidates = _Candidates(runs, ["attack"])
+        best_overall = [candidates.overall.lead(errors).argmax() for errors in (0, 1, _errors_beyond_luck(tries))]
+        best_in_a_fold = candidates.of_row[candidates.held_out_signs() != 0]
+        kept.append(runs[np.isin(candidates.of_row, [*best_overall, *best_in_a_fold])])
+    return pd.concat(kept) if kept else class_runs[:0]
+
+
+def _errors_beyond_luck(tries: int) -> float:
+    """Return the distance from 0.5, in standard errors, that the best of so many guessers exceeds in 5% of runs."""
+    return -special.ndtri(0.025 / tries)
+
+
+class _MeanAucs(NamedTuple):
+    """Each candidate's mean AUC over some targets, and the standard error that luck alone gives that mean."""
 
     auc: np.ndarray
     error: np.ndarray
 
     def lead(self, errors: float = 0) -> np.ndarray:
-        """Over 0.5 either way, less so many standard errors."""
-        return np.nan_to_num(np.abs(self.auc - 0.5).round(6) - errors * np.nan_to_num(self.error), nan=-np.inf)
+        """Return each candidate's distance from 0.5, minus `errors` standard errors. It is -inf without an AUC."""
+        distance = np.abs(self.auc - 0.5).round(6)
+        return np.nan_to_num(distance - errors * np.nan_to_num(self.error), nan=-np.inf)
 
 
-class _Contest:
+class _Candidates:
+    """The candidates of some runs, and the ways to choose among them.
+
+    A choice is an array of *signs*, one for each row: 1 if the row counts as it is, -1 if it counts as its mirror
+    image, and 0 if it does not count.
+
+    Attributes:
+        runs: The rows that have an AUC.
+        names: The candidates.
+        of_row: The position in `names` of each row's candidate.
+        overall: The candidates' mean AUCs over all targets.
+    """
+
     def __init__(self, runs: pd.DataFrame, by: Sequence[str]) -> None:
-        self.runs = runs = runs[runs.auc.notna()]
-        self.codes, self.names = pd.factorize(runs[by[0]] if len(by) == 1 else pd.MultiIndex.from_frame(runs[list(by)]))
-        self._auc, self._variance, self._fold = (
-            runs.auc.to_numpy(),
-            runs.chance_sd.to_numpy() ** 2,
-            runs.fold.to_numpy(int),
-        )
-        self._disjoint = bool((runs.quarter == FOLD).all())
-        self.whole = self._standing(np.ones(len(runs), bool))
+        self.runs = runs[runs.auc.notna()]
+        keys = self.runs[by[0]] if len(by) == 1 else pd.MultiIndex.from_frame(self.runs[list(by)])
+        self.of_row, self.names = pd.factorize(keys)
+        self._auc = self.runs.auc.to_numpy()
+        self._chance_variance = self.runs.chance_sd.to_numpy() ** 2
+        self._fold = self.runs.fold.to_numpy(int)
+        # The targets of an assessment are folds of one model's graphs. Those of a board are judged on the same graphs.
+        self._targets_share_graphs = not (self.runs.quarter == FOLD).all()
+        self.overall = self._mean_aucs(np.ones(len(self.runs), bool))
 
-    def _standing(self, rows: np.ndarray) -> _Standing:
-        """The variance is doubled, as in the intervals, where targets are judged on the same graphs."""
-        count, auc, variance = (
-            np.bincount(self.codes, rows * values, len(self.names)) for values in (1, self._auc, self._variance)
-        )
+    def _mean_aucs(self, rows: np.ndarray) -> _MeanAucs:
+        def total(values: np.ndarray | int) -> np.ndarray:
+            return np.bincount(self.of_row, rows * values, len(self.names))
+
+        count = total(1)
+        # The variance is doubled where targets share graphs, as it is in `metrics.interval`.
+        variance = total(self._chance_variance) * (2 if self._targets_share_graphs else 1)
         with np.errstate(invalid="ignore"):
-            return _Standing(auc / count, np.sqrt(variance * (1 if self._disjoint else 2)) / count)
+            return _MeanAucs(total(self._auc) / count, np.sqrt(variance) / count)
 
-    def signs(self, candidate: np.integer, standing: _Standing) -> np.ndarray:
-        """For each row: 0 for another's. An attack that is reliably wrong is as good as a right one, with -1."""
-        return (self.codes == candidate) * (1 if standing.auc[candidate] >= 0.5 else -1)
+    def signs(self, candidate: np.integer, means: _MeanAucs) -> np.ndarray:
+        """Choose one candidate's rows. They are mirrored if its AUC in `means` is under 0.5."""
+        return (self.of_row == candidate) * (1 if means.auc[candidate] >= 0.5 else -1)
 
-    def held_out(self) -> np.ndarray:
-        """The signs of the rows that count: for each fold, those of the candidate that does best on the other folds.
+    def held_out_signs(self) -> np.ndarray:
+        """Choose, for each fold, the candidate that does best on the other folds. A lone fold chooses on itself."""
+        folds = np.unique(self._fold)
+        if len(folds) < 2:
+            return self.signs(self.overall.lead().argmax(), self.overall)
+        signs = np.zeros(len(self.runs), int)
+        for fold in folds:
+            in_fold = self._fold == fold
+            elsewhere = self._mean_aucs(~in_fold)
+            # A candidate that rests on few graphs often leads by luck, so each is judged less one standard error.
+            best = elsewhere.lead(errors=1).argmax()
+            signs[in_fold] = self.signs(best, elsewhere)[in_fold]
+        return signs
 
-        One that rests on few graphs often leads by luck, so each is judged less its error.
-        A lone fold chooses on itself.
-        """
-        if len(folds := np.unique(self._fold)) < 2:
-            return self.signs(self.whole.lead().argmax(), self.whole)
-        others = (self._standing(self._fold != fold) for fold in folds)
-        each = [self.signs(own.lead(1).argmax(), own) for own in others]
-        return (each * (self._fold == folds[:, None])).sum(0)
-
-    def interval(self, signs: np.ndarray) -> tuple[float, float, float]:
-        """The folds of one model share no graph, so their sizes give the error. Wilson's form narrows it towards 1."""
-        auc = (0.5 + signs * (self._auc - 0.5))[signs != 0]
-        if not self._disjoint or not len(auc):
+    def mean_with_interval(self, signs: np.ndarray) -> tuple[float, float, float]:
+        """Return the mean AUC of the chosen rows, and the ends of its 95% interval."""
+        chosen = signs != 0
+        auc = (0.5 + signs * (self._auc - 0.5))[chosen]
+        if self._targets_share_graphs or not len(auc):
             return interval(auc)
-        mean, width = auc.mean(), 4 * _limit(1) ** 2 * self._variance[signs != 0].mean() / len(auc)
+        # Folds share no graph, so their sizes give the error. This is Wilson's interval, which narrows towards 1.
+        mean = auc.mean()
+        width = 4 * _errors_beyond_luck(1) ** 2 * self._chance_variance[chosen].mean() / len(auc)
         half = np.sqrt(width * mean * (1 - mean) + width**2 / 4)
         return mean, (mean + width / 2 - half) / (1 + width), (mean + width / 2 + half) / (1 + width)
-
-
-def _limit(tries: int) -> float:
-    """The standard errors by which the best of so many random attacks misses 0.5 in under 5% of runs."""
-    return -special.ndtri(0.025 / tries)
-
-
-def held_out(runs: pd.DataFrame, by: Sequence[str] = ("attack",)) -> pd.DataFrame:
-    """For each fold, the rows of the candidate that does best on the other folds, mirrored if it does so reversed."""
-    signs = (contest := _Contest(runs, by)).held_out()
-    return contest.runs.assign(auc=0.5 + signs * (contest.runs.auc - 0.5))[signs != 0]
-
-
-def leakage_of(runs: pd.DataFrame, tries: int, by: Sequence[str] = ("attack",)) -> Leakage:
-    """The interval lies above 0.5 just if a candidate does what the best of `tries` random ones does in under 5%."""
-    contest = _Contest(runs, by)
-    best = contest.whole.lead(len(by) > 1).argmax()
-    value, low, high = contest.interval(contest.held_out())
-    # Choosing on fewer targets sometimes misses the best candidate, which must not pull the upper end down.
-    high = np.fmax(high, contest.interval(contest.signs(best, contest.whole))[2])
-    if not np.isnan(contest.whole.error).all():
-        if (shown := 0.5 + contest.whole.lead(_limit(tries)).max()) <= 0.5:
-            low = np.fmin(low, 0.5)
-        elif not low > 0.5:  # few targets give a wide interval, though each is judged on many graphs
-            low = shown
-    value = np.nanmax([value, low, 0.5])
-    return Leakage(value, np.maximum(low, 0), np.clip(high, value, 1), contest.names[best])
-
-
-def telling(class_runs: pd.DataFrame, tries: int) -> pd.DataFrame:
-    """The rows that a class's leakage rests on: those of each attack that is the best there by any count."""
-    kept = []
-    for _, runs in class_runs.dropna(subset="auc").groupby("class", sort=False):
-        contest = _Contest(runs, ["attack"])
-        best = [contest.whole.lead(errors).argmax() for errors in (0, 1, _limit(tries))]
-        kept.append(runs[np.isin(contest.codes, [*best, *contest.codes[contest.held_out() != 0]])])
-    return pd.concat(kept) if kept else class_runs[:0]

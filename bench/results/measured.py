@@ -1,95 +1,174 @@
-"""What was measured on one entry, as plain arrays. Its record is made from these and nothing else."""
+"""What was measured on one entry, as plain arrays. The entry's record is made from these and from nothing else."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench.data.label_types import CLASSES
 from bench.data.tasks import Tasks
 from bench.results.tables import Row
 
 FOLD = -1
-"""The quarter of a target that is one fold of an assessed model's graphs."""
+"""The `quarter` of a target that is not a model of its own, but one fold of an assessed model's graphs."""
+
+
+class ClassOrTask(NamedTuple):
+    """Some graphs within which leakage is also given: a class, a task, or the rarer side of a yes/no task.
+
+    Attributes:
+        name: What `classes.csv` calls it.
+        mask: Which graphs belong to it, bool [graphs].
+        task: The position of its task, or None for a class.
+    """
+
+    name: str
+    mask: np.ndarray
+    task: int | None
 
 
 @dataclass(frozen=True)
 class Graphs:
-    """The graphs that attacks see. Every field has one value for each."""
+    """What a record needs to know about the graphs that the attacks saw. Each array has one value for each graph.
+
+    Attributes:
+        ids: The graphs' positions in the dataset's files.
+        y: Their classes, or with `tasks` their strata.
+        sizes: Their numbers of nodes.
+        lines: Their lines in a table of molecules.
+        smiles: Their SMILES in that table.
+        tasks: Their labels, if those are numbers or yes/no tasks. An answer's `log_probs` are then the model's outputs.
+    """
 
     ids: np.ndarray
-    """Positions in the dataset's files."""
     y: np.ndarray
     sizes: np.ndarray
     lines: np.ndarray | None = None
-    """In a table of molecules, like `smiles`."""
     smiles: np.ndarray | None = None
     tasks: Tasks | None = None
-    """With them, `y` holds only strata, and an answer's `log_probs` are its outputs."""
 
     def groups(self, class_names: Sequence[str]) -> dict[str, np.ndarray]:
-        """The masks of the graphs within which leakage is also given. Those of tasks overlap."""
-        return self.tasks.groups() if self.tasks else {class_names[c]: self.y == c for c in np.unique(self.y)}
+        """Return the mask of each class or task, by its name. The masks of tasks overlap."""
+        return self.tasks.groups() if self.tasks else CLASSES.groups(self.y, class_names)
+
+    def classes_and_tasks(self, class_names: Sequence[str]) -> list[ClassOrTask]:
+        """Return the same groups, each with the task that it belongs to."""
+        return [
+            ClassOrTask(name, mask, self.tasks.task_of(name) if self.tasks else None)
+            for name, mask in self.groups(class_names).items()
+        ]
 
 
 @dataclass(frozen=True)
 class Answers:
-    """One target: its split, and what it serves for each graph. Without answers, its training failed."""
+    """One target: its split, and what it answers for each graph.
+
+    Attributes:
+        round: The target's round.
+        quarter: The quarter that it trained on, or `FOLD`.
+        member: Whether it trained on each graph, bool [graphs].
+        trials: The positions of its members, and of the non-members on which its utility is judged.
+        labels: The classes that it predicts, [graphs]. None if its training failed.
+        log_probs: Its log-probabilities, [graphs, classes], which may be -inf. None if its training failed.
+    """
 
     round: int
     quarter: int
-    member: np.ndarray  # bool [graphs]
+    member: np.ndarray
     trials: np.ndarray
-    """The positions of its members and of the non-members on which utility is judged."""
-    labels: np.ndarray | None = None  # [graphs]
-    log_probs: np.ndarray | None = None  # [graphs, classes], and they may be -inf
+    labels: np.ndarray | None = None
+    log_probs: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One attack on one target."""
+    """One attack's scores on one target.
+
+    Attributes:
+        positions: The graphs that the attack is judged on, [scored].
+        weight: How many graphs of the population each stands for, [scored]. All are 1 unless the graphs are a sample.
+        score: The scores of each repeat of the attack, [repeats, scored].
+        threshold: The score above which the attack calls a graph a member, [repeats, scored].
+        queries: The mean number of queries for each graph.
+        scaler: The size of the perturbation, if the attack chose one.
+        task_scores: The scores from each task alone, [scored, tasks], if the attack took the tasks one at a time.
+            A NaN leaves the graph out of that task.
+    """
 
     positions: np.ndarray
-    """The graphs that the attack is judged on: [scored]."""
     weight: np.ndarray
-    """How many graphs of the population each stands for. All 1 without a sample: [scored]."""
-    score: np.ndarray  # [repeats, scored]
-    threshold: np.ndarray  # [repeats, scored]
+    score: np.ndarray
+    threshold: np.ndarray
     queries: float
     scaler: float = np.nan
+    task_scores: np.ndarray | None = None
+
+    def within(self, group: ClassOrTask) -> "Scores":
+        """Return the scores of one group's graphs. A task is judged by its own scores, if the attack has such."""
+        score = self.score
+        if self.task_scores is not None and group.task is not None:
+            score = self.task_scores[None, :, group.task]
+        rows = group.mask[self.positions] & ~np.isnan(score).any(0)
+        return Scores(self.positions[rows], self.weight[rows], score[:, rows], self.threshold[:, rows], self.queries)
 
 
 @dataclass(frozen=True)
 class Attacked:
-    """One attack on all targets of a pool."""
+    """One attack's scores on all targets of a pool.
+
+    Attributes:
+        label: The attack's SPEC.
+        access: What the attacker had of the target.
+        knowledge: Which models of its own the attacker had.
+        params: The attack's parameters, as JSON.
+        adaptive: Whether the attack goes beyond those of the suite.
+        targets: Its scores on each target, in the pool's order.
+        asks_about: The kinds of query that the attack declares.
+    """
 
     label: str
     access: str
     knowledge: str
     params: str
-    """As JSON."""
     adaptive: bool
     targets: Sequence[Scores]
-    """In the order of the pool's."""
+    asks_about: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Pool:
+    """The targets that were trained on one labelling of the population, and the attacks on them.
+
+    Attributes:
+        name: "clean", or "canary" if some graphs were given a wrong label.
+        graphs: The graphs that the attacks saw.
+        targets: Each target as it is served.
+        attacks: The attacks that succeeded on every target.
+        released: The same targets as their released weights answer, for the attacks on weights.
+    """
+
     name: str
-    """clean or canary."""
     graphs: Graphs
     targets: Sequence[Answers]
     attacks: Sequence[Attacked]
     released: Sequence[Answers] = ()
-    """The same targets as their released weights answer, for the attacks on weights."""
 
 
 @dataclass(frozen=True)
 class Measured:
+    """Everything that was measured on one entry.
+
+    Attributes:
+        entry: The leaderboard's columns that follow from no score: names, settings, epsilon and observed flags.
+        class_names: The names of the classes or tasks.
+        pools: The pools, the clean one first.
+        cost: The entry's row of `costs.csv`.
+        about: What measured it, as `Record.about` keeps it.
+    """
+
     entry: Row
-    """The leaderboard's columns that follow from no figure: its names, settings, epsilon and observed flags."""
     class_names: Sequence[str]
     pools: Sequence[Pool]
-    """The clean one first."""
     cost: Row
     about: Mapping[str, Any]

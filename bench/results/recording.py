@@ -1,104 +1,146 @@
-"""From what was measured on an entry to its record."""
+"""Make an entry's record from what was measured. This is where the attacks' scores first meet the true membership."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bench.hashing import digest
 from bench.results import metrics
-from bench.results.leakage import telling
-from bench.results.measured import Answers, Attacked, Graphs, Measured, Pool, Scores
+from bench.results.columns import CELL_KEY
+from bench.results.leakage import decisive_rows
+from bench.results.measured import Answers, Attacked, ClassOrTask, Graphs, Measured, Pool, Scores
 from bench.results.record import Record
 from bench.results.risk import most_at_risk
 from bench.results.tables import Row, packed, table
 
-Part = tuple[str, pd.DataFrame]
-"""Rows, with the name of their table."""
+NamedRows = tuple[str, pd.DataFrame]
+"""The name of a table, and some rows of it."""
 
 
 def record_of(measured: Measured) -> Record:
-    """An attack that failed on any target must be left out of its pool, and its entry flagged `failed`."""
-    clean, entry = measured.pools[0], measured.entry
-    parts, scores = defaultdict(list, costs=[pd.DataFrame([measured.cost]).round(1)]), b""
-    for name, frame in _parts(measured):
-        if name == "scores":
-            scores += packed(frame.assign(**{key: entry[key] for key in ("dataset", "model", "defense")}))
-        elif len(frame):
-            parts[name].append(frame)
-    if not clean.graphs.tasks:
-        y, sizes = clean.graphs.y, clean.graphs.sizes
-        each = [metrics.baselines(y[t.trials], sizes[t.trials], t.member[t.trials]) for t in clean.targets]
-        entry = entry | dict(zip(("majority_acc", "size_acc"), np.mean(each, axis=0), strict=True))
-    answers = {"answers": digest(*(target.log_probs for target in clean.targets))} if clean.attacks else {}
-    tables = {name: pd.concat(frames) for name, frames in parts.items()}
-    return Record.of(entry, tables, {**measured.about, **answers}, scores)
+    """Work out an entry's tables and figures.
 
-
-def _parts(measured: Measured) -> Iterator[Part]:
-    for pool in (pool for pool in measured.pools if pool.attacks):
-        served, released = ([_utility(each, pool.graphs) for each in own] for own in (pool.targets, pool.released))
-        for attack in pool.attacks:
-            for name, frame in _attack_parts(pool, attack, released if attack.access == "weights" else served):
-                yield name, frame.assign(pool=pool.name, attack=attack.label)
+    Args:
+        measured: What was measured. An attack that failed on any target must be left out of its pool, and the entry
+            must then have the flag `failed`.
+    """
     clean = measured.pools[0]
-    if (clean := replace(clean, attacks=[attack for attack in clean.attacks if attack.access != "weights"])).attacks:
-        class_runs = table("class_runs", _class_runs(clean, measured.class_names))
-        extra = class_runs.attack.isin([attack.label for attack in clean.attacks if attack.adaptive])
-        tries = len(clean.attacks) * class_runs.dropna(subset="auc")["class"].nunique()
-        yield from (("class_runs", telling(rows, tries)) for _, rows in class_runs.groupby(extra))
-        yield "at_risk", most_at_risk(clean, measured.class_names, class_runs)
+    names = {key: measured.entry[key] for key in CELL_KEY}
+    frames = defaultdict(list)
+    frames["costs"].append(pd.DataFrame([measured.cost]).round(1))
+    scores = b""
+    for name, frame in _all_rows(measured):
+        if name == "scores":
+            # Scores run to millions of rows, so each attack's are compressed as soon as they are made.
+            scores += packed(frame.assign(**names))
+        elif len(frame):
+            frames[name].append(frame)
+
+    about = dict(measured.about)
+    if clean.attacks:
+        about["answers"] = digest(*(target.log_probs for target in clean.targets))
+    tables = {name: pd.concat(parts) for name, parts in frames.items()}
+    return Record.of(measured.entry | _baseline_accuracies(clean), tables, about, scores)
+
+
+def _baseline_accuracies(pool: Pool) -> Row:
+    """Return the accuracy of the majority class and of the node count alone. Only classes have them."""
+    if pool.graphs.tasks:
+        return {}
+    by_target = []
+    for target in pool.targets:
+        trials = target.trials
+        by_target.append(metrics.baselines(pool.graphs.y[trials], pool.graphs.sizes[trials], target.member[trials]))
+    majority_acc, size_acc = np.mean(by_target, axis=0)
+    return {"majority_acc": majority_acc, "size_acc": size_acc}
+
+
+def _all_rows(measured: Measured) -> Iterator[NamedRows]:
+    for pool in measured.pools:
+        if not pool.attacks:
+            continue
+        served_utility = [_utility(target, pool.graphs) for target in pool.targets]
+        released_utility = [_utility(target, pool.graphs) for target in pool.released]
+        for attack in pool.attacks:
+            utility = released_utility if attack.access == "weights" else served_utility
+            for name, frame in _rows_of_attack(pool, attack, utility):
+                yield name, frame.assign(pool=pool.name, attack=attack.label)
+    yield from _rows_of_classes(measured.pools[0], measured.class_names)
 
 
 def _places(pool: Pool) -> list[Row]:
-    """A fold is a round. A lone round has two: the pairs of targets that are each other's non-members."""
-    lone = len({target.round for target in pool.targets}) == 1
-    return [{"round": t.round, "quarter": t.quarter, "fold": t.quarter // 2 if lone else t.round} for t in pool.targets]
+    """Return each target's round, quarter and fold.
+
+    A fold is a round. A lone round is cut into two folds: the pairs of targets that are each other's non-members.
+    """
+    is_lone_round = len({target.round for target in pool.targets}) == 1
+    places = []
+    for target in pool.targets:
+        fold = target.quarter // 2 if is_lone_round else target.round
+        places.append({"round": target.round, "quarter": target.quarter, "fold": fold})
+    return places
 
 
 def _utility(target: Answers, graphs: Graphs) -> Row:
+    """Return the columns of `runs.csv` that say how good one target is."""
     assert target.labels is not None and target.log_probs is not None
-    test, y = target.trials[~target.member[target.trials]], graphs.y
-    if tasks := graphs.tasks:
-        return {f"test_{tasks.metric}": tasks.take(test).utility(target.log_probs[test])}
-    roc_auc = metrics.roc_auc(target.log_probs[test], y[test])
-    return metrics.utility(target.labels, y, target.member, target.trials) | {"test_roc_auc": roc_auc}
+    test = target.trials[~target.member[target.trials]]
+    if graphs.tasks:
+        return {f"test_{graphs.tasks.metric}": graphs.tasks.take(test).utility(target.log_probs[test])}
+    accuracies = metrics.utility(target.labels, graphs.y, target.member, target.trials)
+    return accuracies | {"test_roc_auc": metrics.roc_auc(target.log_probs[test], graphs.y[test])}
 
 
-def _attack_parts(pool: Pool, attack: Attacked, utilities: Sequence[Row]) -> Iterator[Part]:
+def _rows_of_attack(pool: Pool, attack: Attacked, utilities: Sequence[Row]) -> Iterator[NamedRows]:
+    """Yield one attack's rows of runs, scores, roc, attacks and histograms."""
     pairs = list(zip(pool.targets, attack.targets, strict=True))
-    rows = zip(pairs, _places(pool), utilities, strict=True)
-    runs = table("runs", [_run(*pair) | place | utility for pair, place, utility in rows])
-    scores = pd.concat([_scores(*pair, pool.graphs.ids) for pair in pairs], ignore_index=True)
-    rates, curve = metrics.pooled([_trials(rows) for _, rows in scores.groupby("repeat")], runs.auc.mean())
-    sign = -1 if runs.auc.mean() < 0.5 else 1
-    tail = metrics.tail_parts([(sign * own.score[0], t.member[own.positions], own.weight) for t, own in pairs])
-    facts = {key: getattr(attack, key) for key in ("access", "knowledge", "adaptive", "params")}
-    yield "runs", runs.assign(tail=tail)
+    run_rows = []
+    for (target, target_scores), place, utility in zip(pairs, _places(pool), utilities, strict=True):
+        run_rows.append(_run_row(target, target_scores) | place | utility)
+    runs = table("runs", run_rows)
+    mean_auc = runs.auc.mean()
+
+    sign = -1 if mean_auc < 0.5 else 1
+    trials = [(sign * each.score[0], target.member[each.positions], each.weight) for target, each in pairs]
+    yield "runs", runs.assign(tail=metrics.tail_parts(trials))
+
+    scores = pd.concat([_score_rows(target, each, pool.graphs.ids) for target, each in pairs], ignore_index=True)
     yield "scores", scores
+
+    rates, curve = metrics.pooled([_as_trials(rows) for _, rows in scores.groupby("repeat")], mean_auc)
     yield "roc", curve
-    yield "attacks", pd.DataFrame([metrics.summary(runs) | rates | facts])
+
+    traits = {
+        "access": attack.access,
+        "knowledge": attack.knowledge,
+        "asks_about": " ".join(attack.asks_about),
+        "adaptive": attack.adaptive,
+        "params": attack.params,
+    }
+    yield "attacks", pd.DataFrame([metrics.summary(runs) | rates | traits])
     if pool.name == "clean":
-        yield "histograms", pd.DataFrame([metrics.histogram(*_trials(scores))])
+        yield "histograms", pd.DataFrame([metrics.histogram(*_as_trials(scores))])
 
 
-def _trials(scores: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _as_trials(scores: pd.DataFrame) -> metrics.ScoredTrials:
     return scores.score.to_numpy(), scores.member.to_numpy(), scores.weight.to_numpy()
 
 
-def _run(target: Answers, scores: Scores) -> Row:
-    member, threshold = target.member[scores.positions], scores.threshold
+def _run_row(target: Answers, scores: Scores) -> Row:
+    member = target.member[scores.positions]
+    threshold = scores.threshold
+    is_one_threshold = threshold.size and (threshold == threshold[:, :1]).all()
     return metrics.separation(scores.score, member, scores.weight) | {
         "acc": metrics.attack_accuracy(scores.score, threshold, member, scores.weight),
         "scaler": scores.scaler,
-        "threshold": threshold[:, 0].mean() if threshold.size and (threshold == threshold[:, :1]).all() else np.nan,
+        "threshold": threshold[:, 0].mean() if is_one_threshold else np.nan,
         "queries_per_graph": scores.queries,
     }
 
 
-def _scores(target: Answers, scores: Scores, ids: np.ndarray) -> pd.DataFrame:
+def _score_rows(target: Answers, scores: Scores, ids: np.ndarray) -> pd.DataFrame:
     repeats, scored = scores.score.shape
     return pd.DataFrame(
         {
@@ -113,13 +155,32 @@ def _scores(target: Answers, scores: Scores, ids: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _class_runs(pool: Pool, class_names: Sequence[str]) -> list[Row]:
-    rows, places = [], _places(pool)
-    for name, group in pool.graphs.groups(class_names).items():
-        members = [target.member[group].sum() for target in pool.targets]
-        for attack in pool.attacks:
-            for target, scores, place, count in zip(pool.targets, attack.targets, places, members, strict=True):
-                own = group[scores.positions]
-                row = metrics.separation(scores.score[:, own], target.member[scores.positions[own]], scores.weight[own])
-                rows.append(row | place | {"class": name, "attack": attack.label, "members": count})
+def _rows_of_classes(pool: Pool, class_names: Sequence[str]) -> Iterator[NamedRows]:
+    """Yield the rows of class_runs for the attacks on answers and for those on weights, and the rows of at_risk."""
+    groups = pool.graphs.classes_and_tasks(class_names)
+    for on_weights in (False, True):
+        attacks = [attack for attack in pool.attacks if (attack.access == "weights") == on_weights]
+        if not attacks:
+            continue
+        class_runs = table("class_runs", _class_runs(pool, attacks, groups))
+        tries = len(attacks) * class_runs.dropna(subset="auc")["class"].nunique()
+        # A class's figure is also worked out without the adaptive attacks, so both sets keep their decisive rows.
+        is_adaptive = class_runs.attack.isin([attack.label for attack in attacks if attack.adaptive])
+        for _, rows in class_runs.groupby(is_adaptive):
+            yield "class_runs", decisive_rows(rows, tries)
+        if not on_weights:
+            yield "at_risk", most_at_risk(pool, attacks, groups, class_runs)
+
+
+def _class_runs(pool: Pool, attacks: Sequence[Attacked], groups: Sequence[ClassOrTask]) -> list[Row]:
+    """Return the AUC of every attack on every target, within every class or task."""
+    places = _places(pool)
+    rows = []
+    for group in groups:
+        for attack in attacks:
+            for target, all_scores, place in zip(pool.targets, attack.targets, places, strict=True):
+                scores = all_scores.within(group)
+                row = metrics.separation(scores.score, target.member[scores.positions], scores.weight)
+                members = target.member[group.mask].sum()
+                rows.append(row | place | {"class": group.name, "attack": attack.label, "members": members})
     return rows

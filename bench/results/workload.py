@@ -91,7 +91,8 @@ class Workload:
                 return self._weights @ by_target.reindex(targets.index).fillna(by_target.mean()).to_numpy()
 
             if track == "worst_class":
-                runs = (rows := record.table("class_runs"))[rows["class"] == self._worst_class]
+                runs = on_track(record.table("class_runs"), record.attacks, weights=False)
+                runs = runs[runs["class"] == self._worst_class]
             each = runs.pivot(index=TARGET_KEY, columns="attack", values="tail" if track == "tail" else "auc")
             if track == "tail":
                 found = on_track(record.attacks, record.attacks, weights=False).set_index("attack").tpr_at_1pct_fpr

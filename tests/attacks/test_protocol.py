@@ -8,7 +8,7 @@ import torch
 
 from bench import Attack, Defense, InputError, Verdict
 from bench.attacks.built_in import ATTACKS
-from bench.attacks.experiment import Subject, enough_queries, run_attack
+from bench.attacks.experiment import KnownModel, enough_queries, run_attack
 from bench.attacks.observer import Observer
 from bench.memo import forgetful
 from bench.models.gnn import GNN
@@ -153,7 +153,7 @@ def test_queries_are_repeated_for_as_long_as_that_helps(noise, least, most):
             return predict(range(2000)).flip(0)[::2][: len(queries)]
         return torch.stack([margin + noise * torch.randn(2000), 0 * margin], 1).log_softmax(1)[:, None]
 
-    assert least <= enough_queries([Subject(observer_of(predict, data), np.arange(2000), member)]) <= most
+    assert least <= enough_queries([KnownModel(observer_of(predict, data), np.arange(2000), member)]) <= most
 
 
 def test_canaries_are_judged_alone_and_leave_the_clean_pool_as_it_was(toy):

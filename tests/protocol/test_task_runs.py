@@ -38,7 +38,8 @@ def test_a_memorising_model_leaks_to_every_default_attack_and_a_constant_to_none
     none, constant = board.loc["none"], board.loc["constant"]
     assert none.utility > trivial + 0.1 and none.leaks
     found = attacks[attacks.defense == "none"].set_index("attack").auc
-    assert list(found.index) == ["loss", "lira", "calibrated_contrast", "stacked", "stacked_weights"]
+    names = ["loss", "lira", "calibrated_contrast", "stacked", "stacked_weights"]
+    assert list(found.index) == [spec for name in names for spec in (name, f"{name}(each_task=True)")]
     assert found.min() > 0.52 and found[["stacked", "stacked_weights"]].min() > 0.6
     assert constant.trivial_utility == trivial and trivial - 0.1 < constant.utility <= trivial
     assert "collapsed" in constant["flags"] and not constant.leaks and constant.leakage < 0.55
@@ -127,4 +128,10 @@ def test_tune_uses_the_attacks_that_have_a_meaning_and_writes_the_labels():
     flags = ["--defense=weight_decay", "--trials=2", "--rounds=1", "--epochs=3", "--train-size=10", "--jobs=0"]
     assert cli("tune", "s.toml", *flags, "--out=tuned.toml") == 0
     tuned = tomllib.loads(Path("tuned.toml").read_text())
-    assert tuned["label"] == NUMBERS and tuned["tuning"]["method"][0]["attacks"] == ["stacked", "stacked_weights"]
+    assert tuned["label"] == NUMBERS
+    assert tuned["tuning"]["method"][0]["attacks"] == [
+        "stacked",
+        "stacked(each_task=True)",
+        "stacked_weights",
+        "stacked_weights(each_task=True)",
+    ]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bench.attacks.experiment import Experiment, Subject, run_attack
+from bench.attacks.experiment import Experiment, KnownModel, run_attack
 from bench.data.splits import deal_quarters, draw_population
 from bench.models.gnn import GNN
 from tests.speed.timing import in_new_worker, observer_of, publish, seconds
@@ -34,7 +34,7 @@ def growth(graphs, rounds):
 
         def one_round(seed, rounds=rounds, attack=attack):
             members = {(r, q): deal_quarters(population.y, seed, r) == q for r in range(1, rounds) for q in range(4)}
-            known = [Subject(observers[(r + q) % 4], shown, member, r) for (r, q), member in members.items()]
+            known = [KnownModel(observers[(r + q) % 4], shown, member, r) for (r, q), member in members.items()]
             return [run_attack(attack, Experiment(target, shown, known)) for target in observers]
 
         one_round(0, 3)

@@ -1,0 +1,115 @@
+"""Which edited copies the learned attack asks about. Every choice rests on the attacker's own models alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bench.attacks.attack import Known
+from bench.attacks.edits import Edit, Perturbation
+from bench.attacks.oracle import Oracle, once_per_model
+from bench.attacks.signals import robustness
+from bench.rates import auc
+
+SIZES = {
+    "drop_nodes": (1, 0.2, 0.5),
+    "add_nodes": (0.3,),
+    "drop_edges": (0.5,),
+    "add_edges": (0.3,),
+    "shift": (0.1, 0.2, 0.6),
+    "blend": (0.1, 0.2, 0.4, 0.7),
+    "jitter": (1,),
+    "shuffle": (0.5,),
+    "swap": (0.2,),
+    "substitute": (0.6, 0.99),
+    "join": (0.3, 0.95),
+}
+"""The sizes at which each kind of edit is tried. docs/attacks.md says what a size means for each kind."""
+
+SIZES_FOR_MOLECULES = {
+    "add_atom": (1, 3),
+    "remove_atom": (1, 3),
+    "replace_atom": (1, 3),
+    "edit_atoms": (3, 6),
+    "join_molecule": (0.3, 0.95),
+}
+"""Molecules get only these edits, because a service that takes SMILES sees nothing but valid molecules."""
+
+LADDER = (1 / 8, 1 / 4, 1 / 2, 1)
+"""The four sizes of perturbation, as shares of the largest."""
+
+_HARMLESS_KINDS = ("renumber", "double")
+"""These edits leave what a plain model computes as it is, or nearly so."""
+
+_REVEALING_EDITS = 2
+"""How many edits get further copies."""
+
+# A pilot asks about a few copies of a few graphs at many scalers, to find the size of perturbation that suits the data.
+_PILOT_SCALERS = 2.0 ** np.arange(-7, 13)
+_PILOT_GRAPHS = 24
+_PILOT_COPIES = 8
+
+
+def contrast_edits(oracle: Oracle, copies: int) -> tuple[Edit, ...]:
+    """Return every edit that suits the oracle's data, at each of its sizes, with `copies` copies of each graph."""
+    sizes_by_kind = SIZES_FOR_MOLECULES if "add_atom" in oracle.edits else SIZES
+    edits = [Edit("renumber", copies=copies), Edit("double")]
+    for kind, sizes in sizes_by_kind.items():
+        if kind in oracle.edits:
+            edits += [Edit(kind, size, copies) for size in sizes]
+    return tuple(edits)
+
+
+def most_revealing_edits(edits: Sequence[Edit], known: Sequence[Known], copies: int) -> tuple[Edit, ...]:
+    """Pick the edits whose labels best tell the members of the attacker's own models from their non-members.
+
+    One label says little, so an attack on labels spends further queries on these edits.
+
+    Args:
+        edits: The edits to pick from.
+        known: The attacker's own models.
+        copies: The number of further copies of each graph.
+
+    Returns:
+        The two best edits, set to make that many new copies.
+    """
+    candidates = tuple(edit for edit in edits if edit.kind not in _HARMLESS_KINDS)
+    # After its first column, which sums them up, `robustness` has one column of log-odds for each edit.
+    odds = np.concatenate([robustness(model.oracle, candidates)[:, 1 : 1 + len(candidates)] for model in known])
+    member = np.concatenate([model.member for model in known])
+    leads = np.array([abs(auc(column, member) - 0.5) for column in odds.T])
+    best = np.argsort(-leads, kind="stable")[:_REVEALING_EDITS]
+    return tuple(replace(candidates[index], copies=copies, stream=1) for index in sorted(best))
+
+
+def perturbation_ladder(known: Sequence[Known], copies: int) -> tuple[Edit, ...]:
+    """Return perturbations of four sizes, which suit raw, standardised and one-hot features alike.
+
+    The largest is the size at which the attacker's models have lost half of the labels that they ever will.
+
+    Args:
+        known: The attacker's own models.
+        copies: The number of copies of each graph, over all four sizes.
+    """
+    kept = np.mean([_share_of_labels_kept(model.oracle) for model in known], axis=0)
+    halfway = (kept[0] + kept[-1]) / 2
+    largest = _PILOT_SCALERS[np.argmax(kept <= halfway)]
+    ladder = []
+    for scaler in largest * np.array(LADDER):
+        # The draws follow the scaler and not its place, so that ladders of different heights share their answers.
+        stream = 100 + int(np.log2(scaler))
+        ladder.append(Perturbation(float(scaler), copies // len(LADDER), stream=stream))
+    return tuple(ladder)
+
+
+@once_per_model
+def _share_of_labels_kept(oracle: Oracle) -> np.ndarray:
+    """Return, for each of the pilot's scalers, the share of the perturbed copies that keep their graph's label."""
+    count = min(_PILOT_GRAPHS, len(oracle))
+    in_pilot = np.arange(len(oracle)) < count
+    labels = oracle.labels()[:count]
+    shares = []
+    for scaler in _PILOT_SCALERS:
+        votes = oracle.votes(Perturbation(scaler, _PILOT_COPIES), in_pilot)
+        shares.append(votes[np.arange(count), labels].mean() / _PILOT_COPIES)
+    return np.array(shares)

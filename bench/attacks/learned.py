@@ -1,0 +1,125 @@
+"""Leakboard's own attack: a classifier that learns, from the attacker's own models, what members look like.
+
+It reads some signals of every graph from the target, and gives them to the classifier. `presets.py` names the choices
+of signals that Leakboard offers, such as `stacked`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, Literal
+
+import numpy as np
+from torch import nn
+
+from bench.attacks import signals
+from bench.attacks.attack import Attack, Known, Verdict
+from bench.attacks.calibration import Signal, fit_classifier, verdict_by_classifier
+from bench.attacks.edit_choice import contrast_edits, most_revealing_edits, perturbation_ladder
+from bench.attacks.edits import Edit
+from bench.attacks.gradient_balance import gradient_balance
+from bench.attacks.neighbours import neighbour_means
+from bench.attacks.oracle import FoldOf, Oracle, once_per_model
+from bench.attacks.weights import weight_signals
+from bench.data.dataset import Dataset
+
+SignalName = Literal[
+    "confidence",  # how sure the model is of the true label
+    "gradient_balance",  # how far the graph's gradient opposes the population's; it needs reference models
+    "weights",  # how much of the weights the graph's gradient accounts for
+    "perturbed_labels",  # how often the label survives GLO-MIA's perturbations, at four sizes
+    "perturbed_and_joined_labels",  # the same, and whether it survives joining the graph to another
+    "edited_margins",  # how the margin changes under every kind of edit
+    "edited_labels",  # how often the label survives every kind of edit
+]
+
+
+@dataclass(frozen=True)
+class LearnedAttack(Attack):
+    """One classifier over the signals that a preset names."""
+
+    reads: ClassVar[tuple[SignalName, ...]]
+    """The signals that the classifier is given."""
+
+    # A preset declares any of these as a parameter, if its users may set it.
+    perturbations: ClassVar[int] = 160
+    copies: ClassVar[int] = 6
+    further: ClassVar[int] = 24
+
+    def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
+        """Fit the classifier on the attacker's own models, and return its log-odds of membership for each graph."""
+        readers = [reader for name in self.reads if (reader := self._reader(name, known))]
+
+        def read_signals(oracle: Oracle) -> np.ndarray:
+            groups = [read(oracle) for read in readers]
+            if self.knowledge == "reference":
+                summaries = np.column_stack([group[:, 0] for group in groups])
+                groups.append(neighbour_means(known[0].oracle, summaries))
+            return np.hstack(groups)
+
+        if target.fold_of:
+            return self._score_fold(read_signals(target.fold_of.whole), target.fold_of, known[0])
+        return verdict_by_classifier(read_signals, target, known)
+
+    def _reader(self, name: SignalName, known: Sequence[Known]) -> Signal | None:
+        """Return the function that reads one signal from an oracle, or None if the attacker lacks what it needs."""
+        match name:
+            case "confidence":
+                return signals.confidence
+            case "gradient_balance" if self.knowledge == "shadow":
+                return None
+            case "gradient_balance":
+                return signals.movement_towards_labels(known) if known[0].oracle.tasks else gradient_balance(known)
+            case "weights":
+                return _read_weights
+            case "perturbed_labels":
+                return partial(_robustness_under, perturbation_ladder(known, self.perturbations))
+            case "perturbed_and_joined_labels":
+                ladder = perturbation_ladder(known, self.perturbations)
+                return partial(_robustness_under, (*ladder, Edit("join", 0.5, 8)))
+            case "edited_margins":
+                return lambda oracle: signals.contrasts(oracle, contrast_edits(oracle, self.copies))
+            case "edited_labels":
+                edits = contrast_edits(known[0].oracle, self.copies)
+                return partial(_robustness_under, edits + most_revealing_edits(edits, known, self.further))
+
+    def _score_fold(self, rows: np.ndarray, fold: FoldOf, shadow: Known) -> Verdict:
+        """Score one fold of an assessed model's graphs, by a classifier that is fitted on the other folds.
+
+        Args:
+            rows: The signals of the graphs of all folds, [graphs, signals].
+            fold: The fold to score.
+            shadow: The same model, on the graphs of the other folds.
+        """
+        assert shadow.oracle.fold_of is not None
+        prior_score = np.zeros(len(rows))
+        if self.reads[0] == "confidence":
+            # A member's margin tends to exceed that of the stand-ins, which never saw the graph.
+            margin = rows[:, 0]
+            stand_ins = np.arcsinh(fold.stand_in_margins)
+            rows = np.column_stack([rows, fold.whole.y, stand_ins, margin[:, None] - stand_ins])
+            # Folds that learn from each other vary more by luck than a fixed score does. So a fixed score is added,
+            # which decides where the classifier is unsure.
+            excess = margin - stand_ins.sum(1) / max(stand_ins.shape[1], 1)
+            prior_score = (excess - excess.mean()) / (2 * excess.std() + 1e-9)
+        classify = fit_classifier(rows[shadow.oracle.fold_of.rows], shadow.member)
+        return Verdict(classify(rows[fold.rows]) + prior_score[fold.rows], 0.0)
+
+
+def _robustness_under(edits: tuple[Edit, ...], oracle: Oracle) -> np.ndarray:
+    return signals.robustness(oracle, edits)
+
+
+@dataclass(frozen=True)
+class _WeightReading:
+    """Reads the weights for one task, or for all. Two readings of one task are equal, so an observer does it once."""
+
+    task: int | None
+
+    def __call__(self, models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
+        return weight_signals(models, data, self.task)
+
+
+@once_per_model
+def _read_weights(oracle: Oracle) -> np.ndarray:
+    return oracle._read(_WeightReading(oracle.task))
