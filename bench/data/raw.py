@@ -10,34 +10,70 @@ from bench.errors import InputError
 
 
 class Rows(NamedTuple):
-    """What is particular to a table of molecules."""
+    """What a table of molecules has besides its graphs.
 
-    smiles: np.ndarray  # [graphs], of objects
-    lines: np.ndarray  # [graphs]
-    class_names: tuple[str, ...]  # by the number in `Raw.y`
-    dropped: dict[int, str]  # by line, why it gave no graph
+    Attributes:
+        smiles: [graphs], each graph's SMILES as it was written.
+        lines: [graphs], each graph's line in the table.
+        class_names: The name of each class, by its number in `Raw.y`.
+        dropped: Why a row gave no graph, by its line.
+        censoring: [graphs, tasks] for labels that are numbers: 1 where the true value is above the given one, -1
+            where it is below, and otherwise 0.
+    """
+
+    smiles: np.ndarray
+    lines: np.ndarray
+    class_names: tuple[str, ...]
+    dropped: dict[int, str]
+    censoring: np.ndarray | None = None
 
 
 class Raw(NamedTuple):
-    """Nodes are numbered across the whole dataset from 0."""
+    """A dataset as its source has it. Nodes are numbered from 0 across the whole dataset.
+
+    Attributes:
+        name: The name of the dataset.
+        graph_of: [nodes], the graph that each node is in.
+        edges: [edges, 2], the source and the target of each edge.
+        y: [graphs], the class of each graph.
+        attributes: [nodes, attributes], the features of the nodes that are numbers.
+        labels: [nodes, label columns], the features of the nodes that are categories.
+        edge_attributes: [edges, attributes], if the edges have features that are numbers.
+        edge_labels: [edges, label columns], if the edges have features that are categories.
+        mixed: Whether categories may be among the attributes, as in PyG, which has no other place for them.
+        weighted: Whether the edges' attributes are weights, which are never standardised.
+        ids: [graphs], each graph's position in the source, if the reader left some out.
+        notes: What the user should be told about how the source was read.
+        rows: The SMILES and lines, if the source is a table of molecules.
+        tasks: The labels, if they are numbers or several yes/no tasks. They then take the place of `y`.
+    """
 
     name: str
-    graph_of: np.ndarray  # [nodes]
-    edges: np.ndarray  # [edges, 2]
-    y: np.ndarray  # [graphs]
-    attributes: np.ndarray  # [nodes, attributes]
-    labels: np.ndarray  # [nodes, label columns]
-    edge_attributes: np.ndarray | None = None  # [edges, attributes]
-    edge_labels: np.ndarray | None = None  # [edges, label columns]
-    mixed: bool = False  # whether codes may be among the attributes, as in PyG, which has no other place for them
-    weighted: bool = False  # whether the edges' attributes are weights, which stay as they are
-    ids: np.ndarray | None = None  # each graph's position in the source, if the reader left some out
+    graph_of: np.ndarray
+    edges: np.ndarray
+    y: np.ndarray
+    attributes: np.ndarray
+    labels: np.ndarray
+    edge_attributes: np.ndarray | None = None
+    edge_labels: np.ndarray | None = None
+    mixed: bool = False
+    weighted: bool = False
+    ids: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     rows: Rows | None = None
-    tasks: Tasks | None = None  # in place of the classes in y
+    tasks: Tasks | None = None
 
 
 def check_classes(y: np.ndarray, where: str) -> None:
+    """Check that the graphs' labels can be classes.
+
+    Args:
+        y: [graphs], the labels.
+        where: The start of an error's message, which names the source.
+
+    Raises:
+        InputError: If there is a single class, or so many that the labels must be regression targets.
+    """
     classes = len(np.unique(y))
     if classes < 2:
         raise InputError(f"{where}: every graph has the single class {y[0]}; a classifier needs two.")
@@ -48,6 +84,9 @@ def check_classes(y: np.ndarray, where: str) -> None:
 
 
 def some_lines(lines: Sequence[int] | np.ndarray, most: int = 12) -> str:
-    """For a note. A run's log lists them all."""
-    more = f" and {len(lines) - most} more, which a run's log lists" if len(lines) > most else ""
-    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:most]))}{more}"
+    """Return words such as "lines 3, 7" for a note, with at most `most` of the lines."""
+    noun = "lines" if len(lines) > 1 else "line"
+    shown = ", ".join(map(str, lines[:most]))
+    if len(lines) > most:
+        return f"{noun} {shown} and {len(lines) - most} more, which a run's log lists"
+    return f"{noun} {shown}"

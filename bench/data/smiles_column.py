@@ -50,7 +50,7 @@ def find_smiles_column(table: Sheet | pd.DataFrame) -> pd.Series | None:
     if len(places) > 1:
         raise _refusal(table, f"several columns of SMILES: {listed([names[place] for place in places])}")
     if isinstance(table, Sheet):
-        return table.at(places)[0]
+        return table.column_at(places[0])
     return _as_text(table.iloc[:, places[0]])
 
 

@@ -34,7 +34,7 @@ def test_grades_with_one_reading_are_all_classes(grades):
     "values",
     [
         *("none,mild,severe", "-,low,high", "ND,1,2", "none,toxic", "--,-,+,++"),
-        *("-1,0,1", "999,0,1", "x,0,1", "precipitated,active,inactive", "QC failed,agonist,antagonist"),
+        *("-1,0,1", "9,0,1", "-9,-1,1", "x,0,1", "precipitated,active,inactive", "QC failed,agonist,antagonist"),
     ],
 )
 def test_a_value_with_two_readings_is_refused_by_name_unless_it_is_known(values):

@@ -145,16 +145,18 @@ def test_notes_quote_no_cell_but_the_classes():
 
 def test_bad_rows_and_repeats_are_dropped_counted_and_listed_by_line():
     rows = [("CCO", 1), ("C1CC", 0), ("CCN", ""), ("OCC", 0), ("C[C@H](N)O", 0), ("C[C@@H](N)O", 0), ("", 1), *ROWS]
-    data = read_table(write_molecules(rows=rows))
+    data = read_table(write_molecules(rows=[*rows, ("CCO", 1)]))
     assert data.graphs.lines[:3].tolist() == [2, 6, 9] and data.graphs.smiles[1] == "C[C@H](N)O"
     assert data.dropped == (
         "line 3: the SMILES is not valid",
         "line 4: the label is missing or marks no result",
-        "line 5: repeats the molecule of line 2, with another label",
+        "line 5: repeats the molecule of line 2, and their different labels are combined",
         "line 7: repeats the molecule of line 6",
         "line 8: the SMILES is missing",
+        "line 33: repeats the molecule of line 2, and their different labels are combined",
     )
-    assert "dropped 2 repeats of an earlier molecule, 1 of them with a conflicting label" in " ".join(data.notes)
+    assert "combined 3 repeats of an earlier molecule" in data.notes[-1]
+    assert "1 molecules have conflicting labels" in data.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from bench import InputError
 from bench.data import limits
 from bench.data.preparing import prepare
 from bench.data.tu import read_tu
+from bench.data.tu_file import TableFile
 
 SMALL = {
     "A": "1, 2\n2, 1\n3, 4\n4, 3\n",
@@ -123,6 +124,17 @@ def test_input_past_a_limit_is_refused_before_it_is_parsed(monkeypatch, limit):
     monkeypatch.setattr(np, "loadtxt", None)
     with pytest.raises(InputError, match="over the limit of 4"):
         read(small())
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", "\r\n", "\r\n\r\n"])
+@pytest.mark.parametrize("last_end", [True, False])
+def test_the_limit_on_rows_is_exact_whatever_the_line_ends(monkeypatch, end, last_end):
+    text = end.join("12345") + (end if last_end else "")
+    Path("five.txt").write_bytes(text.encode())
+    assert len(TableFile(Path("five.txt")).numbers(most_rows=5)) == 5
+    monkeypatch.setattr(np, "loadtxt", None)
+    with pytest.raises(InputError, match="5 is over the limit of 4"):
+        TableFile(Path("five.txt")).numbers(most_rows=4)
 
 
 @given(

@@ -1,0 +1,104 @@
+"""Combine the rows of a table that measure the same molecule. No result depends on the order of the rows."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bench.data.raw import Raw, some_lines
+from bench.data.tasks import Tasks
+
+
+class Combined(NamedTuple):
+    """The distinct molecules of a table.
+
+    Attributes:
+        kept: [molecules], the position of each molecule's first graph.
+        y: [molecules], each molecule's class. It means nothing if there are tasks.
+        tasks: Each molecule's values, if the labels are tasks.
+        notes: What was combined and dropped, for the user.
+        dropped: A line for the log about every row of the table that has no graph of its own.
+    """
+
+    kept: np.ndarray
+    y: np.ndarray
+    tasks: Tasks | None
+    notes: list[str]
+    dropped: tuple[str, ...]
+
+
+def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
+    """Give each molecule one label: the median of its numbers, or the class that most of its rows have.
+
+    A tie between classes is no result. A molecule that is left without any result is dropped.
+
+    Args:
+        raw: The graphs of a table, one for each usable row.
+        first: [graphs], the position of the first graph that is the same molecule.
+    """
+    assert raw.rows is not None
+    given = raw.tasks.given if raw.tasks else raw.y[:, None].astype(float)  # [graphs, tasks]
+    if raw.tasks and raw.tasks.kind == "numbers":
+        censoring = np.zeros(given.shape) if raw.rows.censoring is None else raw.rows.censoring
+        labels = _medians(given, censoring, first)
+        rule = "the median of its values"
+    else:
+        labels = np.column_stack([_majorities(column, first) for column in given.T])
+        rule = "the class that most of its rows have"
+    has_label = ~np.isnan(labels).all(1)
+    is_first = first == np.arange(len(first))
+    kept = np.flatnonzero(is_first & has_label)
+
+    lines = raw.rows.lines
+    disagrees = (pd.DataFrame(given).groupby(first).transform("nunique") > 1).any(axis=1).to_numpy()
+    is_repeat = ~is_first & has_label
+    reasons = dict(raw.rows.dropped)
+    for position in np.flatnonzero(is_repeat):
+        combined = ", and their different labels are combined" if disagrees[position] else ""
+        reasons[int(lines[position])] = f"repeats the molecule of line {lines[first[position]]}{combined}"
+    for position in np.flatnonzero(~has_label):
+        reasons[int(lines[position])] = "the rows of its molecule are tied between classes"
+
+    notes = []
+    if is_repeat.any():
+        notes.append(
+            f"combined {is_repeat.sum()} repeats of an earlier molecule ({some_lines(lines[is_repeat])}); "
+            f"stereoisomers count as repeats; {disagrees[kept].sum()} molecules have conflicting labels, "
+            f"and each gets {rule}"
+        )
+    if not has_label.all():
+        notes.append(
+            f"dropped {(is_first & ~has_label).sum()} molecules whose repeats are tied between classes "
+            f"({some_lines(lines[~has_label])})"
+        )
+    dropped = tuple(f"line {line}: {reason}" for line, reason in sorted(reasons.items()))
+    if raw.tasks:
+        return Combined(kept, raw.y[kept], replace(raw.tasks, given=labels[kept]), notes, dropped)
+    return Combined(kept, labels[kept, 0].astype(np.int64), None, notes, dropped)
+
+
+def _medians(values: np.ndarray, censoring: np.ndarray, molecule: np.ndarray) -> np.ndarray:
+    """Return the median of each row's molecule in each task: [rows, tasks].
+
+    Bounds count only where a molecule has no exact value. If they all point one way, the tightest is taken: ">10"
+    and ">30" give 30.
+    """
+
+    def per_molecule(is_used: np.ndarray, statistic: str) -> np.ndarray:
+        return pd.DataFrame(np.where(is_used, values, np.nan)).groupby(molecule).transform(statistic).to_numpy()
+
+    exact = per_molecule(censoring == 0, "median")
+    lower_bound = per_molecule(censoring > 0, "max")
+    upper_bound = per_molecule(censoring < 0, "min")
+    # With bounds of one kind, fmin and fmax both give that bound. With both kinds, this is their middle.
+    from_bounds = (np.fmin(lower_bound, upper_bound) + np.fmax(lower_bound, upper_bound)) / 2
+    return np.where(np.isnan(exact), from_bounds, exact)
+
+
+def _majorities(classes: np.ndarray, molecule: np.ndarray) -> np.ndarray:
+    """Return the class that most rows of each row's molecule have: [rows], with NaN for a tie or for no class."""
+    votes = pd.DataFrame({"molecule": molecule, "label": classes}).value_counts().reset_index(name="votes")
+    leaders = votes[votes["votes"] == votes.groupby("molecule")["votes"].transform("max")]
+    winners = leaders.drop_duplicates("molecule", keep=False)
+    return winners.set_index("molecule")["label"].reindex(molecule).to_numpy(float)
