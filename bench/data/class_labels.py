@@ -41,6 +41,12 @@ class Classes(NamedTuple):
     notes: tuple[str, ...] = ()
     censoring: np.ndarray | None = None
 
+    def take(self, positions: np.ndarray) -> "Classes":
+        """Return the labels of the rows at these positions."""
+        tasks = self.tasks.take(positions) if self.tasks else None
+        censoring = None if self.censoring is None else self.censoring[positions]
+        return self._replace(y=self.y[positions], tasks=tasks, censoring=censoring)
+
     def texts(self) -> np.ndarray:
         """Return the name of each row's class. For tasks it is "", because their values stay out of shared files."""
         if self.tasks:

@@ -18,7 +18,7 @@ from bench.data.label_search import PUBCHEM_LABEL, find_label_columns
 from bench.data.labels import Classes, column_names_for, label_column, read_sheet_labels
 from bench.data.raw import Raw, Rows, some_lines
 from bench.data.smiles_column import smiles_column
-from bench.data.tasks import WORDS, Tasks
+from bench.data.tasks import Tasks
 from bench.errors import InputError
 from bench.sheets import Sheet, files_in, listed, read_sheet
 from bench.sheets.reading import TABLE_SUFFIXES
@@ -80,9 +80,9 @@ def read_molecules(
 
     assert raw.ids is not None and raw.rows is not None
     kept = np.flatnonzero(has_label)[raw.ids]
-    tasks = labels.tasks.take(kept) if labels.tasks else None
+    labels = labels.take(kept)
     unlabelled = dict.fromkeys(structures.index[~has_label], "the label is missing or marks no result")
-    found = _describe_tasks(tasks) if tasks else _describe_classes(labels, kept, column_names[0])
+    found = _describe_tasks(labels.tasks) if labels.tasks else _describe_classes(labels, column_names[0])
     notes = (
         *sheet.notes,
         f"molecules are from the column {structures.name!r}, and {found}",
@@ -93,9 +93,10 @@ def read_molecules(
     rows = raw.rows._replace(
         class_names=labels.names,
         dropped=raw.rows.dropped | unlabelled,
-        censoring=None if labels.censoring is None else labels.censoring[kept],
+        every_smiles=structures.to_numpy(object),
+        censoring=labels.censoring,
     )
-    return raw._replace(name=name, y=labels.y[kept], ids=kept, notes=notes, rows=rows, tasks=tasks)
+    return raw._replace(name=name, y=labels.y, ids=kept, notes=notes, rows=rows, tasks=labels.tasks)
 
 
 def read_smiles(
@@ -158,6 +159,7 @@ def read_structures(structures: pd.Series, path: Path) -> Raw | None:
         if not parts:
             return None
         atom_codes, edges, bond_codes = parser.codes(parts)
+    every_smiles = structures.to_numpy(object)
     return Raw(
         path.stem,
         graph_of=np.repeat(np.arange(len(kept)), [len(atoms) for atoms, _ in parts]),
@@ -167,18 +169,18 @@ def read_structures(structures: pd.Series, path: Path) -> Raw | None:
         labels=atom_codes,
         edge_labels=bond_codes,
         ids=np.array(kept),
-        rows=Rows(structures.to_numpy(object)[kept], structures.index.to_numpy()[kept], (), unreadable),
+        rows=Rows(every_smiles[kept], structures.index.to_numpy()[kept], (), unreadable, every_smiles),
     )
 
 
 def _describe_tasks(tasks: Tasks) -> str:
     """Return the words of a note that say which tasks were found."""
-    return f"{WORDS[tasks.kind]} from {listed(tasks.names)}, with {(~tasks.measured).sum():,} gaps"
+    return f"{tasks.label_type.description} from {listed(tasks.names)}, with {(~tasks.measured).sum():,} gaps"
 
 
-def _describe_classes(labels: Classes, kept: np.ndarray, column: str) -> str:
-    """Return the words of a note that say which classes the rows at `kept` have."""
-    names = [labels.names[number] for number in np.unique(labels.y[kept])]
+def _describe_classes(labels: Classes, column: str) -> str:
+    """Return the words of a note that say which classes were found."""
+    names = [labels.names[number] for number in np.unique(labels.y)]
     return f"the classes {listed(names, 10)} from {column!r}"
 
 

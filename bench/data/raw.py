@@ -17,6 +17,7 @@ class Rows(NamedTuple):
         lines: [graphs], each graph's line in the table.
         class_names: The name of each class, by its number in `Raw.y`.
         dropped: Why a row gave no graph, by its line.
+        every_smiles: [rows], the whole column of SMILES, with the rows that gave no graph.
         censoring: [graphs, tasks] for labels that are numbers: 1 where the true value is above the given one, -1
             where it is below, and otherwise 0.
     """
@@ -25,6 +26,7 @@ class Rows(NamedTuple):
     lines: np.ndarray
     class_names: tuple[str, ...]
     dropped: dict[int, str]
+    every_smiles: np.ndarray
     censoring: np.ndarray | None = None
 
 

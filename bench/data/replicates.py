@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bench.data.class_labels import Classes
 from bench.data.raw import Raw, some_lines
 from bench.data.tasks import Tasks
 
@@ -28,10 +29,31 @@ class Combined(NamedTuple):
     dropped: tuple[str, ...]
 
 
-def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
-    """Give each molecule one label: the median of its numbers, or the class that most of its rows have.
+def combine_labels(labels: Classes, first: np.ndarray) -> Classes:
+    """Give every row its molecule's label: the median of its numbers, or the class that most of its rows have.
 
-    A tie between classes is no result. A molecule that is left without any result is dropped.
+    Args:
+        labels: The label of each row.
+        first: [rows], a number that the rows of one molecule share, such as `first_equal` gives.
+
+    Returns:
+        The labels of the same rows. A tie between classes is no result: a class of -1, or a gap in a task.
+    """
+    tasks = labels.tasks
+    if tasks is None:
+        y = _majorities(np.where(labels.y < 0, np.nan, labels.y), first)
+        return labels._replace(y=np.nan_to_num(y, nan=-1).astype(np.int64))
+    if tasks.kind == "numbers":
+        censoring = np.zeros(tasks.given.shape) if labels.censoring is None else labels.censoring
+        given = _medians(tasks.given, censoring, first)
+    else:
+        given = np.column_stack([_majorities(column, first) for column in tasks.given.T])
+    tasks = replace(tasks, given=given)
+    return labels._replace(y=np.where(tasks.measured.any(1), 0, -1), tasks=tasks, censoring=None)
+
+
+def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
+    """Keep one graph of each molecule, with the label that `combine_labels` gives it, or drop it if that is none.
 
     Args:
         raw: The graphs of a table, one for each usable row.
@@ -39,14 +61,8 @@ def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
     """
     assert raw.rows is not None
     given = raw.tasks.given if raw.tasks else raw.y[:, None].astype(float)  # [graphs, tasks]
-    if raw.tasks and raw.tasks.kind == "numbers":
-        censoring = np.zeros(given.shape) if raw.rows.censoring is None else raw.rows.censoring
-        labels = _medians(given, censoring, first)
-        rule = "the median of its values"
-    else:
-        labels = np.column_stack([_majorities(column, first) for column in given.T])
-        rule = "the class that most of its rows have"
-    has_label = ~np.isnan(labels).all(1)
+    labels = combine_labels(Classes(raw.y, raw.rows.class_names, raw.tasks, censoring=raw.rows.censoring), first)
+    has_label = labels.y >= 0
     is_first = first == np.arange(len(first))
     kept = np.flatnonzero(is_first & has_label)
 
@@ -62,6 +78,8 @@ def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
 
     notes = []
     if is_repeat.any():
+        are_numbers = raw.tasks is not None and raw.tasks.kind == "numbers"
+        rule = "the median of its values" if are_numbers else "the class that most of its rows have"
         notes.append(
             f"combined {is_repeat.sum()} repeats of an earlier molecule ({some_lines(lines[is_repeat])}); "
             f"stereoisomers count as repeats; {disagrees[kept].sum()} molecules have conflicting labels, "
@@ -73,9 +91,7 @@ def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
             f"({some_lines(lines[~has_label])})"
         )
     dropped = tuple(f"line {line}: {reason}" for line, reason in sorted(reasons.items()))
-    if raw.tasks:
-        return Combined(kept, raw.y[kept], replace(raw.tasks, given=labels[kept]), notes, dropped)
-    return Combined(kept, labels[kept, 0].astype(np.int64), None, notes, dropped)
+    return Combined(kept, labels.y[kept], labels.tasks.take(kept) if labels.tasks else None, notes, dropped)
 
 
 def _medians(values: np.ndarray, censoring: np.ndarray, molecule: np.ndarray) -> np.ndarray:
