@@ -1,42 +1,24 @@
 """`bench.assess`."""
 
-import copy
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
-import torch
 from torch_geometric.data import Data
 
-from bench.assessing.asking import Given, observe_graphs
+from bench.assessing.asking import Given
 from bench.assessing.assessment import Assessment
-from bench.assessing.attacking import Attacker
+from bench.assessing.further_attacks import all_attacks
 from bench.assessing.judging import judge, record_for
-from bench.assessing.molecules import analogs_of, observe_smiles, population_of
-from bench.assessing.output import passed_through, require_free, write_assessment
-from bench.assessing.population import Population, distinct
+from bench.assessing.molecules import analogs_of
+from bench.assessing.output import require_free, write_assessment
+from bench.assessing.population import Population
 from bench.assessing.references import Reference, train_references
-from bench.assessing.unaided import describe
-from bench.data.labels import read_labels
-from bench.data.preparing import as_given, first_equal
-from bench.data.pyg import read_pyg
+from bench.assessing.sources import Source, frame_source, graph_source
 from bench.errors import InputError
-from bench.models.calling import reads_edges
 from bench.running.progress import Progress
-from bench.sheets import listed
 from bench.training.seeded import seeded
-
-
-class _Source(NamedTuple):
-    """All that differs between graphs and rows of SMILES."""
-
-    population: Population
-    observe: Callable[[Any, Population], Given]
-    training_set: Callable[[np.ndarray], Any]
-    """What `train` gets, from positions in the population."""
 
 
 def assess(
@@ -47,118 +29,92 @@ def assess(
     train: Callable[[Any], Callable[..., Any]] | None = None,
     out: str | Path | None = None,
     probabilities: bool | None = None,
-    label: str | Sequence[str] = "label",
-    smiles: str = "smiles",
+    label: str | Sequence[str] | None = None,
+    smiles: str | None = None,
     utility: Literal["r2"] | None = None,
     structures: bool = False,
 ) -> Assessment:
-    """Attack a trained model, and say how much it leaks and about which graphs. Files are written only with `out`.
+    """Attack a trained model, and say how much it leaks and about which graphs.
 
-    `members` are what it trained on, and `non_members` others from the same source. If they are PyG graphs, `model` is
-    a module, or a function from a batch to logits. If they are DataFrames with the columns `smiles` and `label`, it is
-    a function from a list of SMILES to probabilities, or to one prediction for each label if they are numbers or
-    several. With `utility='r2'` a few whole numbers are not classes.
+    Args:
+        model: For graphs, a module or a function from a batch to logits. For DataFrames, a model from `bench.load` or
+            a function from a list of SMILES to predictions. A function has only its answers attacked, and the other
+            two also their weights.
+        members: What the model was trained on: PyG graphs, or a DataFrame with SMILES and labels.
+        non_members: Others from the same source, in the same form.
+        train: Trains a new model as this one was trained, on the graphs or rows that it is given. With it, the
+            stronger attacks run.
+        out: A folder for the report. Without it, no file is written.
+        probabilities: Whether the model returns probabilities or, if False, logits. Say it where that is not clear.
+        label: The DataFrames' column of labels, or a column for each task. By default it is `label`, or the tasks that
+            a loaded model was trained on.
+        smiles: The DataFrames' column of SMILES. By default it is found as `leakboard train` finds it.
+        utility: "r2" reads labels that are a few whole numbers as numbers, and not as classes.
+        structures: Whether the result and its files name the molecules.
 
-    `train(some)` trains a new model as this one was trained, and
-    lets the stronger attacks run. The result names molecules only with `structures`. Bad input raises `InputError`.
+    Returns:
+        The figures, the verdict and the tables.
+
+    Raises:
+        InputError: If the input is bad, or could be read in several ways.
     """
     if not callable(model):
         raise InputError(f"A model is a module or a function, not {type(model).__name__}.")
-    if out is not None:
-        require_free(out := Path(out).expanduser())
-    if isinstance(members, pd.DataFrame) and isinstance(non_members, pd.DataFrame):
-        labels = [label] if isinstance(label, str) else label
-        source = _rows([members, non_members], labels, smiles, utility == "r2", probabilities, structures)
-    else:
-        source = _graphs([list(members), list(non_members)], model, probabilities, structures)
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        require_free(folder)
+
     with seeded(0), Progress() as progress:
-        result = _assessed(model, train, source, progress.say)
-        progress.say(str(result), *(write_assessment(result, out) if out is not None else ()))
+        if isinstance(members, pd.DataFrame) and isinstance(non_members, pd.DataFrame):
+            source = frame_source(
+                model,
+                members,
+                non_members,
+                label=label,
+                smiles=smiles,
+                numbers=utility == "r2",
+                probabilities=probabilities,
+                structures=structures,
+            )
+        else:
+            source = graph_source(
+                model, list(members), list(non_members), probabilities=probabilities, structures=structures
+            )
+        result = _assess(model, train, source, progress.say)
+        notes = [] if folder is None else write_assessment(result, folder)
+        progress.say(str(result), *notes)
     return result
 
 
-def _assessed(model: Any, train: Callable[[Any], Any] | None, source: _Source, say: Callable[..., None]) -> Assessment:
-    population, observe, training_set = source
+def _assess(model: Any, train: Callable[[Any], Any] | None, source: Source, say: Callable[..., None]) -> Assessment:
+    population = source.population
     say(*population.notes)
-    target, references, further = observe(model, population), [], {}
-    if train:
+    target = source.observe(model)
+    references = []
+    if train is not None:
         references = train_references(
-            lambda some: train(training_set(some)), lambda new: observe(new, population), population, target, say
+            lambda positions: train(source.training_set(positions)), source.observe, population, target, say
         )
-    found = Attacker(population, target, references, say).attacks(changes=target.takes_changes)
-    if population.data.molecules and (analogs := analogs_of(population)):
-        say("Again, asking only about analogs.")
-        known = [Reference(observe(own.model, analogs), mask[analogs.kept], n) for own, mask, n in references]
-        attacker = Attacker(analogs, observe(model, analogs), known, say)
-        entry = record_for(analogs, attacker.target.log_probs, attacker.attacks(changes=False)).entry
-        further = {f"analog_{key}": entry[key] for key in ("leakage", "leakage_lo", "leakage_hi")}
-    flags = {"no_references": not references, "unchanged_only": not target.takes_changes, "random": target.random}
-    flags["no_weights"] = bool(target.opened) and not any(each.attack.access == "weights" for each in found)
-    return judge(population, target.log_probs, found, flags, **further)
+    attacks = all_attacks(population, target, references, say, changes=target.takes_changes)
+    of_analogs = _analog_leakage(population, target, references, say) if population.data.molecules else {}
+    return judge(population, target, attacks, had_references=bool(references), **of_analogs)
 
 
-def _places(sides: list[Any]) -> pd.DataFrame:
-    if not all(map(len, sides)):
-        raise InputError("Both members and non-members are needed, and one of the two is empty.")
-    index = np.concatenate([np.arange(len(side)) for side in sides])
-    return pd.DataFrame({"member": np.repeat([True, False], list(map(len, sides))), "index": index})
-
-
-def _graphs(sides: list[list[Data]], model: Any, probabilities: bool | None, structures: bool) -> _Source:
-    rows, given = _places(sides), [*sides[0], *sides[1]]
-    whole = read_pyg(given, "members and then non-members")
-    if len(whole.y) < len(given):
-        raise InputError(f"{len(given) - len(whole.y)} graphs have no label in y. Every attack needs the true class.")
-    if whole.y.min() < 0:
-        raise InputError(f"y must number the model's outputs from 0, not from {whole.y.min()}.")
-    rows["label"] = whole.y
-    if structures and any("smiles" in graph for graph in given):
-        rows["smiles"] = [str(getattr(graph, "smiles", "")) for graph in given]
-    # Graphs that differ only in pos or z are different graphs.
-    keys = [key for key in ("pos", "z") if all(key in g and len(g[key]) == g.num_nodes for g in given)]
-    more = [torch.cat([g[key].reshape(g.num_nodes, -1) for g in given]).numpy(force=True) for key in keys]
-    placed = whole._replace(attributes=np.hstack([whole.attributes, *more]))
-    edges = reads_edges(model) or whole.weighted
-    kept, overlap = distinct(first_equal(placed, edge_features=edges), rows.member.to_numpy())
-    graphs = [given[i] for i in kept]
-    data = as_given(read_pyg(graphs, "the graphs"), whole.y.max() + 1)
-    return _Source(
-        Population(rows, kept, overlap, data, describe(placed)[kept]),
-        lambda some, population: observe_graphs(some, graphs, population, probabilities),
-        lambda positions: [copy.deepcopy(graphs[i]) for i in positions.tolist()],
-    )
-
-
-def _rows(
-    sides: list[pd.DataFrame],
-    label: Sequence[str],
-    smiles: str,
-    numbers: bool,
-    probabilities: bool | None,
-    structures: bool,
-) -> _Source:
-    def column(name: str, keyword: str) -> pd.Series:
-        own = [c for c in given if c == name] or [c for c in given if str(c).casefold() == name.casefold()]
-        if len(own) != 1 or not all(own[0] in side for side in sides):
-            raise InputError(
-                f"Both DataFrames need the column {name!r}, or say {keyword}=. They have {listed(list(given))}."
-            )
-        return given[own[0]]
-
-    rows, given = _places(sides), pd.concat(sides, ignore_index=True)
-    labels, texts = (
-        [column(name, "label") for name in label],
-        column(smiles, "smiles").astype(object).fillna("").map(str).str.strip(),
-    )
-    classes = read_labels([own.astype(object).fillna("").map(str) for own in labels], "The rows", numbers=numbers)
-    rows["label"] = classes.texts()
-    if structures:
-        rows = passed_through(rows, given.drop(columns=[own.name for own in labels]), texts.name)
-    # scikit-learn and its like order their outputs by the sorted labels.
-    columns = labels[0].astype(object).groupby(classes.y).first().loc[0:].to_numpy().argsort().argsort()
-    population = population_of(rows, texts, classes, Path("members and then non-members"))
-    return _Source(
-        population,
-        partial(observe_smiles, columns=columns, probabilities=probabilities, written={}),
-        lambda positions: given.iloc[population.kept[positions]].reset_index(drop=True),
-    )
+def _analog_leakage(
+    population: Population, target: Given, references: Sequence[Reference], say: Callable[..., None]
+) -> dict[str, float]:
+    """Return the leakage, with its interval, for an attacker who asks only about a close analog of each molecule."""
+    analogs = analogs_of(population)
+    if analogs is None:
+        return {}
+    if pd.isna(target.model.predictions(analogs.data)).all():
+        return {}  # The model answers only for molecules that it knows.
+    say("Again, asking only about analogs.")
+    observer = target.model.observe(analogs)
+    known = [
+        Reference(reference.observer.model.observe(analogs), reference.member[analogs.kept], reference.round)
+        for reference in references
+    ]
+    attacks = all_attacks(analogs, observer, known, say, changes=False)
+    entry = record_for(analogs, observer.log_probs, attacks).entry
+    return {f"analog_{name}": entry[name] for name in ("leakage", "leakage_lo", "leakage_hi")}

@@ -1,21 +1,23 @@
 """Ask a user's model about their graphs exactly as they are."""
 
-import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
+from bench.assessing.modules import OpenedModule, module_of, unwrapped
 from bench.assessing.population import Population, dots
+from bench.assessing.units import Conversion
 from bench.attacks.asking import ask_each, differ
 from bench.attacks.experiment import LEAST_REPEATS
 from bench.attacks.observer import Observer, Reading
 from bench.checks.checklist import vet_model
+from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.memo import forgetful
 from bench.models.calling import call_model, evaluating, look_like_probabilities, modules_of
@@ -25,15 +27,27 @@ from bench.models.queries import Predictor
 BATCH_SIZE = 128
 
 
-class Given(Observer):
-    """A model whose answers about the unchanged graphs come from `ask`, as log-probabilities [graphs, classes].
+class Weights(NamedTuple):
+    """What an attack on weights reads."""
 
-    Without `predict`, it cannot be asked about changed ones.
+    modules: Sequence[nn.Module]
+    data: Dataset
+    """The population as the modules take it, with the labels in the units of their outputs."""
+
+
+class Given(Observer):
+    """The observer of a model that the user has trained.
+
+    Attributes:
+        log_probs: The outputs for the unchanged graphs, [graphs, classes or tasks].
+        answered: Where the model gave an answer: [graphs, tasks] and False in a gap, or [graphs, 1] for classes.
+        predictions: For a table or a function of SMILES, the predictions [graphs, outputs] before any conversion.
+        conversions: For numbers, how each task's predictions were brought to the scale of its labels.
+        takes_changes: Whether the model can be asked about changed graphs.
+        opened: If the weights can be read, a function that returns a copy of them.
     """
 
     in_folds = True
-    opened: Callable[[], nn.Module] | None = None
-    """If the weights can be read: a copy of the module, which takes `dots`."""
 
     def __init__(
         self,
@@ -42,81 +56,146 @@ class Given(Observer):
         predict: Predictor | None = None,
         model: Any = None,
     ) -> None:
-        serve: Any = lambda _: predict  # noqa: E731
-        super().__init__(population.data, serve, forgetful, run_seed=0, model_seed=0, judged=population.sample)
-        self.takes_changes, self.model, self._ask, self.log_probs = predict is not None, model, ask, ask()
+        """Ask the model about the population.
+
+        Args:
+            population: The graphs in question.
+            ask: Returns the outputs for the unchanged graphs, [graphs, classes or tasks].
+            predict: Answers about changed graphs, if the model can.
+            model: What is observed, so that it can be asked about another population.
+        """
+
+        def serve(_: str) -> Any:
+            return predict
+
+        data = population.data
+        super().__init__(data, serve, forgetful, run_seed=0, model_seed=0, judged=population.sample)
+        self.model = model
+        self.takes_changes = predict is not None
+        self.opened: Callable[[], Weights] | None = None
+        self.answered = data.tasks.measured if data.tasks else np.ones((len(data), 1), bool)
+        self.predictions: np.ndarray | None = None
+        self.conversions: Sequence[Conversion] = ()
+        self.log_probs = ask()
+        self._ask = ask
         self._varies = not np.allclose(self.log_probs.clip(-1e4), ask().clip(-1e4), rtol=1e-3, atol=1e-3)
-        if self._varies:  # an attacker would average
-            each = [ask() for _ in range(LEAST_REPEATS)]
-            self.log_probs = np.mean(each, 0) if self.graphs.tasks else np.log(np.exp(each).mean(0).clip(1e-300))
+        if self._varies:  # An attacker would average.
+            repeats = [ask() for _ in range(LEAST_REPEATS)]
+            self.log_probs = np.mean(repeats, 0) if data.tasks else np.log(np.exp(repeats).mean(0).clip(1e-300))
 
     @property
     def random(self) -> bool:
+        """Whether the model's answers about one graph differ from call to call."""
         return self._varies
 
+    @cached_property
+    def abstained(self) -> np.ndarray:
+        """Where there is a label and no answer, in the shape of `answered`."""
+        tasks = self.graphs.tasks
+        return tasks.measured & ~self.answered if tasks else ~self.answered
+
     def unchanged(self, queries: int = 1) -> dict[str, np.ndarray]:
+        """Return the `log_probs` and `labels` of the unchanged graphs, which are already averaged."""
         return {"log_probs": self.log_probs, "labels": self.log_probs.argmax(1)}
 
     def read(self, reading: Reading) -> np.ndarray:
+        """Return the signals [graphs, signals] that a reading finds in the weights."""
+        if reading not in self._read:
+            with torch.enable_grad():
+                self._read[reading] = reading(*self._weights)
+        return self._read[reading]
+
+    @cached_property
+    def _weights(self) -> Weights:
         assert self.opened
-        with torch.enable_grad():
-            return reading([self.opened()], dots(self.graphs.y, self.graphs.classes))
+        return self.opened()
 
     def has_changed(self) -> bool:
+        """Return whether the model now answers differently than it did at first."""
         return not self.random and bool(differ(self._ask(), self.log_probs).any())
 
 
-def log_probs_of(outputs: Tensor, probabilities: bool | None) -> Tensor:
-    """From [graphs, outputs]. One output is that of the second of two classes."""
-    if probabilities and not look_like_probabilities(outputs):
-        raise InputError(
-            "The model's outputs are read as probabilities, but are not from 0 to 1 with a sum of 1. "
-            "If they are logits, say probabilities=False."
-        )
-    if outputs.shape[1] == 1:
-        outputs = torch.cat([1 - outputs if probabilities else torch.zeros_like(outputs), outputs], 1)
-    if (log_probs := (outputs.log() if probabilities else outputs).log_softmax(1)).isnan().any():
-        raise InputError("The model's outputs are NaN or infinite for some graphs.")
-    return log_probs
-
-
 def observe_graphs(model: Any, graphs: Sequence[Data], population: Population, probabilities: bool | None) -> Given:
-    """It takes changed graphs if the model answers the unchanged ones alike when they are built the same way."""
-    data, tensors = population.data, chain(*(module.state_dict().values() for module in modules_of(model)))
-    device = next(filter(torch.is_tensor, chain(tensors, graphs[0].to_dict().values())), torch.empty(0)).device
+    """Return the observer of a model that takes PyG graphs.
+
+    Args:
+        model: A module, or a function from a batch to outputs.
+        graphs: The population's graphs, as the user gave them.
+        population: The graphs in question.
+        probabilities: Whether the outputs are probabilities. If None, outputs that look like them are refused.
+
+    Raises:
+        InputError: If the model fails on the graphs, or its outputs cannot be read.
+    """
+    model = unwrapped(model)
+    data = population.data
+    device = _device_of(model, graphs[0])
 
     def outputs(batch: Batch) -> Tensor:
         with evaluating(model), torch.no_grad():
             return call_model(model, batch.to(device), data.classes).double().cpu()
 
     def answer(batch: Batch) -> Tensor:
-        return log_probs_of(outputs(batch), probabilities)
+        return _log_probs_of(outputs(batch), probabilities)
+
+    def logits(batch: Batch) -> Tensor:
+        returned = call_model(model, batch, data.classes)
+        return _log_probs_of(returned, probabilities) if probabilities or returned.shape[1] == 1 else returned
 
     size = 1 if "mixes_graphs" in vet_model(answer, graphs, data.classes) else BATCH_SIZE
 
     def ask() -> np.ndarray:
+        batches = (Batch.from_data_list(graphs[start : start + size]) for start in range(0, len(graphs), size))
         try:
-            every = torch.cat(
-                [outputs(Batch.from_data_list(graphs[i : i + size])) for i in range(0, len(graphs), size)]
-            )
+            all_outputs = torch.cat([outputs(batch) for batch in batches])
         except Exception as error:
             raise InputError(f"The model failed on some of the graphs: {type(error).__name__}: {error}") from error
-        if probabilities is None and look_like_probabilities(every):
+        if probabilities is None and look_like_probabilities(all_outputs):
             raise InputError(
                 "The model's outputs look like probabilities, and would go through softmax twice. Return logits, or "
                 "say probabilities=True. If they are logits, say probabilities=False."
             )
-        return log_probs_of(every, probabilities).numpy()
+        return _log_probs_of(all_outputs, probabilities).numpy()
 
     observer = Given(population, ask, ModelPredictor(_Rebuilt(answer, graphs)), model)
-    if isinstance(model, nn.Module):
-        observer.opened = lambda: _Opened(model, graphs, data.classes, probabilities)
+    module = module_of(model)
+    if module is not None:
+        observer.opened = lambda: Weights([OpenedModule(module, logits, graphs)], dots(data.y, data.classes))
+    observer.takes_changes = _answers_rebuilt_graphs_alike(observer, population)
+    return observer
+
+
+def _device_of(model: Any, graph: Data) -> torch.device:
+    """Return the device of the model's first tensor, or else of the graph's."""
+    states = (module.state_dict().values() for module in modules_of(model))
+    tensors = filter(torch.is_tensor, chain(*states, graph.to_dict().values()))
+    return next(tensors, torch.empty(0)).device
+
+
+def _log_probs_of(outputs: Tensor, probabilities: bool | None) -> Tensor:
+    """Return log-probabilities from outputs [graphs, outputs]. A single output is that of the second of two classes."""
+    if probabilities and not look_like_probabilities(outputs):
+        raise InputError(
+            "The model's outputs are read as probabilities, but are not from 0 to 1 with a sum of 1. "
+            "If they are logits, say probabilities=False."
+        )
+    if outputs.shape[1] == 1:
+        first_class = 1 - outputs if probabilities else torch.zeros_like(outputs)
+        outputs = torch.cat([first_class, outputs], 1)
+    log_probs = (outputs.log() if probabilities else outputs).log_softmax(1)
+    if log_probs.isnan().any():
+        raise InputError("The model's outputs are NaN or infinite for some graphs.")
+    return log_probs
+
+
+def _answers_rebuilt_graphs_alike(observer: Given, population: Population) -> bool:
+    """Return whether the answers stay the same when the graphs are built the way that an attack builds its copies."""
+    data = population.data
     try:
         rebuilt = ask_each(observer.asker(""), data, data.take(population.sample).graphs)
-        observer.takes_changes = observer.random or not differ(rebuilt, observer.log_probs[population.sample]).any()
-    except Exception:  # it needs more of a graph than an attack can make
-        observer.takes_changes = False
-    return observer
+    except Exception:  # The model needs more of a graph than an attack can make.
+        return False
+    return observer.random or not differ(rebuilt, observer.log_probs[population.sample]).any()
 
 
 class _Rebuilt(nn.Module):
@@ -124,36 +203,19 @@ class _Rebuilt(nn.Module):
 
     def __init__(self, answer: Callable[[Batch], Tensor], graphs: Sequence[Data]) -> None:
         super().__init__()
-        self._answer, self._graphs = answer, graphs
+        self._answer = answer
+        self._graphs = graphs
 
     @cached_property
     def _limits(self) -> dict[str, Any]:
-        """Of each column, so that no code is one that the model has never seen."""
-        keys = (key for key in ("x", "edge_attr") if key in self._graphs[0])
-        return {key: torch.cat([g[key] for g in self._graphs]).float().cpu().aminmax(dim=0) for key in keys}
+        """The least and greatest value of each column, so that no code is one that the model has never seen."""
+        keys = [key for key in ("x", "edge_attr") if key in self._graphs[0]]
+        return {key: torch.cat([graph[key] for graph in self._graphs]).float().cpu().aminmax(dim=0) for key in keys}
 
     def forward(self, graphs: Batch) -> Tensor:
         for key in ("x", "edge_attr"):
-            if (like := getattr(self._graphs[0], key)) is not None and key in graphs:
+            like = getattr(self._graphs[0], key)
+            if like is not None and key in graphs:
                 values = graphs[key] if like.is_floating_point() else graphs[key].round().clamp(*self._limits[key])
                 graphs[key] = values.to(like.dtype).reshape(-1, *like.shape[1:])
         return self._answer(graphs)
-
-
-class _Opened(nn.Module):
-    """A copy of the user's module that looks their graphs up by position, so that it gets every field as given."""
-
-    def __init__(self, module: nn.Module, graphs: Sequence[Data], classes: int, probabilities: bool | None) -> None:
-        super().__init__()
-        self.module = copy.deepcopy(module).cpu().eval()
-        self._graphs, self._classes, self._probabilities = graphs, classes, probabilities
-        for part in self.modules():  # those of Opacus fail in eval mode
-            part._backward_hooks.clear()
-        if not any(parameter.requires_grad for parameter in self.parameters()):  # it was frozen after its training
-            self.requires_grad_()
-
-    def forward(self, places: Batch) -> Tensor:
-        batch = Batch.from_data_list([self._graphs[int(place)] for place in places.x]).cpu()
-        with evaluating(self.module):
-            outputs = call_model(self.module, batch, self._classes)
-        return log_probs_of(outputs, self._probabilities) if self._probabilities or outputs.shape[1] == 1 else outputs

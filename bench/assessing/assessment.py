@@ -1,25 +1,29 @@
-"""What an assessment found, and the sentence that says it."""
+"""What an assessment found."""
 
 from dataclasses import dataclass
-from math import nan
+from math import isnan, nan
 
 import pandas as pd
 
-from bench.results.entry import has_rare_class
-from bench.sheets import listed
+from bench.assessing.gate import Gate, gate_of
 
 FLAGS = {
-    "misfit": "The predictions for the members fit their labels no better than chance. Either they are joined to the "
-    "wrong rows, classes or units, or the model has learnt nothing.",
+    "misfit": "The predictions for the members fit their labels no better than chance, or fit another task's better. "
+    "Either they are joined to the wrong rows, classes, columns or units, or the model has learnt nothing.",
     "rounded": "Many predictions tie at few decimals, as if they were rounded, which hides leakage. Give all digits.",
     "shifted": "Members and non-members can be told apart with no model, as under a scaffold or time split, so the "
     "leakage is not the model's alone. Assess a model that was trained on a random split.",
     "overlap": "Some graphs are among both the members and the non-members. They are left out.",
+    "rescaled": "The predictions match their labels better in logarithms or on another scale, as when they are "
+    "standardised or in other units. They were attacked both rescaled and as given.",
+    "abstains": "Some graphs have a label and no prediction. An attacker sees that too, so it counts as an answer. If "
+    "those predictions were only left out, add them.",
     "no_references": "No reference model was used, so the true leakage is likely higher. They need `train`, in "
     "bench.assess, and a trace of their own members.",
     "unchanged_only": "The attacks that ask about changed graphs were not run. They need a model that answers from "
     "SMILES, or from x, edge_index and edge_attr alone.",
-    "no_weights": "The attack on the weights was not run, because the module gives no gradients.",
+    "no_weights": "The weights were not attacked, and can leak far more than the answers. Before you hand them on, "
+    "give bench.assess the model from bench.load, or a torch module that has gradients.",
     "random": "The model answers at random, even in eval mode. The attacks used its mean answer.",
 }
 UNSOUND = ("misfit", "rounded", "shifted")
@@ -27,12 +31,20 @@ UNSOUND = ("misfit", "rounded", "shifted")
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """What `assess` found. docs/assessing.md describes it. A figure that was not measured is NaN."""
+    """What `assess` found. docs/assessing.md describes each attribute. A figure that was not measured is NaN.
+
+    A *leakage* is the AUC of the best attack. A *TPR at 1% FPR* is the share of members that it finds while it accuses
+    1% of the non-members. `_lo` and `_hi` are the ends of a 95% interval. The figures that start with `weights_` are
+    for an attacker who has the model's weights, and the others for one who has its answers.
+    """
 
     leaks: bool
     leakage: float
     leakage_lo: float
     leakage_hi: float
+    tpr_at_1pct_fpr: float = nan
+    tpr_at_1pct_fpr_lo: float = nan
+    tpr_at_1pct_fpr_hi: float = nan
     worst_attack: str
     rare_class: str
     rare_class_leakage: float = nan
@@ -45,9 +57,18 @@ class Assessment:
     weights_leakage: float = nan
     weights_leakage_lo: float = nan
     weights_leakage_hi: float = nan
+    weights_tpr_at_1pct_fpr: float = nan
+    weights_tpr_at_1pct_fpr_lo: float = nan
+    weights_tpr_at_1pct_fpr_hi: float = nan
+    weights_worst_class: str = ""
+    weights_worst_class_leakage: float = nan
+    weights_worst_class_leakage_lo: float = nan
+    weights_worst_class_leakage_hi: float = nan
     analog_leakage: float = nan
     analog_leakage_lo: float = nan
     analog_leakage_hi: float = nan
+    group_kind: str = "class"
+    """What the rows of `classes` are: "class" or "task"."""
     utility_metric: str = ""
     utility: float = nan
     member_utility: float = nan
@@ -61,47 +82,37 @@ class Assessment:
 
     @property
     def sound(self) -> bool:
+        """Whether the input allows a verdict. If not, a low figure shows no safety."""
         return not set(self.flags) & set(UNSOUND)
 
-    def passes(self, max_leakage: float) -> bool:
-        """Whether it is sound, and the intervals of `leakage` and of every class's or task's end below this."""
-        return self.sound and self.leakage_hi < max_leakage and self.worst_class_leakage_hi < max_leakage
+    @property
+    def weights_attacked(self) -> bool:
+        """Whether the figures cover the weights, and not just the answers."""
+        return not isnan(self.weights_leakage)
+
+    def gate(self, max_leakage: float | None = None, max_tpr: float | None = None) -> Gate:
+        """Decide whether the model is within one or both limits, and say why.
+
+        It passes if the assessment is sound and each 95% interval ends below its limit: overall and in every class or
+        task, for the answers and, if they were attacked, for the weights.
+
+        Args:
+            max_leakage: The limit for the AUC, such as 0.65.
+            max_tpr: The limit for the share of members found at 1% false positives, such as 0.05.
+
+        Returns:
+            The decision, which is true if the model passed, and prints as its reasons.
+
+        Raises:
+            InputError: If there is no limit, or one is not from 0 to 1.
+        """
+        return gate_of(self, max_leakage, max_tpr)
+
+    def passes(self, max_leakage: float | None = None, max_tpr: float | None = None) -> bool:
+        """Return whether the model passes the `gate` with these limits."""
+        return self.gate(max_leakage, max_tpr).passed
 
     def __str__(self) -> str:
         return "\n".join([self.verdict, *(f"{flag}: {FLAGS[flag]}" for flag in self.flags)])
 
     __repr__ = __str__
-
-
-def verdict_of(result: Assessment) -> str:
-    def figure(name: str, interval: str = "") -> str:
-        value, low, high = (getattr(result, name + end) for end in ("", "_lo", "_hi"))
-        start = "just over 0.50" if 0.5 < low <= 0.505 else f"{low:.2f}"
-        return f"{value:.2f} ({interval}{start} to {high:.2f})"
-
-    overall = f"an AUC of {figure('leakage', '0.5 is guessing; 95% interval ')}"
-    if not result.sound and not result.leaks:
-        said = [f"No verdict: the attacks reach {overall}, but the input is unsound, so that shows no safety."]
-    elif "shifted" in result.flags:
-        said = [f"No verdict: an attack reaches {overall}, but {result.blind_auc:.2f} is possible with no model."]
-    elif result.leakage_lo > 0.5:
-        said = [f"This model leaks: an attack tells members from non-members with {overall}."]
-    elif result.leaks:
-        said = [f"This model leaks within a class, though over all graphs the attacks reach only {overall}."]
-    else:
-        said = [f"These attacks found no evidence of a leak in the model's answers: they reach {overall}."]
-    word = "task" if result.utility_metric == "r2" else "class"
-    rare = has_rare_class(result.classes.members[result.classes.leakage.notna()])
-    worst = len(result.classes) > 1 and not (rare and result.worst_class == result.rare_class)
-    settings = {
-        "rare_class_leakage": f"In the rarest {word}, {result.rare_class}," * rare,
-        "worst_class_leakage": f"In the worst {word}, {result.worst_class}," * worst,
-        "weights_leakage": "For an attacker who has the weights",
-        "analog_leakage": "For one who asks only about a close analog",
-    }
-    said += [f"{who} it is {figure(key)}." for key, who in settings.items() if who and pd.notna(getattr(result, key))]
-    if small := result.classes["class"][result.classes.leakage.isna() & (result.classes.members > 0)].tolist():
-        said.append(f"These classes are too small to tell, and may leak more: {listed(small, 10)}.")
-    metric = {"roc_auc": "ROC-AUC", "r2": "R²"}.get(result.utility_metric, result.utility_metric)
-    said.append(f"The model's {metric} is {result.member_utility:.2f} on members and {result.utility:.2f} on others.")
-    return " ".join(said)

@@ -2,162 +2,210 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_expit
-from sklearn.metrics import r2_score
 
-from bench.assessing.assessment import FLAGS, Assessment, verdict_of
+from bench.assessing.asking import Given
+from bench.assessing.assessment import FLAGS, Assessment
 from bench.assessing.attacking import Scored
 from bench.assessing.population import FOLDS, Population
-from bench.assessing.unaided import blind_scores
-from bench.data.dataset import Dataset
-from bench.data.tasks import Tasks
+from bench.assessing.soundness import blind_baseline, is_misfit, is_rounded
+from bench.assessing.tpr import Trials, best_tpr
+from bench.assessing.units import Units
+from bench.assessing.verdict import verdict_of
+from bench.plugins.plugin import summary
 from bench.rates import auc, outscored
 from bench.results import metrics
 from bench.results.measured import FOLD, Answers, Attacked, Graphs, Measured, Pool, Scores
 from bench.results.record import Record
 from bench.results.recording import record_of
 
-CLEAR = 3
-"""In standard errors."""
-LEAST_SHIFT = 0.55
-MOST_TIES = 0.1
-"""Of a class's pairs of a member and a non-member. So many could hide 0.05 of AUC."""
 
+def record_for(population: Population, log_probs: np.ndarray, attacks: Sequence[Scored]) -> Record:
+    """Return the record of one model. Each fold plays a target, so what scores it is chosen on the other folds.
 
-def record_for(population: Population, log_probs: np.ndarray, every: Sequence[Scored]) -> Record:
-    """Each fold plays a target, so the attack and the class that score it are chosen on the other folds."""
-    data, member = population.data, population.member
+    Args:
+        population: The graphs in question.
+        log_probs: The model's outputs for them, [graphs, classes or tasks].
+        attacks: What each attack found.
+    """
+    data = population.data
     folds = [population.fold == fold for fold in range(FOLDS)]
-    folds = [own for own in folds if len(population.weighed(np.flatnonzero(own))[0])]
+    folds = [fold for fold in folds if len(population.weighed(np.flatnonzero(fold))[0])]
     targets = [
-        Answers(n, FOLD, member, np.flatnonzero(own), log_probs.argmax(1), log_probs) for n, own in enumerate(folds)
+        Answers(number, FOLD, population.member, np.flatnonzero(fold), log_probs.argmax(1), log_probs)
+        for number, fold in enumerate(folds)
     ]
 
-    def scores(scored: Scored, among: np.ndarray) -> Scores:
-        positions, score, _, weight = scored.trials(population, among)
-        return Scores(positions, weight, score[None], np.zeros((1, len(score))), scored.queries)
+    def scores_of(scored: Scored, fold: np.ndarray) -> Scores:
+        positions, score, _, weight = scored.trials(population, fold)
+        task_scores = None if scored.task_scores is None else scored.task_scores[positions]
+        thresholds = np.zeros((1, len(score)))
+        return Scores(positions, weight, score[None], thresholds, scored.queries, task_scores=task_scores)
 
-    attacks = [
-        Attacked(
-            each.label, each.attack.access, each.attack.knowledge, "{}", False, [scores(each, own) for own in folds]
-        )
-        for each in every
-    ]
-    pool = Pool(
-        "clean", Graphs(population.kept, data.y, data.sizes, tasks=data.tasks), targets, attacks, released=targets
-    )
-    metric = data.tasks.metric if data.tasks else "roc_auc" if data.molecules or data.classes == 2 else "accuracy"
-    entry = {"dataset": "given", "model": "given", "defense": "none", "utility_metric": metric}
+    attacked = []
+    for scored in attacks:
+        by_fold = [scores_of(scored, fold) for fold in folds]
+        attacked.append(Attacked(scored.label, scored.attack.access, scored.attack.knowledge, "{}", False, by_fold))
+    pool = Pool("clean", _recorded_graphs(population), targets, attacked, released=targets)
+    entry = {"dataset": "given", "model": "given", "defense": "none", "utility_metric": _utility_metric(population)}
     return record_of(Measured(entry, data.class_names, [pool], {}, {}))
 
 
-def _utility(metric: str, log_probs: np.ndarray, data: Dataset) -> float:
+def judge(
+    population: Population, target: Given, attacks: Sequence[Scored], *, had_references: bool, **further: float
+) -> Assessment:
+    """Return the assessment of one model.
+
+    Args:
+        population: The graphs in question.
+        target: The model under attack.
+        attacks: What each attack found.
+        had_references: Whether the attacks could use reference models.
+        **further: Figures of `Assessment` that were measured elsewhere.
+    """
+    record = record_for(population, target.log_probs, attacks)
+    classes = _classes_table(population, record, attacks)
+    recorded = {field.name: record.entry.get(field.name) for field in fields(Assessment)}
+    figures: dict[str, Any] = {name: value for name, value in recorded.items() if not pd.isna(value)}
+    figures |= further
+    figures |= _tpr_columns(population, attacks)
+    figures["group_kind"] = "task" if population.data.tasks else "class"
+    figures["member_utility"] = _utility(population, target, population.member)
+    figures["utility"] = _utility(population, target, ~population.member)
+    figures["blind_auc"], shifted = blind_baseline(population)
+
+    # Any class may be the worst, also one that is too small to be judged.
+    for track in _tracks(attacks):
+        highest = classes[f"{track}leakage_hi"][classes.members > 0].fillna(1).max()
+        name = f"{track}worst_class_leakage_hi"
+        figures[name] = max(highest, figures.get(name, 0))
+
+    holds = {
+        "misfit": is_misfit(population, target),
+        "rounded": is_rounded(population, target),
+        "shifted": shifted,
+        "overlap": population.overlap,
+        "rescaled": any(units != Units() for units in population.units),
+        "abstains": target.abstained.any(),
+        "no_references": not had_references,
+        "unchanged_only": not target.takes_changes,
+        "no_weights": "weights_" not in _tracks(attacks),
+        "random": target.random,
+    }
+    figures["flags"] = tuple(flag for flag in FLAGS if holds[flag])
+
+    aucs = {scored.label: auc(*scored.trials(population)[1:]) for scored in attacks}
+    result = Assessment(
+        **{"rare_class": "", "worst_class": "", **figures},
+        attacks=_attacks_table(record, attacks, aucs),
+        classes=classes,
+        graphs=_graphs_table(population, attacks, aucs),
+        roc=record.table("roc")[["attack", "fpr", "tpr"]],
+    )
+    return replace(result, verdict=verdict_of(result))
+
+
+def _recorded_graphs(population: Population) -> Graphs:
+    data = population.data
+    return Graphs(population.kept, data.y, data.sizes, tasks=data.tasks)
+
+
+def _tracks(attacks: Sequence[Scored]) -> dict[str, Sequence[Scored]]:
+    """Return each attacker's attacks, by the prefix of its figures. Whoever has the weights has the answers too."""
+    on_answers = [scored for scored in attacks if scored.attack.access != "weights"]
+    return {"": on_answers, "weights_": attacks} if len(on_answers) < len(attacks) else {"": on_answers}
+
+
+def _utility_metric(population: Population) -> str:
+    data = population.data
     if data.tasks:
-        return data.tasks.utility(log_probs)
-    return metrics.roc_auc(log_probs, data.y) if metric == "roc_auc" else float((log_probs.argmax(1) == data.y).mean())
+        return data.tasks.metric
+    return "roc_auc" if data.molecules or data.classes == 2 else "accuracy"
 
 
-def _misfit(log_probs: np.ndarray, y: np.ndarray) -> bool:
-    """Of the members. Their classes' ROC-AUCs vary by chance as if each were a test of membership."""
-    chance = [metrics.separation(y[None], y == label, np.ones(len(y)))["chance_sd"] for label in np.unique(y)]
-    return not metrics.roc_auc(log_probs, y) > 0.5 + CLEAR * np.mean(chance) / np.sqrt(max(len(chance) - 1, 1))
+def _utility(population: Population, target: Given, side: np.ndarray) -> float:
+    """Return the model's utility on the graphs of one side that it answered."""
+    tasks = population.data.tasks
+    counted = target.answered & side[:, None]
+    if not counted.any():
+        return np.nan
+    if tasks is None:
+        log_probs = target.log_probs[counted[:, 0]]
+        y = population.data.y[counted[:, 0]]
+        if _utility_metric(population) == "roc_auc":
+            return metrics.roc_auc(log_probs, y)
+        return float(np.mean(log_probs.argmax(1) == y))
+
+    labels = tasks.values
+    outputs = target.log_probs
+    if population.given_numbers is not None and target.predictions is not None:
+        # Rescaling must not flatter the model, so it counts only where the predictions are plainly in other units.
+        given = np.ma.masked_array(population.given_numbers, ~(target.answered & population.member[:, None]))
+        in_same_units = (((given - target.predictions) ** 2).mean(axis=0) < given.var(axis=0)).filled(True)
+        labels = np.where(in_same_units, population.given_numbers, labels)
+        outputs = np.where(in_same_units, target.predictions, outputs)
+    return replace(tasks, given=np.where(counted, labels, np.nan), centre=0.0, scale=1.0).utility(outputs)
 
 
-def _rounded(log_probs: np.ndarray, y: np.ndarray, member: np.ndarray) -> bool:
-    """Two sure answers with logits of their own round to the same probability, but do not tie."""
-    p, level = np.exp(log_probs), np.unique(log_probs, axis=0, return_inverse=True)[1]
-    short = (np.abs(p - p.round(4)) < 1e-7).all(1)
-    for own in (y == label for label in np.intersect1d(y[member], y[~member])):
-        one, other = (
-            np.bincount(level[side], short[side], len(y)) / side.sum() for side in (own & member, own & ~member)
-        )
-        if one @ other > MOST_TIES:
-            return True
-    return False
+def _tpr_columns(
+    population: Population, attacks: Sequence[Scored], among: np.ndarray | bool = True, task: int | None = None
+) -> dict[str, float]:
+    """Return each attacker's TPR at 1% FPR with its interval, on the graphs of a mask and by the scores for a task."""
+
+    def trials_of(scored: Scored) -> Trials:
+        if task is not None and scored.task_scores is not None:
+            scored = scored._replace(score=np.where(np.isnan(scored.score), np.nan, scored.task_scores[:, task]))
+        return Trials(*scored.trials(population, among)[1:])
+
+    columns = {}
+    for track, allowed in _tracks(attacks).items():
+        columns |= best_tpr([trials_of(scored) for scored in allowed]).columns(f"{track}tpr_at_1pct_fpr")
+    return columns
 
 
-def _of_tasks(outputs: np.ndarray, tasks: Tasks, member: np.ndarray) -> dict[str, bool]:
-    """`misfit` and `rounded`. One task that is joined wrongly, or is in other units, is enough to hide its leak."""
-    leads, rounded = [], False
-    for task, own in enumerate(tasks.measured.T):
-        y, output, inside = tasks.values[own, task], outputs[own, task], member[own]
-        if tasks.kind == "yes_no":
-            rounded |= _rounded(log_expit(output[:, None] * [-1, 1]), y.astype(int), inside)
-            found = metrics.separation(output[None, inside], y[inside] == 1, np.ones(inside.sum()))
-            leads.append((found["auc"] - 0.5) / found["chance_sd"])
-        elif len(np.unique(y[inside])) > 1 and not inside.all():
-            rounded |= _coarse((outputs * tasks.scale + tasks.centre)[own, task], tasks.given[own, task], inside)
-            leads.append(np.sqrt(inside.sum() * max(r2_score(y[inside], output[inside]), 0)))
-    known = np.array(leads)[~np.isnan(leads)]
-    return {"misfit": not (known.sum() > CLEAR * np.sqrt(len(known)) and known.min() > 0), "rounded": rounded}
+def _classes_table(population: Population, record: Record, attacks: Sequence[Scored]) -> pd.DataFrame:
+    """Return a row for each class or task, also for those that are too small for the record to judge."""
+    sizes = []
+    rates = []
+    for name, group, task in _recorded_graphs(population).classes_and_tasks(population.data.class_names):
+        members = (group & population.member).sum()
+        sizes.append({"class": name, "members": members, "non_members": group.sum() - members})
+        rates.append(_tpr_columns(population, attacks, group, task))
+    leakages = record.table("classes").loc[:, "class":].drop(columns="members")
+    if "weights_" not in _tracks(attacks):
+        leakages = leakages.drop(columns=["weights_leakage", "weights_leakage_lo", "weights_leakage_hi"])
+    return pd.DataFrame(sizes).merge(leakages, "left", "class").join(pd.DataFrame(rates))
 
 
-def _coarse(predictions: np.ndarray, y: np.ndarray, member: np.ndarray) -> bool:
-    """Whether they are rounded to a decimal that is worth half of a non-member's mean error or more."""
-    steps = predictions / 10 ** np.ceil(np.log10(np.abs(y - predictions)[~member].mean() / 2 + 1e-300))
-    return bool(np.allclose(steps, steps.round(), rtol=0, atol=1e-6))
+def _attacks_table(record: Record, attacks: Sequence[Scored], aucs: Mapping[str, float]) -> pd.DataFrame:
+    """Return a row for each attack, with the strongest first."""
+    roc = record.table("roc")
+    recorded = record.table("attacks").set_index("attack")
+    table = recorded[["access", "knowledge"]].assign(
+        auc=pd.Series(aucs),
+        tpr_at_10pct_fpr=roc[roc.fpr <= 0.1].groupby("attack").tpr.max(),
+        **recorded[[*metrics.TPR_COLUMNS, "queries_per_graph"]],
+        summary=pd.Series({scored.label: summary(type(scored.attack)) for scored in attacks}),
+    )
+    return table.reset_index().sort_values("auc", ascending=False, kind="stable", ignore_index=True)
 
 
-def _blind(population: Population) -> tuple[float, bool]:
-    """Its AUC, and whether that is a shift. Folds that learn from each other vary twice as much as random scores."""
-    if not population.features.size:
-        return np.nan, False
-    positions, weight = population.weighed(population.everyone)
-    found = metrics.separation(blind_scores(population)[None, positions], population.member[positions], weight)
-    return found["auc"], found["auc"] > max(LEAST_SHIFT, 0.5 + CLEAR * np.sqrt(2) * found["chance_sd"])
+def _graphs_table(population: Population, attacks: Sequence[Scored], aucs: Mapping[str, float]) -> pd.DataFrame:
+    """Return a row for each graph given, with the most exposed first, by the best attack on answers that scored all."""
+    complete = [scored for scored in _tracks(attacks)[""] if not np.isnan(scored.score).any()]
+    best = max(complete, key=lambda scored: abs(aucs[scored.label] - 0.5))
+    score = best.score if aucs[best.label] >= 0.5 else -best.score
 
+    # A rare class has other scores than a common one, so each class has its own ranking.
+    y = population.data.y
+    exposure = np.full(len(y), np.nan)
+    for label in np.unique(y[~population.member]):
+        in_class = y == label
+        exposure[in_class] = outscored(score[in_class], population.member[in_class], np.ones(in_class.sum()))
 
-def _graphs(population: Population, every: Sequence[Scored], aucs: Mapping[str, float]) -> pd.DataFrame:
-    """By the best attack on answers that scored all. A rare class has other scores, so each has its own ranking."""
-    whole = (each for each in every if not np.isnan(each.score).any() and each.attack.access != "weights")
-    best, y, member = max(whole, key=lambda each: abs(aucs[each.label] - 0.5)), population.data.y, population.member
-    score, exposure = best.score * (1 if aucs[best.label] >= 0.5 else -1), np.full(len(y), np.nan)
-    for own in (y == label for label in np.unique(y[~member])):
-        exposure[own] = outscored(score[own], member[own], np.ones(own.sum()))
     graphs = population.rows.join(pd.DataFrame({"exposure": exposure, "score": score}, population.kept))
     graphs.insert(3, "left_out", graphs.score.isna())
     return graphs.assign(attack=best.label).sort_values(["exposure", "score"], ascending=False, ignore_index=True)
-
-
-def judge(
-    population: Population, log_probs: np.ndarray, every: Sequence[Scored], flags: Mapping[str, bool], **further: float
-) -> Assessment:
-    record, data, member = record_for(population, log_probs, every), population.data, population.member
-    figures = {field.name: record.entry[field.name] for field in fields(Assessment) if field.name in record.entry}
-    for name, side in (("member_utility", member), ("utility", ~member)):
-        figures[name] = _utility(figures["utility_metric"], log_probs[side], data.take(np.flatnonzero(side)))
-    figures.update(further)
-    figures["blind_auc"], shifted = _blind(population)
-    if data.tasks:
-        holds = _of_tasks(log_probs, data.tasks, member)
-    else:
-        holds = {"misfit": _misfit(log_probs[member], data.y[member]), "rounded": _rounded(log_probs, data.y, member)}
-    holds |= {"shifted": shifted, "overlap": population.overlap, **flags}
-    figures["flags"] = tuple(flag for flag in FLAGS if holds.get(flag))
-
-    groups = Graphs(data.ids, data.y, data.sizes, tasks=data.tasks).groups(data.class_names)
-    counts = [(name, own[member].sum(), own[~member].sum()) for name, own in groups.items()]
-    sizes = pd.DataFrame(counts, columns=["class", "members", "non_members"])
-    classes = sizes.merge(record.table("classes").loc[:, "class":].drop(columns="members"), "left", "class")
-    # Any class may be the worst, also one that is too small to be judged.
-    highs = classes.leakage_hi[classes.members > 0].fillna(1)
-    figures["worst_class_leakage_hi"] = max(highs.max(), figures["worst_class_leakage_hi"])
-
-    aucs, roc = {each.label: auc(*each.trials(population)[1:]) for each in every}, record.table("roc")
-    attacks = record.table("attacks").set_index("attack")
-    attacks = attacks[["access", "knowledge"]].assign(
-        auc=pd.Series(aucs),
-        tpr_at_10pct_fpr=roc[roc.fpr <= 0.1].groupby("attack").tpr.max(),
-        **attacks[[*metrics.TPR_COLUMNS, "queries_per_graph"]],
-    )
-    result = Assessment(
-        **figures,
-        attacks=attacks.reset_index().sort_values("auc", ascending=False, kind="stable", ignore_index=True),
-        classes=classes,
-        graphs=_graphs(population, every, aucs),
-        roc=roc[["attack", "fpr", "tpr"]],
-    )
-    return replace(result, verdict=verdict_of(result))

@@ -1,43 +1,52 @@
-"""Molecules as rows of SMILES, a model that takes SMILES, and close analogs."""
+"""Molecules as rows of SMILES, and their close analogs."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from bench.assessing.asking import Given, log_probs_of
 from bench.assessing.population import Population, distinct, labelled
 from bench.attacks.edits import Edit, edited, union_of
 from bench.data import chemistry
 from bench.data.labels import Classes
 from bench.data.molecules import read_structures
-from bench.data.preparing import first_equal, prepare
-from bench.data.tasks import Tasks
+from bench.data.preparing import every_molecule, first_equal
+from bench.data.replicates import combine_labels
 from bench.errors import InputError
-from bench.models.queries import Queries
 from bench.models.union import Union
 
-_ANALOGS = ("add_atom", "replace_atom", "remove_atom")
+_ANALOG_EDITS = ("add_atom", "replace_atom", "remove_atom")
 
 
 def population_of(rows: pd.DataFrame, smiles: pd.Series, classes: Classes, where: Path) -> Population:
-    """Rows without a class or a valid SMILES are left out. The index of `smiles` is the line."""
+    """Return the population of a table's molecules. Rows without a label or a valid SMILES are left out.
+
+    Args:
+        rows: One for each row of the table, with the column `member`.
+        smiles: Each row's SMILES, with its line as the index.
+        classes: Each row's labels.
+        where: What an error's message calls the table.
+
+    Raises:
+        InputError: If too few usable molecules are left.
+    """
     usable = np.flatnonzero(classes.y >= 0)
-    if (raw := read_structures(smiles.iloc[usable], where)) is None or raw.rows is None:
+    raw = read_structures(smiles.iloc[usable], where)
+    if raw is None or raw.rows is None:
         raise InputError(f"{where}: no row has both a label and a valid SMILES in the column {smiles.name!r}.")
     valid = usable[raw.ids]
-    raw = raw._replace(y=classes.y[valid], ids=None, rows=raw.rows._replace(class_names=classes.names))
-    raw = raw._replace(tasks=classes.tasks and classes.tasks.take(valid))
-    kept, overlap = distinct(first_equal(raw), rows.member.to_numpy(bool)[valid])
-    data = prepare(raw, standardise=False).view(edges=True, codes=True)
-    data = labelled(data.take(np.searchsorted(data.ids, kept)), classes, valid[kept])
+    first = first_equal(raw._replace(ids=None))
+    # A model learns from all replicates of a molecule, so its error is measured against their combined label.
+    labels = combine_labels(classes.take(valid), first)
+    has_label = labels.y >= 0
+    kept, overlap = distinct(first, rows.member.to_numpy(bool)[valid], has_label)
+    data = labelled(every_molecule(raw._replace(ids=None)).view(edges=True, codes=True).take(kept), labels, kept)
     return Population(rows, valid[kept], overlap, data, _fingerprints(data.graphs.smiles))
 
 
 def _fingerprints(smiles: np.ndarray) -> np.ndarray:
+    """Return Morgan fingerprints, [molecules, bits]."""
     from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 
     with chemistry.parsing() as parser:
@@ -46,12 +55,13 @@ def _fingerprints(smiles: np.ndarray) -> np.ndarray:
 
 
 def smiles_of(union: Union, *, canonical: bool = True) -> list[str]:
-    """From the codes of atoms and bonds, which hold no stereochemistry."""
+    """Return a SMILES for each graph, from the codes of its atoms and bonds, which hold no stereochemistry."""
     from rdkit import Chem
 
     assert union.edge_attr is not None
-    atoms, texts = union.x.astype(int).tolist(), []
+    atoms = union.x.astype(int).tolist()
     bonds = np.column_stack([union.edge_index.T, union.edge_attr[:, chemistry.BOND_TYPE]]).astype(int).tolist()
+    texts = []
     for graph, start in enumerate(union.node_ptr[:-1].tolist()):
         molecule = Chem.RWMol()
         for codes in atoms[start : union.node_ptr[graph + 1]]:
@@ -67,60 +77,29 @@ def smiles_of(union: Union, *, canonical: bool = True) -> list[str]:
     return texts
 
 
-def observe_smiles(
-    model: Any, population: Population, columns: np.ndarray, probabilities: bool | None, written: dict[str, list[str]]
-) -> Given:
-    """`columns` has each class's place among the model's outputs, if it has several.
-
-    All models are asked about the same edited molecules, so they share the SMILES that are `written` for each call.
-    """
-    tasks = population.data.tasks
-
-    def answers(smiles: list[str]) -> Tensor:
-        try:
-            outputs = np.asarray(model(smiles), float)
-        except Exception as error:
-            raise InputError(f"The model failed on a list of SMILES: {type(error).__name__}: {error}.") from error
-        outputs = outputs[:, None] if outputs.ndim == 1 else outputs
-        if tasks:
-            return torch.tensor(_of_tasks(outputs, len(smiles), tasks, probabilities))
-        if outputs.shape not in ((len(smiles), len(columns)), (len(smiles), len(columns) == 2 or -1)):
-            raise InputError(
-                f"The model gave {outputs.shape} outputs for {len(smiles)} SMILES of {len(columns)} classes."
-            )
-        ordered = outputs[:, columns] if outputs.shape[1] > 1 else outputs
-        return log_probs_of(torch.tensor(ordered), probabilities is not False)
-
-    def predict(queries: Queries) -> Tensor:
-        if (call := queries.digest()) not in written:
-            written[call] = smiles_of(queries._union or Union.of(queries.graphs), canonical=False)
-        return answers(written[call].copy())[:, None]
-
-    return Given(population, lambda: answers(population.data.graphs.smiles.tolist()).numpy(), predict, model)
-
-
-def _of_tasks(predictions: np.ndarray, asked: int, tasks: Tasks, probabilities: bool | None) -> np.ndarray:
-    if predictions.shape != (asked, len(tasks.names)) or not np.isfinite(predictions).all():
-        raise InputError(
-            f"The model must give a finite number for each of {asked} SMILES and {len(tasks.names)} labels, and gave "
-            f"{predictions.shape} outputs."
-        )
-    if tasks.kind == "yes_no" and probabilities is False:
-        return predictions
-    if tasks.kind == "yes_no" and not ((predictions >= 0) & (predictions <= 1)).all():
-        raise InputError("The model's outputs are not from 0 to 1. If they are logits, say probabilities=False.")
-    return tasks.outputs(predictions)
-
-
 def analogs_of(population: Population) -> Population | None:
-    """For each molecule, one that differs by one atom and is none of the population's. None if too few have one."""
+    """Return for each molecule one that differs by one atom and is none of the population's, with its labels.
+
+    The analogs' `kept` holds the positions of their originals. If too few molecules have an analog, the result is None.
+    """
     data = population.data
-    changed = (graphs for kind in _ANALOGS for graphs in edited(data, data.graphs, Edit(kind), 0))
-    own, *others = (smiles_of(union_of(data, graphs)) for graphs in (data.graphs, *changed))
-    known, offers = set(own), np.array(others).T
-    smiles = [next((str(text) for text in np.roll(own, i) if text not in known), "") for i, own in enumerate(offers)]
-    rows, classes = population.rows.iloc[population.kept], Classes(data.y, data.class_names, data.tasks)
+    originals = set(smiles_of(union_of(data, data.graphs)))
+    by_edit = []
+    for kind in _ANALOG_EDITS:
+        by_edit += [smiles_of(union_of(data, graphs)) for graphs in edited(data, data.graphs, Edit(kind), 0)]
+
+    smiles = []
+    for position, offers in enumerate(zip(*by_edit, strict=True)):
+        # The kinds of edit take turns at being tried first.
+        new = [str(text) for text in np.roll(offers, position) if text not in originals]
+        smiles.append(new[0] if new else "")
+
+    rows = population.rows.iloc[population.kept]
+    classes = Classes(data.y, data.class_names, data.tasks)
     try:
-        return population_of(rows, pd.Series(smiles, dtype=object), classes, Path("analogs"))
+        analogs = population_of(rows, pd.Series(smiles, dtype=object), classes, Path("analogs"))
     except InputError:
         return None
+    if population.given_numbers is None:
+        return analogs
+    return replace(analogs, units=population.units, given_numbers=population.given_numbers[analogs.kept])

@@ -1,7 +1,6 @@
 """An assessment's files."""
 
 import json
-import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,70 +14,55 @@ from bench.files import require_writable
 from bench.report.drawing import saved, styled
 from bench.report.figures.style import COLOURS, GREY
 from bench.report.folder import Folder
-from bench.report.glossary import summary_of
 from bench.report.page import PAGE, render
-from bench.results import migrations
-from bench.results.names import method_of
-from bench.results.tables import FILES, FORMULA_START
+from bench.results.tables import FILES
+from bench.spreadsheet_text import escape_frame, unescape_cell
 from bench.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 MOST_EXPOSED = 20
 _TABLES = ("attacks", "classes", "graphs", "roc")
 _SUMMARY = "assessment.json"
 _FIGURES = [field.name for field in fields(Assessment) if field.name not in _TABLES]
-_OURS = ("member", "index", "line", "label", "left_out", "exposure", "score", "attack")
+_OWN_COLUMNS = ("member", "index", "line", "label", "left_out", "exposure", "score", "attack", "smiles")
 
 
 def passed_through(rows: pd.DataFrame, given: pd.DataFrame, smiles: Any) -> pd.DataFrame:
-    """With the user's further columns, as `structures` asks."""
-    names = ["smiles" if name == smiles else f"given_{name}" if name in (*_OURS, "smiles") else name for name in given]
+    """Return the list of graphs with the user's further columns, as `structures` asks.
+
+    Args:
+        rows: One row for each graph given.
+        given: The user's columns, in the same order of rows. One that has the name of one of ours is renamed.
+        smiles: The name of the column of SMILES among them.
+    """
+    names = []
+    for name in given:
+        if name == smiles:
+            names.append("smiles")
+        else:
+            names.append(f"given_{name}" if name in _OWN_COLUMNS else name)
     return pd.concat([rows, given.set_axis(names, axis=1).set_axis(rows.index)], axis=1)
 
 
-def as_text(cell: Any) -> Any:
-    """So that a spreadsheet does not evaluate it. A negative number from the user's table stays a number."""
-    formula = (
-        isinstance(cell, str) and re.match(FORMULA_START, cell) and not re.fullmatch(r"-[\d.,]+([eE][-+]?\d+)?", cell)
-    )
-    return f"'{cell}" if formula else cell
-
-
-def _csv(frame: pd.DataFrame) -> bytes:
-    return (
-        frame.map(as_text)
-        .rename(columns=as_text)
-        .to_csv(index=False, lineterminator="\n", float_format="%.6g")
-        .encode()
-    )
-
-
-def _roc(result: Assessment) -> Figure:
-    figure = Figure((4, 3.6), layout="constrained")
-    ax, curve = figure.subplots(), result.roc[result.roc.attack == result.worst_attack].sort_values(["fpr", "tpr"])
-    ax.plot(curve.fpr, curve.tpr, color=COLOURS[0], label=result.worst_attack)
-    ax.plot([0, 1], [0, 1], ":", color=GREY, label="guessing")
-    ax.set(xlabel="share of non-members accused", ylabel="share of members found", xlim=(0, 1), ylim=(0, 1.01))
-    ax.legend(loc="lower right")
-    return figure
+def require_free(path: Path) -> None:
+    """Raise an InputError unless an assessment can be written to this folder."""
+    require_writable(path, "the output folder")
+    if (path / FILES["leaderboard"]).exists():
+        raise InputError(f"{path} holds a board, which has files of the same names. Choose another folder.")
 
 
 def write_assessment(result: Assessment, path: Path) -> list[str]:
-    """Returns sentences that the user should see."""
+    """Write the tables, `assessment.json` and the page to a folder, and return sentences that the user should see."""
+    files = {f"{name}.csv": _csv(getattr(result, name)) for name in _TABLES}
+    files[_SUMMARY] = _summary(result)
     with styled():
         roc = saved(_roc(result), "figures/roc", "The ROC curve of the strongest attack. Higher means more leaks.")
     members = result.graphs[result.graphs.member & ~result.graphs.left_out]
-    exposed = members[:MOST_EXPOSED].drop(columns=["member", "left_out", "score", "attack"])
-    files = {f"{name}.csv": _csv(getattr(result, name)) for name in _TABLES}
-    figures = {key: getattr(result, key) for key in (*_FIGURES, "sound")}
-    figures = {key: value if value == value else None for key, value in figures.items()}  # JSON has no NaN
-    files[_SUMMARY] = (json.dumps({"format": FORMAT, "leakboard": __version__, **figures}, indent=1) + "\n").encode()
     page = render(
         "assessment.html.jinja",
         result=result,
         warnings=[FLAGS[flag] for flag in result.flags],
-        exposed=exposed,
-        summaries={spec: summary_of(method_of(spec), {}) for spec in result.attacks.attack},
+        exposed=members[:MOST_EXPOSED].drop(columns=["member", "left_out", "score", "attack"]),
         roc=roc,
         downloads=list(files),
         version=__version__,
@@ -86,22 +70,67 @@ def write_assessment(result: Assessment, path: Path) -> list[str]:
     return [*Folder(path).write(files | roc.files | {PAGE: page.encode()}), f"Wrote {path / PAGE}."]
 
 
-def require_free(path: Path) -> None:
-    require_writable(path, "the output folder")
-    if (path / FILES["leaderboard"]).exists():
-        raise InputError(f"{path} holds a board, which has files of the same names. Choose another folder.")
-
-
 def read_assessment(folder: str | Path) -> Assessment:
-    """The assessment that any release wrote to this folder."""
+    """Open the assessment that this or an earlier release wrote.
+
+    Args:
+        folder: The folder that was given as `out`.
+
+    Returns:
+        The assessment. A figure that its release did not measure is NaN.
+
+    Raises:
+        InputError: If the folder holds no whole assessment, or one of a later format.
+    """
     try:
         summary = json.loads(Path(folder, _SUMMARY).read_bytes())
-        texts = {"dtype": {"class": str, "label": str}, "keep_default_na": False, "na_values": ""}
-        tables = {name: pd.read_csv(Path(folder, f"{name}.csv"), **texts) for name in _TABLES}
-        if (summary := migrations.assessment(summary, tables["classes"]))["format"] != FORMAT:
+        if summary["format"] not in range(1, FORMAT + 1):
             raise ValueError("it is of a later format. Upgrade Leakboard")
-        figures = {key: summary[key] for key in _FIGURES if summary.get(key) is not None}
+        tables = {name: _read_csv(Path(folder, f"{name}.csv")) for name in _TABLES}
+        if summary["format"] == 1:
+            summary |= _lacking_in_format_1(summary, tables["classes"])
+        figures = {name: summary[name] for name in _FIGURES if summary.get(name) is not None}
         figures["flags"] = tuple(figures["flags"])
         return Assessment(**figures, **tables)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read an assessment from {folder}: {error}.") from None
+
+
+def _lacking_in_format_1(summary: dict[str, Any], classes: pd.DataFrame) -> dict[str, Any]:
+    """Return `leaks` and the figures of the rare and the worst class, which format 1 had only in its table."""
+    added: dict[str, Any] = {"leaks": bool(summary["leakage_lo"] > 0.5 or (classes.leakage_lo > 0.5).any())}
+    for name, row in (("rare_class", classes.members.idxmin()), ("worst_class", classes.leakage.fillna(0).idxmax())):
+        added[name] = classes["class"][row]
+        for column in ("leakage", "leakage_lo", "leakage_hi"):
+            added[f"{name}_{column}"] = classes[column][row]
+    return added
+
+
+def _csv(frame: pd.DataFrame) -> bytes:
+    return escape_frame(frame).to_csv(index=False, lineterminator="\n", float_format="%.6g").encode()
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, dtype={"class": str, "label": str}, keep_default_na=False, na_values="")
+    if "class" in table:
+        table["class"] = table["class"].map(unescape_cell)
+    return table
+
+
+def _summary(result: Assessment) -> bytes:
+    summary = {"format": FORMAT, "leakboard": __version__}
+    for name in (*_FIGURES, "sound"):
+        value = getattr(result, name)
+        summary[name] = None if isinstance(value, float) and pd.isna(value) else value  # JSON has no NaN.
+    return (json.dumps(summary, indent=1) + "\n").encode()
+
+
+def _roc(result: Assessment) -> Figure:
+    curve = result.roc[result.roc.attack == result.worst_attack].sort_values(["fpr", "tpr"])
+    figure = Figure((4, 3.6), layout="constrained")
+    ax = figure.subplots()
+    ax.plot(curve.fpr, curve.tpr, color=COLOURS[0], label=result.worst_attack)
+    ax.plot([0, 1], [0, 1], ":", color=GREY, label="guessing")
+    ax.set(xlabel="share of non-members accused", ylabel="share of members found", xlim=(0, 1), ylim=(0, 1.01))
+    ax.legend(loc="lower right")
+    return figure

@@ -1,4 +1,4 @@
-"""`assess`."""
+"""The command `assess`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,18 +22,24 @@ def assess(
         float | None,
         Option(metavar="X", help="Exit with 1 unless the leakage is surely under X, in each class or task."),
     ] = None,
+    max_tpr: Annotated[
+        float | None,
+        Option(metavar="X", help="The same for the share of members found at 1% false positives, such as 0.05."),
+    ] = None,
 ) -> None:
     """Say how much a trained model leaks, and about which graphs, from a table of its predictions."""
     if max_leakage is not None and not 0.5 < max_leakage <= 1:
         raise InputError(f"--max-leakage is an AUC, so it must be above 0.5 and at most 1, not {max_leakage}.")
+    if max_tpr is not None and not 0.01 < max_tpr <= 1:
+        raise InputError(
+            f"--max-tpr is a share of the members, so it must be above 0.01, which guessing finds, and at most 1, "
+            f"not {max_tpr}."
+        )
     from bench.assessing.table import assess_table
 
-    result, notes = assess_table(
-        table.expanduser(), out.expanduser(), label or ["label"], smiles, structures, utility == "r2"
-    )
+    result, notes = assess_table(table.expanduser(), out.expanduser(), label or [], smiles, structures, utility == "r2")
     print(result, *notes, sep="\n")
-    if max_leakage is not None:
-        passed = result.passes(max_leakage)
-        ends = f"the intervals end at {result.leakage_hi:.3f}, and at {result.worst_class_leakage_hi:.3f} at worst"
-        print(f"Gate at {max_leakage} {'passed' if passed else 'failed'}: {ends if result.sound else 'it is unsound'}.")
-        raise Exit(0 if passed else 1)
+    if max_leakage is not None or max_tpr is not None:
+        gate = result.gate(max_leakage, max_tpr)
+        print(gate)
+        raise Exit(0 if gate.passed else 1)

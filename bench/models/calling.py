@@ -37,12 +37,22 @@ def _parameters(model: Model) -> list[Parameter]:
     if isinstance(forward, torch.ScriptMethod):
         defaults = {a.name: None if a.has_default_value() else Parameter.empty for a in forward.schema.arguments[1:]}
         return [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in defaults.items()]
-    function = forward if inspect.isroutine(forward) else forward.__call__  # type: ignore[operator]
-    parameters = _declared(getattr(function, "__func__", function))[inspect.ismethod(function) :]
-    if all(p.kind in _OPEN for p in parameters):
+    if isinstance(forward, partial):
+        parameters = _parameters(forward)
+    else:
+        function = forward if inspect.isroutine(forward) else forward.__call__  # type: ignore[operator]
+        parameters = _declared(getattr(function, "__func__", function))[inspect.ismethod(function) :]
+    if _passes_on(parameters) and isinstance(model, nn.Module) and "forward" in vars(model):
+        parameters = _declared(type(model).forward)[1:]  # It was wrapped in place, and its class has the original.
+    if _passes_on(parameters):
         inside = list(model.children()) if isinstance(model, nn.Module) else modules_of(model)
         return _parameters(inside[0]) if len(inside) == 1 else parameters
     return parameters
+
+
+def _passes_on(parameters: list[Parameter]) -> bool:
+    """Return whether these are only `*args` and `**kwargs`, as a wrapper has them."""
+    return all(parameter.kind in _OPEN for parameter in parameters)
 
 
 def _takes_whole_batch(parameters: list[Parameter]) -> bool:

@@ -1,0 +1,113 @@
+"""Open a user's module to the attacks on weights, in whatever state training left it.
+
+Such a module often cannot be copied: it may hold its losses, a trainer or an open file. A copy can also be wrong,
+because a `forward` that was wrapped or compiled in place still calls the original. So only the weights are copied, and
+they are lent to the user's own module for the length of each call.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._dynamo import OptimizedModule
+from torch_geometric.data import Batch, Data
+
+from bench.models.calling import evaluating
+
+
+def unwrapped(model: Any) -> Any:
+    """Return the model without the wrappers that only compile it or spread its work over several devices."""
+    while isinstance(model, OptimizedModule | nn.DataParallel | nn.parallel.DistributedDataParallel):
+        model = model._orig_mod if isinstance(model, OptimizedModule) else model.module
+    return model
+
+
+def module_of(model: Any) -> nn.Module | None:
+    """Return the module that a model is, or is a method of. Any other function has no weights to attack."""
+    if isinstance(model, nn.Module):
+        return model
+    owner = getattr(inspect.unwrap(model), "__self__", None) or getattr(model, "__self__", None)
+    return owner if isinstance(owner, nn.Module) else None
+
+
+class OpenedModule(nn.Module):
+    """A module with its own copy of a user's weights, on the CPU, which can be copied and changed freely.
+
+    It is called on the graphs of `population.dots`, and looks the real graphs up by their position. So the user's
+    module gets every field of a graph as it was given.
+    """
+
+    def __init__(self, module: nn.Module, call: Callable[[Batch], Tensor], graphs: Sequence[Data]) -> None:
+        """Copy the weights.
+
+        Args:
+            module: The user's module.
+            call: Calls that module on a batch, and returns its outputs [graphs, outputs].
+            graphs: The population's graphs, as the module takes them.
+        """
+        super().__init__()
+        originals = list(module.parameters())
+        self.weights = nn.ParameterList(
+            nn.Parameter(weight.detach().cpu().clone(), requires_grad=weight.is_floating_point())
+            for weight in originals
+        )
+
+        def call_with(weights: Sequence[Tensor], positions: Tensor) -> Tensor:
+            batch = Batch.from_data_list([graphs[int(position)] for position in positions]).cpu()
+            replacements = {id(original): weight for original, weight in zip(originals, weights, strict=True)}
+            with evaluating(module), _lending(module, replacements), _differentiable():
+                return call(batch)
+
+        # `copy.deepcopy` does not look inside a function, so it never reaches the user's module.
+        self._call_with = call_with
+
+    def forward(self, dots: Batch) -> Tensor:
+        """Return the outputs [graphs, outputs] for the graphs at the positions that the dots hold.
+
+        Raises:
+            ValueError: If gradients are wanted, and the outputs do not depend on the weights.
+        """
+        outputs = self._call_with(list(self.weights), dots.x)
+        wants_gradients = torch.is_grad_enabled() and any(weight.requires_grad for weight in self.weights)
+        if wants_gradients and not outputs.requires_grad:
+            raise ValueError("the module's outputs have no gradient with respect to its weights")
+        return outputs
+
+
+@contextmanager
+def _lending(module: nn.Module, replacements: dict[int, Tensor]) -> Iterator[None]:
+    """Let the module compute with other weights, by the `id` of its own. Afterwards it is as it was.
+
+    `torch.func.functional_call` does the same, but refuses TorchScript and leaves behind what a call stores.
+    """
+    with ExitStack() as undo:
+        for part in module.modules():
+            # This restores what a call sets, such as a cached embedding or the weight that `weight_norm` works out.
+            undo.callback(vars(part).update, dict(vars(part)))
+            vars(part)["_backward_hooks"] = {}  # Those of Opacus fail in eval mode.
+            for name, weight in list(part._parameters.items()):
+                if id(weight) in replacements:
+                    undo.callback(part._parameters.__setitem__, name, weight)
+                    part._parameters[name] = replacements[id(weight)]  # type: ignore[assignment]
+            for name, buffer in list(part._buffers.items()):
+                if buffer is not None and not buffer.is_cpu:
+                    undo.callback(part._buffers.__setitem__, name, buffer)
+                    part._buffers[name] = buffer.cpu()
+        yield
+
+
+@contextmanager
+def _differentiable() -> Iterator[None]:
+    """Let each layer run with gradients and at full precision, also inside the module's `no_grad` or `autocast`."""
+    wants_gradients = torch.is_grad_enabled()
+
+    def before_layer(*_: object) -> None:
+        # The module's own context managers put both settings back when they end.
+        torch.set_grad_enabled(wants_gradients)
+        torch.set_autocast_enabled("cpu", False)
+
+    with torch.autocast("cpu", enabled=False), nn.modules.module.register_module_forward_pre_hook(before_layer):
+        yield

@@ -1,0 +1,134 @@
+"""Ask a model that takes a list of SMILES."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bench.assessing.asking import Given
+from bench.assessing.loaded import LoadedModel, outputs_for, weights_of
+from bench.assessing.molecules import smiles_of
+from bench.assessing.population import Population
+from bench.assessing.predictions import PredictionReader, observe_predictions, with_neutral_answers
+from bench.assessing.probabilities import UnreadableError
+from bench.data.dataset import Dataset
+from bench.errors import InputError
+from bench.models.calling import evaluating
+from bench.models.queries import Queries
+from bench.models.union import Union
+from bench.sheets import folded
+
+
+class SmilesModel:
+    """A user's function from SMILES to predictions, or a model from `bench.load`."""
+
+    def __init__(
+        self, model: Any, class_outputs: np.ndarray, probabilities: bool | None, written: dict[str, list[str]]
+    ) -> None:
+        """Wrap the model.
+
+        Args:
+            model: It is called with a list of SMILES.
+            class_outputs: For classes, the place of each among a function's outputs.
+            probabilities: False if the outputs are known to be logits.
+            written: The SMILES of edited molecules, for each call. All models of an assessment are asked about the
+                same ones, and share this dictionary.
+        """
+        self._model = model
+        self._class_outputs = class_outputs
+        self._probabilities = probabilities
+        self._written = written
+        self._reader: PredictionReader | None = None
+
+    def predictions(self, data: Dataset, smiles: Sequence[str] | None = None) -> np.ndarray:
+        """Return the predictions [molecules, outputs] in the order of the labels, with NaN where there is none.
+
+        Args:
+            data: The molecules and their labels.
+            smiles: Other molecules to ask about in their place.
+
+        Raises:
+            InputError: If the model fails, or gives another number of predictions.
+        """
+        asked = list(data.graphs.smiles if smiles is None else smiles)
+        try:
+            with evaluating(self._model):
+                returned = self._model(asked.copy())
+            values = _as_matrix(returned)
+        except Exception as error:
+            raise InputError(f"The model failed on a list of SMILES: {type(error).__name__}: {error}.") from error
+        if isinstance(self._model, LoadedModel):
+            return values[:, outputs_for(self._model, data.class_names)]
+
+        is_lone_output = data.tasks is None and data.classes == 2 and values.shape == (len(asked), 1)
+        if is_lone_output:
+            return values
+        named = _named_outputs(returned, data.class_names)
+        if named is not None and len(values) == len(asked):
+            return values[:, named]
+        if values.shape != (len(asked), data.classes):
+            what = "labels" if data.tasks else "classes"
+            raise InputError(f"The model gave {values.shape} outputs for {len(asked)} SMILES of {data.classes} {what}.")
+        return values if data.tasks else values[:, self._class_outputs]
+
+    def observe(self, population: Population) -> Given:
+        """Return the model's observer. The first population that it is given decides how predictions are read.
+
+        Raises:
+            InputError: If the predictions cannot be had, or cannot be read in exactly one way.
+        """
+        data = population.data
+        if self._reader is None:
+            try:
+                self._reader = PredictionReader(population, self.predictions(data), self._probabilities)
+            except UnreadableError as error:
+                raise InputError(
+                    f"In the model's outputs, {error}. If they are logits, say probabilities=False."
+                ) from None
+        reader = self._reader
+
+        def predict(queries: Queries) -> Tensor:
+            call = queries.digest()
+            if call not in self._written:
+                self._written[call] = smiles_of(queries._union or Union.of(queries.graphs), canonical=False)
+            outputs = reader.outputs(self.predictions(data, self._written[call]), data)
+            return torch.tensor(with_neutral_answers(outputs, data))[:, None]
+
+        return observe_predictions(population, lambda: self.predictions(data), reader, predict, self)
+
+    def observe_with_weights(self, population: Population) -> Given:
+        """Return the observer that `observe` gives, which can also read the weights of a loaded model."""
+        observer = self.observe(population)
+        if isinstance(self._model, LoadedModel) and self._model.modules:
+            observer.opened = lambda: weights_of(self._model, population)
+        return observer
+
+
+def _as_matrix(returned: Any) -> np.ndarray:
+    """Return what a model returned as [molecules, outputs]. None, a missing value and a masked one become NaN."""
+    if isinstance(returned, Tensor):
+        returned = returned.double().numpy(force=True)
+    elif isinstance(returned, pd.DataFrame | pd.Series):
+        returned = returned.to_numpy(float, na_value=np.nan)
+    elif isinstance(returned, np.ma.MaskedArray):
+        returned = returned.astype(float).filled(np.nan)
+    elif isinstance(returned, list | tuple):
+        shape = next((np.shape(row) for row in returned if row is not None), ())
+        returned = [np.full(shape, np.nan) if row is None else row for row in returned]
+    values = np.asarray(returned, float)
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _named_outputs(returned: Any, names: Sequence[str]) -> list[int] | None:
+    """Return each class's or task's place among the columns of a DataFrame, if they are named after them all."""
+    if not isinstance(returned, pd.DataFrame) or isinstance(returned.columns, pd.RangeIndex):
+        return None
+    columns = [folded(str(column)) for column in returned.columns]
+    for prefix in ("prediction ", "p ", ""):
+        wanted = [prefix + folded(name) for name in names]
+        if set(wanted) <= set(columns):
+            return [columns.index(name) for name in wanted]
+    return None
