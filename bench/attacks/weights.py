@@ -1,161 +1,146 @@
-"""What a model's weights show of each graph.
+"""Read from a model's weights how likely each graph is to be a member.
 
-Training adds the members' gradients to the weights, so the weights are regressed on the gradients of all graphs in
-question (compare Haim et al., 2022). A graph's signal is how much of the weights only its own gradient accounts for.
+The signals need no other model, and nobody's membership. They come from three attacks:
+
+- `gradient_sum` explains the weights of all layers by the graphs' gradients. It suits ordinary training.
+- `exact_fit` solves for the members of a last layer that was fitted exactly.
+- `last_layer` scores the graphs by a last layer that is only close to such a fit.
 """
 
-import copy
-from collections.abc import Iterator, Sequence
-from functools import partial
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from scipy.special import logsumexp
-from torch import Tensor, nn
-from torch_geometric.data import Batch
+from torch import nn
 
-from bench.attacks.edits import union_of
-from bench.attacks.explaining import Products, explain
-from bench.attacks.last_layer import last_layer_signals, task_signals
+from bench.attacks import gradient_sum, last_layer
+from bench.attacks.exact_fit import LOSSES, exact_fit
+from bench.attacks.gradient_sum import batches_of, gradient_signals
+from bench.attacks.matrices import readable_parameters, redrawn, used_matrices
 from bench.data.dataset import Dataset
-from bench.data.tasks import Kind, errors
-from bench.models.calling import call_model
+from bench.data.tasks import Tasks
+from bench.models.embedding import LastLayer, embeddings_at, read_last_layer
 from bench.models.fused import without_subnormals
-from bench.models.gnn import GNN
-from bench.training.per_graph import _in_one_pass
 
 BLOCK = 2048
-"""The graphs of one regression, whose cost grows with their cube. A larger population is cut into blocks."""
-MOST_WEIGHTS = 2**15
-_GRAPHS_A_PASS = 64
-_REDRAWS = 16
+"""The most graphs in one regression whose cost grows with their cube. A larger population is cut into blocks."""
+MOST_CLASSES_SOLVED = 4
+"""With more classes the regressions have so many equations that solving for the members exactly adds only cost."""
+_TEACHERS = 16
 
 
-def _batches(data: Dataset, size: int) -> Iterator[Batch]:
-    union = union_of(data, data.graphs)
-    for start in range(0, len(data), size):
-        yield union.part(start, min(start + size, len(data))).batch()
+def weight_signals(models: Sequence[nn.Module], data: Dataset, task: int | None = None) -> np.ndarray:
+    """Return the signals of membership that the weights hold.
 
+    Args:
+        models: The released models. Their parameters are made to require gradients, so pass copies.
+        data: All graphs in question. The weights are explained best if no member is missing.
+        task: Read the weights of this task's output alone. To read several tasks, call `read_weights` once.
 
-def _fit(logits: Tensor, y: Tensor, kind: Kind) -> Tensor:
-    """The true class's log-odds. For tasks, the outputs along their errors: the way that training would move them."""
-    if kind != "classes":
-        along = torch.tensor(errors(kind, logits.detach().double().numpy(), y.numpy()))
-        return (logits * nn.functional.normalize(along, eps=1e-300).to(logits.dtype)).sum(1)
-    return logits.gather(1, y[:, None])[:, 0] - logits.scatter(1, y[:, None], -torch.inf).logsumexp(1)
+    Returns:
+        The signals [graphs, signals]. Higher means more likely a member, and the first column sums the others up. With
+        a `task` that column is a log-odds, and the rows of the graphs without a value for the task are 0.
 
-
-def _slopes(y: Tensor, kind: Kind, logits: Tensor, _: Batch) -> Tensor:
-    return torch.autograd.grad(_fit(logits, y, kind).sum(), logits)[0]
-
-
-def _gradients(model: nn.Module, data: Dataset, matrices: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
-    """Of `_fit`, for a few graphs at a time: [graphs, rows, columns] for each matrix."""
-    fused = type(model) is GNN and model.is_as_built()
-    size = _GRAPHS_A_PASS if fused else 1
-    labels = torch.tensor(data.tasks.values if data.tasks else data.y)
-    for batch, y in zip(_batches(data, size), labels.split(size), strict=True):
-        if fused:
-            found = _in_one_pass(model, batch, partial(_slopes, y, data.kind))  # type: ignore[arg-type]
-            yield [found[matrix] for matrix in matrices]
-        else:
-            odds = _fit(call_model(model, batch), y, data.kind)
-            yield [each.to_dense()[None] for each in torch.autograd.grad(odds, matrices, materialize_grads=True)]
-
-
-def _matrices(model: nn.Module) -> list[Tensor]:
-    return [p for p in model.parameters() if p.dim() == 2 and p.is_floating_point()]
-
-
-def _layers(model: nn.Module, data: Dataset) -> list[tuple[Tensor, Tensor]]:
-    """Each matrix of weights with its gradients. Of a large model, only evenly spaced rows and columns."""
-    matrices = [matrix.requires_grad_() for matrix in _matrices(model)]
-    if not matrices:
-        raise ValueError("the model has no matrix of weights")
-    side = next(s for s in range(256, 0, -1) if sum(p[:s, :s].numel() for p in matrices) <= MOST_WEIGHTS)
-
-    def thinned(values: Tensor) -> Tensor:
-        rows, columns = (-(-size // side) for size in values.shape[-2:])
-        return values.detach()[..., ::rows, ::columns].float().nan_to_num(0, 0, 0)
-
-    parts = zip(*(list(map(thinned, each)) for each in _gradients(model, data, matrices)), strict=True)
-    return [(thinned(matrix), torch.cat(own)) for matrix, own in zip(matrices, parts, strict=True)]
-
-
-def _scale(weights: Tensor) -> Tensor:
-    """What evens out the rows and columns. Rescaling a hidden unit changes no answer, and must hide nothing."""
-    scale = torch.ones_like(weights, dtype=torch.float64)
-    for dim in (0, 1) * 8:
-        scale = scale * (weights / scale).square().mean(dim, keepdim=True).sqrt().clamp(1e-12)
-    return scale
-
-
-def _evened(weights: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
-    return (weights / (scale := _scale(weights))).float(), gradients * scale.float()
-
-
-def _redrawn(model: nn.Module) -> Iterator[nn.Module]:
-    """Models that could have been drawn as this one was: each row of a matrix is a random mix of its rows."""
-    other, generator = copy.deepcopy(model).requires_grad_(False), torch.Generator().manual_seed(0)
-    scales = {matrix: _scale(matrix) for matrix in _matrices(other)}
-    matrices = [(p, scale, (p / scale)[:: -(-len(p) // 256)]) for p, scale in scales.items()]
-    for _ in range(_REDRAWS):
-        for matrix, scale, rows in matrices:
-            mix = torch.randn(len(matrix), len(rows), generator=generator).to(rows) / len(rows) ** 0.5
-            matrix.copy_(mix @ rows * scale)
-        yield other
-
-
-def _whitener(rows: Tensor) -> Tensor:
-    """It goes half of the way to equal variances, since the rarest directions hold little but the initial weights."""
-    variances, axes = torch.linalg.eigh((rows.T @ rows).double())
-    return (axes * (variances.clamp(0) / variances.mean().clamp(1e-300) + 0.1) ** -0.25 @ axes.T).float()
-
-
-def _systems(layers: Sequence[tuple[Tensor, Tensor]], *kinds: tuple[float, bool]) -> Iterator[Products]:
-    """Of the graphs' steps and the weights, for each `power` and whether to whiten both sides. Adam's power is 1."""
-    length = torch.stack([each.norm(dim=(1, 2)) for _, each in layers]).norm(dim=0).clamp(1e-20)
-    usual = [gradients.div_(length[:, None, None]).square().mean(0).sqrt() for _, gradients in layers]
-    mean = torch.cat([each.flatten() for each in usual]).mean().clamp(1e-20)
-    for power, both_sides in kinds:
-        gram, pull = np.zeros((len(length), len(length)), np.float32), torch.zeros(len(length))
-        for (weights, gradients), size in zip(layers, usual, strict=True):
-            moved = size / (size + 0.3 * mean)  # a weight that no graph moves is as it was drawn
-            steps, weights = gradients * (moved / (size / mean + 1e-3) ** power), weights * moved
-            inputs = _whitener(steps.flatten(0, 1))
-            steps, weights = steps @ inputs, weights @ inputs
-            if both_sides:
-                steps = steps.mT.contiguous()
-                outputs = _whitener(steps.flatten(0, 1))
-                steps, weights = steps @ outputs, weights.T @ outputs
-            rows = steps.flatten(1).numpy()
-            gram += rows @ rows.T  # which NumPy works out by half, and torch whole
-            pull += steps.flatten(1) @ weights.flatten()
-        yield Products(gram, pull.numpy())
-
-
-def _of_all_layers(model: nn.Module, data: Dataset) -> Iterator[np.ndarray]:
-    layers = [_evened(*layer) for layer in _layers(model, data)]
-    for system, dampings in zip(_systems(layers, (1, True), (0.5, False)), ((0.03, 0.6), (0.15,)), strict=True):
-        for damping in dampings:
-            yield from explain(lambda _, fixed=system: fixed, len(data), damping, steps=5, least=0.01)  # type: ignore[misc]
+    Raises:
+        ValueError: No gradient leads from a model's outputs to a matrix of weights.
+    """
+    if task is None:
+        return read_weights(models, data)["joint"]
+    assert data.tasks is not None, "classes have no tasks"
+    batches = batches_of(data)
+    layers = [read_last_layer(_with_gradients(model), batches, classes=False) for model in models]
+    return _soft_maximum([_task_signals(layer, data.tasks, task) for layer in layers])
 
 
 @without_subnormals()
-def weight_signals(models: Sequence[nn.Module], data: Dataset, task: int | None = None) -> np.ndarray:
-    """[graphs, signals], from the weights alone: it needs no other model, and nobody's membership.
+@torch.enable_grad()
+def read_weights(models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
+    """Return what `weight_signals` does, for all outputs together and for each task, from one reading of each model.
 
-    Of several models it takes a soft maximum, since only one of them may have trained on a graph. With a `task`, it reads
-    that task's output alone, and the rows of the graphs without a value for it are 0.
+    Returns:
+        A record for each graph, [graphs]. Its field `joint` is [signals], and its field `by_task` is [tasks, signals].
     """
-    if task is not None:
-        return logsumexp([task_signals(model, data, task) for model in models], axis=0) - np.log(len(models))
-    shares, signals = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes), []
-    for block in map(data.take, np.array_split(np.arange(len(data)), -(-len(data) // BLOCK))):
-        batches = list(_batches(block, _GRAPHS_A_PASS))
-        each = [
-            np.column_stack([*_of_all_layers(m, block), *last_layer_signals(m, _redrawn(m), batches, block, shares)])
-            for m in models
-        ]
-        signals.append(logsumexp(each, axis=0) - np.log(len(each)))
-    return np.vstack(signals)
+    readings = [_read_model(_with_gradients(model), data) for model in models]
+    joint, by_task = (_soft_maximum(signals) for signals in zip(*readings, strict=True))
+    records = np.zeros(len(data), [("joint", float, joint.shape[1:]), ("by_task", float, by_task.shape[1:])])
+    records["joint"] = joint
+    records["by_task"] = by_task
+    return records
+
+
+def _with_gradients(model: nn.Module) -> nn.Module:
+    """Make all weights of the model require gradients. It may have been frozen after its training."""
+    for parameter in readable_parameters(model):
+        parameter.requires_grad_()
+    return model
+
+
+def _soft_maximum(signals: Sequence[np.ndarray]) -> np.ndarray:
+    """Combine several models' signals. Only one of them may have trained on a graph, so the highest counts most."""
+    return logsumexp(signals, axis=0) - np.log(len(signals))
+
+
+def _read_model(model: nn.Module, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Return one model's joint signals [graphs, signals], and those for each task [graphs, tasks, signals]."""
+    layer = read_last_layer(model, batches_of(data), classes=data.tasks is None)
+
+    # The members' sum is exact only over all of them, so these are never read in blocks.
+    if data.tasks:
+        each_task = [_task_signals(layer, data.tasks, task) for task in range(data.classes)]
+        by_task = np.stack(each_task, axis=1)
+        exact = by_task[:, :, 1 : 1 + len(LOSSES[data.kind])].sum(1)
+    else:
+        by_task = np.zeros((len(data), 0, 0))
+        exact = np.zeros((len(data), len(LOSSES["classes"])))
+        if layer is not None and data.classes <= MOST_CLASSES_SOLVED:
+            exact = exact_fit(layer, data.y, "classes")
+
+    blocks = np.array_split(np.arange(len(data)), math.ceil(len(data) / BLOCK))
+    regressions = np.vstack([_block_signals(model, layer, data, block) for block in blocks])
+    summary = regressions[:, : gradient_sum.SIGNALS].mean(1) + exact.mean(1)
+    return np.column_stack([summary, exact, regressions]), by_task
+
+
+def _task_signals(layer: LastLayer | None, tasks: Tasks, task: int) -> np.ndarray:
+    """Return the signals [graphs, signals] of one task's output.
+
+    The columns are the mean log-odds by `exact_fit`, its log-odds under each loss, and the two of `last_layer_fit`.
+    """
+    signals = np.zeros((len(tasks.given), 1 + len(LOSSES[tasks.kind]) + 2))
+    measured = np.flatnonzero(tasks.measured[:, task])
+    if layer is None or len(measured) < 2:
+        return signals
+    layer = layer.take(measured).of_output(task)
+    labels = tasks.take(measured).column(task)
+    exact = exact_fit(layer, labels.values[:, 0], tasks.kind)
+    _, least_squares = last_layer.fits_of_tasks(layer, labels)
+    approximate = last_layer.last_layer_fit(layer.embeddings, *least_squares)
+    signals[measured] = np.column_stack([exact.mean(1), exact, *approximate])
+    return signals
+
+
+def _block_signals(model: nn.Module, layer: LastLayer | None, data: Dataset, positions: np.ndarray) -> np.ndarray:
+    """Return the regressions' signals [positions, signals] for one block of the graphs."""
+    block = data.take(positions)
+    batches = batches_of(block)
+    matrices = used_matrices(model, batches)
+    signals = gradient_signals(model, matrices, block)
+    if layer is None:
+        return np.column_stack([*signals, np.zeros((len(block), last_layer.SIGNALS))])
+
+    layer = layer.take(positions)
+    if block.tasks:
+        fits = last_layer.fits_of_tasks(layer, block.tasks)
+    else:
+        shares = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes)
+        fits = last_layer.fits_of_classes(layer, block.y, shares)
+
+    # A teacher is likely to have been drawn as the released model was.
+    generator = torch.Generator().manual_seed(0)
+    teachers = []
+    for _ in range(_TEACHERS):
+        with redrawn(matrices, generator):
+            teachers.append(embeddings_at(layer.position, model, batches))
+    return np.column_stack([*signals, *last_layer.last_layer_signals(layer.embeddings, teachers, *fits)])

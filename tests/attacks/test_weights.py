@@ -11,9 +11,10 @@ from torch import nn
 from torch_geometric.nn import global_mean_pool
 
 from bench import Oracle, Queries
-from bench.attacks import last_layer, weights
+from bench.attacks import gradient_sum, last_layer, weights
 from bench.attacks.explaining import Products, Rows, regress
 from bench.attacks.last_layer import last_layer_fit, rescaled_fit
+from bench.attacks.matrices import used_matrices
 from bench.attacks.observer import Observer
 from bench.memo import forgetful
 from bench.models.gnn import GNN
@@ -47,6 +48,10 @@ def trained(spec, data, **recipe):
     return fit(spec, graphs, classes=3, **recipe).released(Queries(graphs))[0]
 
 
+def layers_of(model, data):
+    return gradient_sum.layers_of(model, used_matrices(model.requires_grad_(), gradient_sum.batches_of(data)), data)
+
+
 @pytest.fixture(scope="module")
 def model(data):
     return trained("none", data, epochs=100)
@@ -73,13 +78,13 @@ def test_the_kernels_give_the_gradients_that_autograd_does(data, model):
     hooked = copy.deepcopy(model)
     hooked.register_forward_hook(lambda *_: None)
     assert model.is_as_built() and not hooked.is_as_built()
-    for fast, slow in zip(*(weights._layers(each, data.take(range(70))) for each in (model, hooked)), strict=True):
+    for fast, slow in zip(*(layers_of(each, data.take(range(70))) for each in (model, hooked)), strict=True):
         torch.testing.assert_close(fast, slow, rtol=1e-3, atol=1e-4)
 
 
 def test_the_weights_tell_members_from_graphs_that_are_answered_as_well(data, model):
     right = averaged([model])(Queries([data.data(i) for i in range(160)]))[:, 0].argmax(1).numpy() == data.y
-    assert auc(weights.weight_signals([model], data)[right, 1], MEMBER[right]) > 0.65
+    assert auc(weights.weight_signals([model], data)[right, 4], MEMBER[right]) > 0.65
 
 
 def test_rescaled_hidden_units_hide_nothing(data, model):
@@ -114,7 +119,7 @@ def test_rescaling_a_fitted_last_layers_inputs_does_not_hide_its_members(dead):
 def test_a_large_model_and_a_large_population_are_read_in_parts(data, monkeypatch):
     monkeypatch.setattr(weights, "BLOCK", 30)
     large, some = Own(600).eval(), data.take(range(50))
-    assert 2**14 < sum(matrix.numel() for matrix, _ in weights._layers(large, some.take([0]))) <= weights.MOST_WEIGHTS
+    assert 2**14 < sum(matrix.numel() for matrix, _ in layers_of(large, some.take([0]))) <= gradient_sum.MOST_WEIGHTS
     whole, first = (weights.weight_signals([large], d) for d in (some, some.take(range(25))))
     assert np.isfinite(whole).all() and np.array_equal(whole[:25], first)
 
