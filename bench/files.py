@@ -18,6 +18,11 @@ LOCK = ".lock"
 _TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}\.part")
 
 
+def temporary_name() -> str:
+    """Return a new hidden name for a file or folder that is not yet whole. `remove_temporaries` knows such names."""
+    return f".{uuid.uuid4().hex}.part"
+
+
 @contextmanager
 def staged(files: Mapping[Path, bytes]) -> Iterator[None]:
     """Write every file under a temporary name, and give them all their real names when the block ends.
@@ -32,7 +37,7 @@ def staged(files: Mapping[Path, bytes]) -> Iterator[None]:
     Raises:
         OSError: If a file cannot be written.
     """
-    temporaries = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in files}
+    temporaries = {path: path.with_name(temporary_name()) for path in files}
     try:
         for path, temporary in temporaries.items():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,13 +90,17 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def remove_temporaries(folder: Path) -> None:
-    """Remove the hidden files that a process left behind when it was killed inside `staged`.
+    """Remove the hidden files that a process left behind when it was killed while writing.
 
     Args:
         folder: A folder whose lock is held, or which lies in such a folder. Its subfolders are not searched.
     """
     for path in folder.glob(".*.part"):
-        if _TEMPORARY_NAME.fullmatch(path.name):
+        if not _TEMPORARY_NAME.fullmatch(path.name):
+            continue
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
             path.unlink(missing_ok=True)
 
 

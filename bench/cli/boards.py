@@ -1,4 +1,4 @@
-"""The subcommands that need only output folders."""
+"""The subcommands that need only output folders. Their docstrings are their help texts."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,14 +16,26 @@ def merge(
 ) -> None:
     """Rank the entries of several boards together, without running them again."""
     from bench.cli.terminal import show_board
-    from bench.files import require_writable
+    from bench.files import require_lockable
     from bench.report.output import Output
     from bench.results import merging
+    from bench.results.board import Results
     from bench.results.files import read_results
+    from bench.results.record import Record
 
-    results, notes = merging.merge({str(folder): read_results(folder) for folder in folders})
-    require_writable(out, "the output folder")
-    for note in notes + Output(out, structures=structures, brief=brief).save(lambda _: results.records)[1]:
+    boards = {str(folder): read_results(folder) for folder in folders}
+    merged, notes = merging.merge(boards)
+    require_lockable(out, "the output folder")
+
+    def change(on_board: list[Record]) -> list[Record]:
+        # If the output folder is also an input, an update may have added entries to it since it was read.
+        current = {name: Results(on_board) for name in boards if Path(name).samefile(out)}
+        if not current:
+            return merged.records
+        return merging.merge(boards | current)[0].records
+
+    results, saving_notes = Output(out, structures=structures, brief=brief).save(change)
+    for note in [*notes, *saving_notes]:
         print(note)
     show_board(results, out)
 
@@ -35,21 +47,37 @@ def report(
 
     Given a folder of boards, write an index.html that leads to them.
     """
-    from bench.files import require_writable
-    from bench.report.folder import Folder
-    from bench.report.index import INDEX, index
+    from bench.files import require_lockable
     from bench.report.output import redraw
     from bench.report.page import PAGE
-    from bench.results.files import read_records, read_results
+    from bench.results.files import read_results
+    from bench.results.stored import read_board
 
-    pages = [] if read_records(folder) else sorted(folder.glob(f"*/{PAGE}"))
-    boards = {path.name: read_results(path) for path in [page.parent for page in pages] or [folder]}
-    require_writable(folder, "the output folder")
-    if pages:
-        notes = Folder(folder).write({INDEX: index(boards).encode()})
-    else:
-        notes = redraw(boards[folder.name], folder, structures=structures)
-    print(*notes, f"Wrote {folder / (INDEX if pages else PAGE)}.", sep="\n")
+    board_folders = [page.parent for page in sorted(folder.glob(f"*/{PAGE}"))]
+    if board_folders and not read_board(folder).records:
+        _write_index(folder, board_folders)
+        return
+    results = read_results(folder)
+    require_lockable(folder, "the output folder")
+    print(*redraw(results, folder, structures=structures), f"Wrote {folder / PAGE}.", sep="\n")
+
+
+def _write_index(folder: Path, board_folders: list[Path]) -> None:
+    """Write the page that leads to several boards. The boards themselves are not changed."""
+    from bench.files import require_lockable
+    from bench.report.folder import PRIVATE_SUFFIX, Folder
+    from bench.report.index import INDEX, index
+    from bench.results.files import read_results
+
+    boards = {path.name: read_results(path) for path in board_folders}
+    require_lockable(folder, "the output folder")
+    notes = Folder(folder).write({INDEX: index(boards).encode()})
+    for name, results in boards.items():
+        if any(record.has_structures for record in results.records):
+            notes.append(f"Warning: {folder / name} holds structures. `leakboard report {folder / name}` removes them.")
+    for private in sorted(folder.glob(f"*{PRIVATE_SUFFIX}/1")):
+        notes.append(f"Warning: {private.parent} holds structures. Move it away before you share {folder}.")
+    print(*notes, f"Wrote {folder / INDEX}.", sep="\n")
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""`run` and `list`."""
+"""The subcommands `run` and `list`. Their docstrings are their help texts."""
 
 from pathlib import Path
 from typing import Annotated
@@ -71,18 +71,33 @@ def run(
     from bench.protocol.suite import load_suite
     from bench.running import api
 
-    named = {"datasets": datasets, "models": models, "defenses": defenses, "attacks": attacks, "plugins": plugins}
-    data = {"label": label, "smiles": smiles, "features": features, "train_size": train_size, "public": public}
-    protocol = {"rounds": rounds, "epochs": epochs, "seed": seed, "utility": utility, "judged": judged}
-    loaded = load_suite(suite, {**named, **data, **protocol})
+    settings = {
+        "datasets": datasets,
+        "models": models,
+        "defenses": defenses,
+        "attacks": attacks,
+        "plugins": plugins,
+        "label": label,
+        "smiles": smiles,
+        "features": features,
+        "train_size": train_size,
+        "public": public,
+        "rounds": rounds,
+        "epochs": epochs,
+        "seed": seed,
+        "utility": utility,
+        "judged": judged,
+    }
+    loaded = load_suite(suite, settings)
     machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     out = (out or Path("leaderboards", "local", loaded.name)).expanduser()
     if dry_run:
-        return listing.show_plan(api.dry_run(loaded, machine, out, update))
+        listing.show_plan(api.dry_run(loaded, machine, out, update))
+        return
     results, failed = api.execute(loaded, machine, out, update=update, structures=structures)
     terminal.show_board(results, out)
     if failed:
-        kept = " Their earlier rows, if any, stand." * update
+        kept = " Their earlier rows, if any, stand." if update else ""
         print(f"{failed} of {len(results.records)} cells failed.{kept} The tracebacks are in {out / 'run.log'}.")
         raise typer.Exit(1)
 

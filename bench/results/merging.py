@@ -1,4 +1,4 @@
-"""The union of records: that of several boards, and that of a board with the records of a new run."""
+"""Join records: those of several boards, or those of a board with the record of a new run."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,87 +9,85 @@ from bench.errors import InputError
 from bench.results.board import Results, beyond, common_protocol, under_protocol_of
 from bench.results.names import setting_of, spec_of
 from bench.results.record import OWN_TABLES, Record, by_workload
-from bench.results.tables import packed, scores_file, unpacked
+from bench.results.tables import Row, packed, scores_file, unpacked
+
+_TABLES_BY_ATTACK = ("attacks", "runs", "roc", "class_runs", "histograms")
 
 
 def merge(boards: Mapping[str, Results]) -> tuple[Results, list[str]]:
-    """The merged board, and notes. Of identical entries the first is kept, with any further attacks of the others.
+    """Rank the entries of several boards together.
 
-    For each dataset and model, the first board that has it sets the protocol.
+    For each dataset and model, the first board that has it sets the protocol. Where several boards have the same
+    entry, the first one's is kept, with any further attacks of the others.
+
+    Args:
+        boards: The boards in order, by the names that messages should give them.
+
+    Returns:
+        The merged board, and sentences that the user should see.
+
+    Raises:
+        InputError: If entries were measured in ways that cannot be compared, two different entries have one name, or
+            a workload lacks the undefended entry.
     """
-    origin = {record: name for name, results in boards.items() for record in results.records}
-    kept: dict[tuple[str, ...], Record] = {}
-    notes = []
-    for (dataset, model), records in by_workload(origin).items():
-        base = common_protocol([record for record in records if origin[record] == origin[records[0]]])
-        named: dict[str, Record] = {}
-        for record in records:
-            _require_joinable(record, base, origin)
-            if (twin := named.setdefault(record.entry["defense"], record)).identity != record.identity:
-                what = "parameters" if twin.entry["defense_hash"] == record.entry["defense_hash"] else "code"
-                raise InputError(
-                    f"{record.entry['defense']} has different {what} in {origin[twin]} and {origin[record]}. "
-                    "Rename one and run it again."
-                )
-            first = kept.setdefault(record.identity, record)
-            if not (first.failed or record.failed) and first.figure("utility") != record.figure("utility"):
-                notes.append(f"{first} has other figures in {origin[record]}; kept those of the first board.")
-            kept[record.identity] = under_protocol_of(base, united(first, record))
-        if "none" not in named:
-            raise InputError(f"No board has the entry none for {dataset} with {model}, and ranks depend on it.")
-    return Results(kept.values()), notes
-
-
-def _require_joinable(record: Record, base: Record, origin: Mapping[Record, str]) -> None:
-    if record.entry["protocol"] == base.entry["protocol"]:
-        return
-    where = f"{' with '.join(record.workload)} is not comparable between {origin[base]} and {origin[record]}"
-    if differences := record.differences(base.about["protocol"]):
-        if "version" in differences:  # which explains any other
-            differences = {"version": differences["version"]}
-        each = (
-            f"`{key}` is {first} in the first and {second} in the second"
-            for key, (second, first) in differences.items()
-        )
-        raise InputError(f"{where}: {'; '.join(each)}.")
-    wanted = base.about["protocol"]["attacks"]
-    if record.failed or not (lacking := list(map(spec_of, record.lacks(wanted)))):
-        return
-    if edited := record.other_code(wanted):
-        raise InputError(f"{where}: of their `attacks`, {min(edited)} has different code in the two.")
-    command = record.about.get("command", "")
-    command = command if command.startswith("leakboard") else "leakboard run SUITE"
-    flags = shlex.join(word for attack in wanted for word in ("--attack", spec_of(attack)))
-    raise InputError(
-        f"{where}: the second lacks the `attacks` {', '.join(lacking)}, so it would look safer than it is. "
-        f"Add them with: {command} {flags} --out {shlex.quote(origin[record])}"
-    )
+    origins = {}
+    for name, results in boards.items():
+        origins |= dict.fromkeys(results.records, name)
+    merged = []
+    notes: list[str] = []
+    for records in by_workload(origins).values():
+        merged.extend(_merge_workload(records, origins, notes))
+    return Results(merged), notes
 
 
 def united(first: Record, second: Record) -> Record:
-    """Of two records of one entry: the first, with any further attacks of the second. A failed one gives way."""
-    if first.failed or second.failed:
-        return first if second.failed else second
-    have = {key for row in first.rows["attacks"] for key in (row["attack"], setting_of(row["attack"], row["params"]))}
-    further = {
-        row["attack"]: beyond(row, first.about["protocol"])
-        for row in second.rows["attacks"]
-        if not have & {row["attack"], setting_of(row["attack"], row["params"])}
-    }
-    if not further:
+    """Join two records of one entry.
+
+    Args:
+        first: The record whose figures are kept.
+        second: The record from which further attacks are taken.
+
+    Returns:
+        The first record, with the attacks that only the second has. If just one of them failed, the other one.
+    """
+    if second.failed:
         return first
+    if first.failed:
+        return second
+    adaptive_by_attack = _further_attacks(first, second)
+    if not adaptive_by_attack:
+        return first
+
     tables = {name: first.table(name) for name in OWN_TABLES}
-    for name in ("attacks", "runs", "roc", "class_runs", "histograms"):
-        rows = (rows := second.table(name))[rows.attack.isin(further)]
-        tables[name] = pd.concat([tables[name], rows.assign(adaptive=rows.attack.map(further))])
-    scores = (scores := unpacked(scores_file([second.scores])))[scores.attack.isin(further)].assign(**first.names)
-    about = {**first.about, "attacks": sorted({*first.about["attacks"], *second.about["attacks"]})}
+    for name in _TABLES_BY_ATTACK:
+        rows = second.table(name)
+        rows = rows[rows.attack.isin(adaptive_by_attack)]
+        tables[name] = pd.concat([tables[name], rows.assign(adaptive=rows.attack.map(adaptive_by_attack))])
+
+    scores = first.scores
+    further_scores = unpacked(scores_file([second.scores]))
+    further_scores = further_scores[further_scores.attack.isin(adaptive_by_attack)]
+    if len(further_scores):
+        scores += packed(further_scores.assign(**first.names))
+
+    about = dict(first.about)
+    about["attacks"] = sorted({*first.about["attacks"], *second.about["attacks"]})
     about["summaries"] = {**second.about.get("summaries", {}), **first.about.get("summaries", {})}
-    return Record.of(first.entry, tables, about, first.scores + (packed(scores) if len(scores) else b""))
+    return Record.of(first.entry, tables, about, scores)
 
 
 def updated(records: Sequence[Record], new: Record) -> list[Record]:
-    """With `new` in place of its earlier record, and without those that cannot be ranked beside it."""
+    """Add the record of a new run to those of a board.
+
+    Args:
+        records: The records on the board.
+        new: The new record. If it failed, an earlier record of the same entry stays in its place.
+
+    Returns:
+        The records with `new` last, and without those that it replaces or that cannot be ranked beside it.
+    """
+    if new.failed and any(_stands_in_for(record, new) for record in records):
+        return list(records)
     kept = []
     for record in records:
         if record.workload != new.workload:
@@ -97,7 +95,101 @@ def updated(records: Sequence[Record], new: Record) -> list[Record]:
         elif not record.comparable(new):
             continue
         elif record.identity == new.identity:
-            new = new if record.other_code(new.about["attacks"]) and not new.failed else united(new, record)
-        elif record.names != new.names and (new.failed or not record.other_code(new.about["protocol"]["attacks"])):
+            if new.failed or not record.other_code(new.about["attacks"]):
+                new = united(new, record)
+        elif record.names == new.names:
+            continue  # The name now stands for other code.
+        elif new.failed or not record.other_code(new.about["protocol"]["attacks"]):
             kept.append(record)
     return [*kept, new]
+
+
+def _stands_in_for(record: Record, failed: Record) -> bool:
+    """Return whether this is the finished record of a defense that has failed since its code was changed."""
+    code_changed = record.names == failed.names and record.identity != failed.identity
+    return code_changed and record.comparable(failed) and not record.failed
+
+
+def _merge_workload(records: Sequence[Record], origins: Mapping[Record, str], notes: list[str]) -> list[Record]:
+    """Merge the records of one dataset and model, and add to `notes`. `origins` names the board of each record."""
+    first_board = origins[records[0]]
+    base = common_protocol([record for record in records if origins[record] == first_board])
+    by_name: dict[str, Record] = {}
+    by_identity: dict[tuple[str, ...], Record] = {}
+    for record in records:
+        _require_joinable(record, base, origins)
+        namesake = by_name.setdefault(record.entry["defense"], record)
+        _require_same_entry(namesake, record, origins)
+        first = by_identity.setdefault(record.identity, record)
+        if not (first.failed or record.failed) and first.figure("utility") != record.figure("utility"):
+            notes.append(f"{first} has other figures in {origins[record]}; kept those of the first board.")
+        by_identity[record.identity] = under_protocol_of(base, united(first, record))
+    if "none" not in by_name:
+        dataset, model = base.workload
+        raise InputError(f"No board has the entry none for {dataset} with {model}, and ranks depend on it.")
+    return list(by_identity.values())
+
+
+def _require_same_entry(namesake: Record, record: Record, origins: Mapping[Record, str]) -> None:
+    if namesake.identity == record.identity:
+        return
+    same_code = namesake.entry["defense_hash"] == record.entry["defense_hash"]
+    difference = "parameters" if same_code else "code"
+    raise InputError(
+        f"{record.entry['defense']} has different {difference} in {origins[namesake]} and {origins[record]}. "
+        "Rename one and run it again."
+    )
+
+
+def _require_joinable(record: Record, base: Record, origins: Mapping[Record, str]) -> None:
+    """Check that the record has the settings of `base`, and at least the attacks of its protocol."""
+    if record.entry["protocol"] == base.entry["protocol"]:
+        return
+    refusal = f"{' with '.join(record.workload)} is not comparable between {origins[base]} and {origins[record]}"
+    differences = record.differences(base.about["protocol"])
+    if "version" in differences:  # Another version of the protocol explains any other difference.
+        differences = {"version": differences["version"]}
+    if differences:
+        clauses = []
+        for key, (second_value, first_value) in differences.items():
+            clauses.append(f"`{key}` is {first_value} in the first and {second_value} in the second")
+        raise InputError(f"{refusal}: {'; '.join(clauses)}.")
+
+    wanted = base.about["protocol"]["attacks"]
+    lacking = [spec_of(attack) for attack in record.lacks(wanted)]
+    if record.failed or not lacking:
+        return
+    edited = record.other_code(wanted)
+    if edited:
+        raise InputError(f"{refusal}: of their `attacks`, {min(edited)} has different code in the two.")
+    raise InputError(
+        f"{refusal}: the second lacks the `attacks` {', '.join(lacking)}, so it would look safer than it is. "
+        f"Add them with: {_command_with_attacks(record, wanted, origins[record])}"
+    )
+
+
+def _command_with_attacks(record: Record, attacks: Sequence[str], folder: str) -> str:
+    command = record.about.get("command", "")
+    if not command.startswith("leakboard"):
+        command = "leakboard run SUITE"
+    flags = []
+    for attack in attacks:
+        flags += ["--attack", spec_of(attack)]
+    return f"{command} {shlex.join([*flags, '--out', folder])}"
+
+
+def _further_attacks(first: Record, second: Record) -> dict[str, bool]:
+    """Return the attacks that only the second record has, each with whether it goes beyond the first's protocol."""
+    present = set()
+    for row in first.rows["attacks"]:
+        present |= _spellings(row)
+    further = {}
+    for row in second.rows["attacks"]:
+        if not present & _spellings(row):
+            further[row["attack"]] = beyond(row, first.about["protocol"])
+    return further
+
+
+def _spellings(attack: Row) -> set[str]:
+    """Two rows are of the same attack if they have the same label, or the same parameters under another label."""
+    return {attack["attack"], setting_of(attack["attack"], attack["params"])}

@@ -1,4 +1,4 @@
-"""Tables with their declared columns and types, and as CSV."""
+"""Give a board's tables their declared columns and types, and write them as CSV."""
 
 import gzip
 import io
@@ -11,25 +11,85 @@ import pandas as pd
 from bench.results.columns import TABLES, Column
 from bench.spreadsheet_text import escape_frame, unescape_cell
 
-FILES = {name: f"{name}.csv" + ".gz" * (name == "scores") for name in TABLES}
+FILES = {name: f"{name}.csv" for name in TABLES} | {"scores": "scores.csv.gz"}
+"""The name of each table's file."""
 PACKAGE = "datapackage.json"
 FORMULA_START = r"'*(?:[=+@\t\r]|-(?!\d+$))"
 MOST_PLAIN_SCORES = 2_000_000
-"""Beyond these rows, the text columns of `scores` are categorical, which halves its memory."""
+"""With more rows than this, the text columns of `scores` are categorical, which halves its memory."""
 
-_EXACT = ("score", "threshold", "delta", "low", "high")
+_UNROUNDED_COLUMNS = ("score", "threshold", "delta", "low", "high")
+_DECIMALS = 6
 
 Row = dict[str, Any]
 
 
 def table(name: str, rows: Any) -> pd.DataFrame:
-    """With the table's columns and types, and rounded as in its file."""
+    """Make one of a board's tables.
+
+    Args:
+        name: A key of `TABLES`.
+        rows: Anything that a DataFrame can be made of. Columns that the table does not declare are dropped.
+
+    Returns:
+        A table with exactly the declared columns and types, rounded as in its file. Columns not given are empty.
+    """
     given = pd.DataFrame(rows)
-    compact, empty = name == "scores" and len(given) > MOST_PLAIN_SCORES, np.full(len(given), np.nan)
-    typed = {
-        key: _typed(key, given[key].array if key in given else empty, c, compact) for key, c in TABLES[name].items()
-    }
-    return pd.DataFrame(typed, copy=False)
+    compact = name == "scores" and len(given) > MOST_PLAIN_SCORES
+    empty = np.full(len(given), np.nan)
+    columns = {}
+    for key, column in TABLES[name].items():
+        values = given[key].array if key in given else empty
+        columns[key] = _typed(key, values, column, compact)
+    return pd.DataFrame(columns, copy=False)
+
+
+def rows_of(frame: pd.DataFrame) -> list[Row]:
+    """Return a table's rows as dictionaries that JSON can hold, without their empty cells."""
+    rows = []
+    for row in frame.to_dict("records"):
+        rows.append({key: value for key, value in row.items() if not pd.isna(value) and value != ""})
+    return rows
+
+
+def csv_bytes(frame: pd.DataFrame, *, header: bool = True) -> bytes:
+    """Return a table as CSV in UTF-8, with or without its header, and with formulas escaped."""
+    return escape_frame(frame).to_csv(index=False, header=header, lineterminator="\n").encode()
+
+
+def packed(scores: pd.DataFrame, *, header: bool = False) -> bytes:
+    """Compress rows of the table `scores`.
+
+    That table runs to millions of rows. Gzipped parts can be joined as they are, so each entry's are packed only once.
+
+    Args:
+        scores: The rows.
+        header: Whether the part starts with the header.
+
+    Returns:
+        Gzipped CSV, which is the same whenever it is made.
+    """
+    return gzip.compress(csv_bytes(table("scores", scores), header=header), compresslevel=4, mtime=0)
+
+
+def scores_file(parts: Sequence[bytes]) -> bytes:
+    """Join the packed scores of several entries into the content of one file with a header."""
+    return b"".join([packed(pd.DataFrame(), header=True), *parts])
+
+
+def unpacked(content: bytes) -> pd.DataFrame:
+    """Read the table `scores` from the content of a file that `scores_file` made."""
+    text_columns = [key for key, column in TABLES["scores"].items() if column.type == "string"]
+    frame = pd.read_csv(
+        io.BytesIO(content),
+        compression="gzip",
+        dtype=dict.fromkeys(text_columns, "category"),
+        na_filter=False,
+        converters={"score": float},  # Python's parser is exact, and that of pandas is not.
+    )
+    for key in text_columns:
+        frame[key] = frame[key].cat.rename_categories(unescape_cell)
+    return table("scores", frame)
 
 
 def _typed(key: str, values: Any, column: Column, compact: bool) -> Any:
@@ -41,33 +101,10 @@ def _typed(key: str, values: Any, column: Column, compact: bool) -> Any:
     numbers = np.where(missing, np.nan, np.asarray(values)).astype(float)
     if column.type == "boolean":
         return numbers == 1
-    if column.type in ("integer", "verdict"):
-        return pd.array(numbers, "boolean" if column.type == "verdict" else "Int32" if compact else "Int64")
-    return numbers if key in _EXACT else numbers.round(6) + 0.0  # no -0.0
-
-
-def rows_of(frame: pd.DataFrame) -> list[Row]:
-    """As JSON values, without the empty ones."""
-    return [{key: v for key, v in row.items() if not pd.isna(v) and v != ""} for row in frame.to_dict("records")]
-
-
-def csv_bytes(name: str, frame: pd.DataFrame, *, header: bool = True) -> bytes:
-    return escape_frame(frame).to_csv(index=False, header=header, lineterminator="\n").encode()
-
-
-# Scores run to millions of rows. Gzipped parts can be joined as they are, so no entry's are ever written twice.
-def packed(scores: pd.DataFrame, *, header: bool = False) -> bytes:
-    return gzip.compress(csv_bytes("scores", table("scores", scores), header=header), compresslevel=4, mtime=0)
-
-
-def scores_file(parts: Sequence[bytes]) -> bytes:
-    return b"".join([packed(pd.DataFrame(), header=True), *parts])
-
-
-def unpacked(content: bytes) -> pd.DataFrame:
-    """From a file of scores."""
-    texts = {key: "category" for key, column in TABLES["scores"].items() if column.type == "string"}
-    file = io.BytesIO(content)
-    frame = pd.read_csv(file, compression="gzip", dtype=texts, na_filter=False, converters={"score": float})  # exact
-    names = {key: frame[key].cat.rename_categories(unescape_cell) for key in texts}
-    return table("scores", frame.assign(**names))
+    if column.type == "verdict":
+        return pd.array(numbers, "boolean")
+    if column.type == "integer":
+        return pd.array(numbers, "Int32" if compact else "Int64")
+    if key in _UNROUNDED_COLUMNS:
+        return numbers
+    return numbers.round(_DECIMALS) + 0.0  # Adding zero turns -0.0 into 0.0.

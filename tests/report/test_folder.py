@@ -1,15 +1,23 @@
 """An output folder is shared with its user."""
 
+import shutil
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from bench.report.folder import Folder
 from bench.report.output import Output
+from bench.report.structures import hide_structures
 from bench.results.files import read_results
-from tests.results.boards import board_of
+from tests.results.boards import board_of, records_of
+from tests.support import ROOT, cli
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 OUT = Path("out")
+RELEASES = ROOT / "tests" / "release"
+SECRET = "CCOc1ccccc1"
 SMALL, LARGE = board_of({"none": (0.6, 0.8)}), board_of({"none": (0.6, 0.8), "dropout": (0.6, 0.7)})
 
 
@@ -53,3 +61,119 @@ def test_a_file_that_is_rewritten_keeps_its_permissions():
         path.chmod(0o640)
     write_output(LARGE, OUT)
     assert "dropout" in (OUT / "report.html").read_text() and {path.stat().st_mode & 0o777 for path in files} == {0o640}
+
+
+def test_a_record_that_a_rerun_with_other_figures_replaces_is_kept():
+    write_output(SMALL, OUT)
+    [note] = write_output(board_of({"none": (0.6, 0.7)}), OUT)
+    assert "replaced" in note
+    assert read_results(OUT / "replaced" / "1").leaderboard.leakage.tolist() == [0.8]
+
+
+def test_a_folder_keeps_a_record_that_its_caller_asks_to_remove():
+    write_output(SMALL, OUT)
+    [record] = SMALL.records
+    Folder(OUT).write({}, remove=[record.file_name])
+    assert not (OUT / record.file_name).exists()
+    assert (OUT / "replaced" / "1" / record.file_name).read_bytes() == record.content()
+
+
+def test_a_damaged_record_is_reported_once_and_kept_with_the_tables_that_had_its_figures():
+    write_output(LARGE, OUT)
+    name = LARGE.records[1].file_name
+    (OUT / name).write_bytes(b"damaged")
+    results, notes = Output(OUT, update=True).save(list)
+    assert results.leaderboard.defense.tolist() == ["none"]
+    assert name in notes[0]
+    assert (OUT / "replaced" / "1" / name).read_bytes() == b"damaged"
+    assert "dropout" in (OUT / "replaced" / "1" / "runs.csv").read_text()
+    assert Output(OUT, update=True).save(list)[1] == []
+
+
+def test_the_tables_of_format_1_are_kept_when_a_merge_turns_them_into_records():
+    shutil.copytree(RELEASES / "e06c264" / "board", OUT)
+    assert cli("merge", OUT, "--out", OUT, "--brief", "--structures") == 0
+    for path in (RELEASES / "e06c264" / "board").glob("*.csv*"):
+        assert (OUT / "replaced" / "1" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_the_log_keeps_the_messages_about_the_entries_that_stay():
+    other_dataset = list(records_of({"none": (0.6, 0.8)}, dataset="E: 2"))
+    about_e = "E: 2: dropped line 4: no label\nFAILED E: 2, gcn, none: loss\nTraceback\nKeyError: 1\n"
+    about_d = "D: dropped line 9: no label\nD, gcn, none: a note\n"
+    Output(OUT).save(lambda _: LARGE.records + other_dataset, about_e + about_d + "D, gcn, dropout: a note\n")
+    Output(OUT).save(lambda _: SMALL.records + other_dataset, "D: a new note\n")
+    assert (OUT / "run.log").read_text() == about_e + about_d + "D: a new note\n"
+    assert cli("merge", OUT, "--out", OUT) == 0
+    assert (OUT / "run.log").read_text() == about_e + about_d + "D: a new note\n"
+    write_output(SMALL, OUT)
+    assert (OUT / "run.log").read_text() == about_d + "D: a new note\n"
+
+
+def holding(text, folder=OUT):
+    """The files that hold the text, also if they are compressed and cut short."""
+    found = set()
+    for path in folder.rglob("*"):
+        content = path.read_bytes() if path.is_file() else b""
+        if content.startswith(b"\x1f\x8b"):
+            content = zlib.decompressobj(wbits=31).decompress(content)
+        if text.encode() in content:
+            found.add(path.relative_to(folder).as_posix())
+    return found
+
+
+def write_with_structures(results):
+    at_risk = [{"graph": 1, "line": 3, "smiles": SECRET, "class": "1", "attack": "loss", "risk": 0.5}]
+    records = [replace(record, rows={**record.rows, "at_risk": at_risk}) for record in results.records]
+    Output(OUT, structures=True).save(lambda _: records)
+
+
+@pytest.mark.parametrize("command", [["report", OUT], ["merge", OUT, "--out", OUT]])
+def test_a_command_without_structures_leaves_none_and_loses_nothing_else(command):
+    write_with_structures(LARGE)
+    write_with_structures(SMALL)
+    for folder in (OUT, OUT / "records", OUT / "replaced"):
+        (folder / f".{'a' * 32}.part").write_text(SECRET)
+    assert {"report.html", "at_risk.csv", "replaced/1/report.html", "replaced/1/at_risk.csv"} < holding(SECRET)
+    assert cli(*command) == 0
+    assert holding(SECRET) == set()
+    assert "Line 3" in (OUT / "report.html").read_text()
+    earlier = read_results(OUT / "replaced" / "1")
+    assert earlier.leaderboard.equals(LARGE.leaderboard)
+    assert earlier.at_risk.line.tolist() == [3, 3]
+
+
+def test_files_that_cannot_simply_lose_their_structures_are_moved_beside_the_folder():
+    write_with_structures(LARGE)
+    record = OUT / LARGE.records[1].file_name
+    record.write_bytes(record.read_bytes()[:-5])
+    table = OUT / "at_risk.csv"
+    table.write_text(table.read_text().replace("smiles", "structure"))
+    (OUT / "screen.csv").write_text(f"smiles\n{SECRET}\n")
+    notes = write_output(SMALL, OUT)
+    assert holding(SECRET) == {"screen.csv"}
+    assert holding(SECRET, Path("out-private/1")) == {"at_risk.csv", LARGE.records[1].file_name}
+    assert "out-private" in " ".join(notes)
+
+
+def test_files_as_they_were_written_lose_their_structures_without_a_second_folder():
+    write_with_structures(LARGE)
+    write_output(SMALL, OUT)
+    assert holding(SECRET, Path()) == set()
+    assert read_results(OUT / "replaced" / "1").leaderboard.equals(LARGE.leaderboard)
+
+
+def test_an_earlier_assessments_further_columns_do_not_stay():
+    Folder(OUT).write({"graphs.csv": b"line,exposure,name\n2,0.9,first secret\n"})
+    (OUT / "graphs.csv").write_text("line;exposure;name\n2;0,9;first secret\n")
+    page = b"<thead><tr><th>exposure</th><th>name</th></tr></thead><td>second secret</td>"
+    Folder(OUT).write({"graphs.csv": b"line,exposure,name\n2,0.9,second secret\n", "report.html": page})
+    assert holding("secret") == {"graphs.csv", "report.html", "replaced/1/graphs.csv"}
+    Folder(OUT).write({"graphs.csv": b"line,exposure\n2,0.9\n"}, shareable=True)
+    assert holding("secret") == set()
+    assert holding("first secret", Path("out-private")) == {"1/replaced/1/graphs.csv"}
+
+
+def test_only_whole_smiles_are_hidden_in_a_text():
+    text = r"KeyError: 'C/C=C\\CO' in COCKTAIL (CO)"
+    assert hide_structures(text, ["CO", r"C/C=C\CO", "CCN"]) == "KeyError: '<SMILES>' in COCKTAIL (<SMILES>)"

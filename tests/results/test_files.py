@@ -1,10 +1,12 @@
 """Writing an output folder, reading it back, and merging several."""
 
 import csv
+import gzip
 import io
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import frictionless
@@ -15,7 +17,7 @@ from bench import InputError
 from bench.results.files import board_files, read_results
 from bench.results.merging import merge
 from bench.results.tables import FILES
-from tests.results.boards import board_of
+from tests.results.boards import board_of, records_of
 from tests.support import CSV_FILES, ROOT, cli, csv_bytes, run, write_plugin, write_tu
 
 TEXT_FILES = [name for name in CSV_FILES if name.endswith(".csv")]
@@ -115,18 +117,102 @@ def entries(folder):
     return json.loads(board.to_json(orient="records"))
 
 
-def test_a_damaged_record_is_named(results):
-    (path := next(saved(results).glob("records/*dp_sgd*.json.gz"))).write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(InputError, match=r"Cannot read the record .*dp_sgd"):
+def three_entries():
+    return saved(board_of({"none": (0.6, 0.8), "old": (0.6, 0.7), "new": (0.6, 0.6)}))
+
+
+def defenses_in(folder):
+    return read_results(folder).leaderboard.defense.tolist()
+
+
+def repacked(content, change):
+    record = json.loads(gzip.decompress(content))
+    change(record)
+    return gzip.compress(json.dumps(record).encode())
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: content[:-9], "it is damaged"),
+        (lambda content: b"", "it is damaged"),
+        (lambda content: gzip.compress(b"[1, 2]"), "it lacks parts"),
+        (lambda content: repacked(content, lambda record: record["entry"].pop("params")), "it lacks parts"),
+        (lambda content: repacked(content, lambda record: record.update(format=3)), "it is in format 3. Upgrade"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_named_and_costs_only_itself(damage, cause, capsys):
+    [path] = three_entries().glob("records/*old*.json.gz")
+    path.write_bytes(damage(path.read_bytes()))
+    assert defenses_in(Path("out")) == ["new", "none"]
+    assert f"Cannot read the record {path}: {cause}" in capsys.readouterr().err
+
+
+def test_a_folder_whose_records_are_all_of_a_later_format_is_refused_without_its_data_package():
+    (three_entries() / "datapackage.json").unlink()
+    for path in Path("out").glob("records/*"):
+        path.write_bytes(repacked(path.read_bytes(), lambda record: record.update(format=3)))
+    with pytest.raises(InputError, match="Upgrade Leakboard"):
         read_results(Path("out"))
 
 
-def test_a_record_that_is_copied_in_joins_the_board_and_a_deleted_row_leaves_it():
-    folder = saved(board_of({"none": (0.6, 0.8), "old": (0.6, 0.7)}))
-    shutil.copytree(saved(board_of({"new": (0.6, 0.6)}), "theirs") / "records", folder / "records", dirs_exist_ok=True)
-    assert read_results(folder).leaderboard.defense.tolist() == ["new", "old", "none"]
+@pytest.mark.parametrize("content", [None, "", "[]", '{"leakboard": {"format": 2, "entries": [3]}}'])
+def test_a_missing_or_damaged_data_package_is_named_and_costs_no_entry(content, capsys):
+    path = three_entries() / "datapackage.json"
+    if content is None:
+        path.unlink()
+    else:
+        path.write_text(content)
+    assert defenses_in(Path("out")) == ["new", "old", "none"]
+    assert str(path) in capsys.readouterr().err
+
+
+def test_deleting_a_record_removes_its_entry_and_deleting_a_row_does_not(capsys):
+    folder = three_entries()
     (folder / "leaderboard.csv").write_text(re.sub("D,gcn,old.*", "", (folder / "leaderboard.csv").read_text()))
-    assert read_results(folder).leaderboard.defense.tolist() == ["new", "none"]
+    assert defenses_in(folder) == ["new", "old", "none"]
+    assert not capsys.readouterr().err
+    next(folder.glob("records/*old*")).unlink()
+    assert defenses_in(folder) == ["new", "none"]
+    assert "D, gcn, old" in capsys.readouterr().err
+
+
+def test_a_record_that_is_copied_in_joins_the_board_only_if_it_has_the_same_settings(capsys):
+    folder = saved(board_of({"none": (0.6, 0.8)}))
+    alike, *unlike = records_of({"alike": (0.6, 0.7), "unlike": (0.6, 0.5), "neither": (0.6, 0.5)})
+    about = {"protocol": {"attacks": [], "epochs": 1}, "attacks": []}
+    unlike = [replace(record, entry=record.entry | {"protocol": "h3"}, about=about) for record in unlike]
+    for record in [alike, *unlike]:
+        (folder / record.file_name).write_bytes(record.content())
+    assert defenses_in(folder) == ["alike", "none"]
+    assert capsys.readouterr().err.count("differs from the other entries in `epochs`") == 2
+
+
+def test_a_second_file_for_an_entry_is_named_and_not_counted(capsys):
+    [other] = records_of({"old": (0.6, 0.5)})
+    (three_entries() / "records" / "A copy.json.gz").write_bytes(other.content())
+    assert read_results(Path("out")).leaderboard.leakage.tolist() == [0.6, 0.7, 0.8]
+    assert "A copy.json.gz is a second record of D, gcn, old" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("damage", ["cut short", "empty", "another entry's"])
+def test_damaged_scores_are_named_and_spoil_no_others(results, damage, capsys):
+    [path] = saved(results).glob("records/*dp_sgd*.scores.gz")
+    contents = {"cut short": path.read_bytes()[:200], "empty": b"", "another entry's": results.records[0].scores}
+    path.write_bytes(contents[damage])
+    again = read_results(Path("out"))
+    assert again.leaderboard.equals(results.leaderboard)
+    assert again.scores.equals(results.scores[~results.scores.defense.str.startswith("dp_sgd")].reset_index(drop=True))
+    assert str(path) in capsys.readouterr().err
+
+
+def test_a_board_of_format_1_opens_with_damaged_scores_and_with_a_record_copied_in(capsys):
+    folder = shutil.copytree(ROOT / "tests/release/399499e/board", Path("old"))
+    published = defenses_in(folder)
+    (folder / "scores.csv.gz").write_bytes((folder / "scores.csv.gz").read_bytes()[:200])
+    shutil.copytree(saved(board_of({"none": (0.6, 0.8)})) / "records", folder / "records")
+    assert sorted(defenses_in(folder)) == sorted([*published, "none"])
+    assert "scores.csv.gz" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["=1+1", "@x", "'=1", "NA", "007"])
@@ -196,8 +282,8 @@ def test_a_board_of_one_suite_has_its_latest_description():
 def test_merge_describes_only_the_protocols_and_datasets_that_still_have_rows(toy):
     kept, other = run(toy), run(write_tu(Path("OTHER")), seed=1)
     folder = saved(merge({"kept": kept, "other": other})[0])
-    lines = (folder / "leaderboard.csv").read_text().splitlines(keepends=True)
-    (folder / "leaderboard.csv").write_text("".join(line for line in lines if not line.startswith("OTHER")))
+    for path in folder.glob("records/OTHER*"):
+        path.unlink()
     about = merge({"edited": read_results(folder)})[0].about
     assert list(about["protocols"]) == list(kept.about["protocols"])
     assert list(about["datasets"]) == list(kept.about["datasets"])

@@ -1,5 +1,6 @@
 """`--update`, and what progress says."""
 
+import errno
 import os
 import re
 import shutil
@@ -16,7 +17,7 @@ from bench.results.files import read_results
 from bench.running.api import Machine
 from bench.running.forecast import Forecast
 from bench.running.progress import Progress
-from tests.support import cli, count_trainings, csv_bytes, run, write_plugin
+from tests.support import cli, count_trainings, csv_bytes, molecule_rows, run, write_molecules, write_plugin
 
 SETTINGS = {"attacks": ["gap", "loss"], "epochs": 3, "rounds": 1, "jobs": 0}
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -75,6 +76,43 @@ def test_an_attack_that_fails_leaves_the_earlier_rows_and_fails_the_command(toy)
     plugin = write_plugin("bad", "class Bad(Attack):\n    name, access = 'bad', 'labels'\n    def run(*_): 1 / 0")
     assert cli("run", "s.toml", "--update", "--out=board", "--jobs=0", "--attack=bad", "--plugin", plugin) == 1
     assert read_results(Path("board")).leaderboard.equals(before) and "1 / 0" in Path("board/run.log").read_text()
+
+
+def test_a_defense_that_fails_after_an_edit_leaves_its_earlier_row(toy):
+    before = run(toy, defenses=["idea"], plugins=[idea("return replace(r, lr=0.1)")], out="board").leaderboard
+    assert update(toy, defenses=["idea"], plugins=[idea("return 1 / 0")]).leaderboard.equals(before)
+    assert "1 / 0" in Path("board/run.log").read_text()
+
+
+@pytest.mark.parametrize("updating", [True, False])
+def test_a_folder_of_a_later_format_is_refused_before_any_training(toy, monkeypatch, updating):
+    Path("board").mkdir()
+    Path("board/datapackage.json").write_text('{"leakboard": {"format": 3}}')
+    trained = count_trainings(monkeypatch)
+    with pytest.raises(InputError, match="Upgrade Leakboard"):
+        update(toy, update=updating)
+    assert not trained
+    assert os.listdir("board") == ["datapackage.json"]
+
+
+def test_a_file_system_without_locks_is_refused_before_any_training(toy, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    trained = count_trainings(monkeypatch)
+    with pytest.raises(InputError, match=r"Cannot lock the output folder board: No locks.*local disk"):
+        update(toy)
+    assert not trained
+
+
+def test_a_traceback_in_the_log_quotes_no_molecule():
+    smiles = molecule_rows()[7][0]
+    failing = idea(f"raise ValueError('Cannot handle Data(smiles={smiles})')")
+    run(write_molecules(), defenses=["idea"], plugins=[failing], out="board")
+    log = Path("board/run.log").read_text()
+    assert "ValueError: Cannot handle Data(smiles=<SMILES>)" in log
+    assert smiles not in log
 
 
 def test_an_entry_that_another_update_adds_meanwhile_stays(toy):
