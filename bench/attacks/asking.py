@@ -1,4 +1,4 @@
-"""Put questions to a served model, in calls of bounded size."""
+"""Put queries to a served model, in calls that are small enough to fit in memory."""
 
 from collections.abc import Callable, Iterator
 
@@ -12,44 +12,68 @@ from bench.models.queries import Predictor, Queries, check_answer
 from bench.training.seeded import seeded
 
 _FEATURE_VALUES_A_CALL = 2**22
+"""The most node feature values that one call holds, unless a single graph has more."""
 
 Ask = Callable[[Queries], np.ndarray]
+"""Sends queries to a model, and returns its checked answers, [graphs, copies, classes]."""
+
 Serve = Callable[[str], Predictor]
-"""Gives the predictor, with the randomness of a purpose."""
+"""Starts serving a model. Its argument names a purpose, from which a model that answers at random takes its draws."""
 
 
 def asker(serve: Serve, purpose: str, seed: int, data: Dataset) -> Ask:
-    """A function from queries to checked answers, as suit this data. The model is served at its first call."""
-    predict, calls = None, 0
+    """Return a function that asks a model. The model is served only when the function is first called.
+
+    Args:
+        serve: Starts serving the model.
+        purpose: With the seed and the number of the call, it fixes the global random generators during each call.
+        seed: The model's seed.
+        data: The dataset, whose kind of label says what a valid answer is.
+    """
+    predict = None
+    calls_made = 0
 
     def ask(queries: Queries) -> np.ndarray:
-        nonlocal predict, calls
-        predict, calls = predict or serve(purpose), calls + 1
-        with seeded(derive_seed(seed, purpose, calls)):
+        nonlocal predict, calls_made
+        predict = predict or serve(purpose)
+        calls_made += 1
+        with seeded(derive_seed(seed, purpose, calls_made)):
             return check_answer(predict(queries), queries, data.classes, data.kind)
 
     return ask
 
 
-def calls(values: np.ndarray, copies: int) -> Iterator[tuple[np.ndarray, int, int]]:
-    """For graphs with so many feature values: those of each call, its first copy and its number of copies."""
+def split_into_calls(feature_values: np.ndarray, copies: int) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Split the copies of some graphs into calls of bounded size.
+
+    Args:
+        feature_values: The number of node feature values in each graph, [graphs].
+        copies: The number of copies of each graph.
+
+    Yields:
+        For each call, the positions of its graphs, the number of its first copy, and how many copies it holds.
+    """
     start = 0
-    while start < len(values):
-        fitting = np.searchsorted(np.cumsum(values[start:]) * copies, _FEATURE_VALUES_A_CALL, side="right")
-        group = np.arange(start, start + max(int(fitting), 1))
-        most = max(_FEATURE_VALUES_A_CALL // int(values[group].sum()), 1)
-        for first in range(0, copies, most):
-            yield group, first, min(most, copies - first)
-        start += len(group)
+    while start < len(feature_values):
+        running_total = np.cumsum(feature_values[start:]) * copies
+        graphs_that_fit = int(np.searchsorted(running_total, _FEATURE_VALUES_A_CALL, side="right"))
+        positions = np.arange(start, start + max(graphs_that_fit, 1))
+        copies_that_fit = max(_FEATURE_VALUES_A_CALL // int(feature_values[positions].sum()), 1)
+        for first in range(0, copies, copies_that_fit):
+            yield positions, first, min(copies_that_fit, copies - first)
+        start += len(positions)
 
 
 def ask_each(ask: Ask, data: Dataset, graphs: Graphs) -> np.ndarray:
-    """Once about each graph: [graphs, classes]."""
-    groups = [group for group, _, _ in calls(graphs.sizes * data.features, 1)]
-    parts = [graphs] if len(groups) == 1 else (graphs.take(group) for group in groups)
-    return np.concatenate([ask(Queries._of_union(union_of(data, part)))[:, 0] for part in parts])
+    """Ask once about each of these graphs, with the features of `data`. Returns the answers, [graphs, classes]."""
+    calls = [positions for positions, _, _ in split_into_calls(graphs.sizes * data.features, copies=1)]
+    answers = []
+    for positions in calls:
+        part = graphs if len(calls) == 1 else graphs.take(positions)
+        answers.append(ask(Queries._of_union(union_of(data, part)))[:, 0])
+    return np.concatenate(answers)
 
 
 def differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each pair of answers [..., classes], whether they are further apart than rounding makes them."""
+    """Tell, for each pair of answers [..., classes], whether they are further apart than rounding makes them."""
     return ~np.isclose(one.clip(-1e4), other.clip(-1e4), rtol=1e-2, atol=1e-2).all(-1)

@@ -1,4 +1,4 @@
-"""The ways in which an attack can change a graph, behind one interface."""
+"""Edits: the ways in which an attack can change a graph. The folder `changes` has the code of each kind."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,26 +15,61 @@ from bench.models.draws import perturb, recode
 from bench.models.queries import Queries
 from bench.models.union import Union
 
-_OF_ANY = ("renumber", "double", "drop_nodes", "add_nodes", "drop_edges", "add_edges", "join")
-_OF_NUMBERS = ("jitter", "shift", "blend", "shuffle", "substitute")
-_OF_MOLECULES = ("add_atom", "remove_atom", "replace_atom", "edit_atoms", "join_molecule")
-MIRRORED = ("shift", "blend")
-"""Their copies come in pairs, of which the second moves the opposite way."""
-_CHANGES = {
-    kind: getattr(module, kind)
-    for module, kinds in ((structure, _OF_ANY), (features, (*_OF_NUMBERS, "swap")), (atoms, _OF_MOLECULES))
-    for kind in kinds
+# Each function takes the graphs, the edit's size, their random draws and the dataset, and returns one changed copy.
+_OF_ANY_GRAPH = {
+    "renumber": structure.renumber,
+    "double": structure.double,
+    "drop_nodes": structure.drop_nodes,
+    "add_nodes": structure.add_nodes,
+    "drop_edges": structure.drop_edges,
+    "add_edges": structure.add_edges,
+    "join": structure.join,
 }
+_OF_NUMBERS = {
+    "jitter": features.jitter,
+    "shift": features.shift,
+    "blend": features.blend,
+    "shuffle": features.shuffle,
+    "substitute": features.substitute,
+}
+_OF_CATEGORIES = {"swap": features.swap}
+_OF_MOLECULES = {
+    "add_atom": atoms.add_atom,
+    "remove_atom": atoms.remove_atom,
+    "replace_atom": atoms.replace_atom,
+    "edit_atoms": atoms.edit_atoms,
+    "join_molecule": atoms.join_molecule,
+}
+_CHANGES = _OF_ANY_GRAPH | _OF_NUMBERS | _OF_CATEGORIES | _OF_MOLECULES
+
 KINDS = (*_CHANGES, "perturb")
-_seed_of = lru_cache(2**14)(derive_seed)
+"""Every kind of edit. GLO-MIA's, "perturb", leaves the edges alone and has a faster path of its own."""
+
+MIRRORED = ("shift", "blend")
+"""The copies of these kinds come in pairs, and the second of a pair moves the opposite way."""
+
+_SEED_STRIDE = np.uint64(0xDA942042E4DD58B5)
+"""A large odd number that keeps the seeds of neighbouring graphs far apart."""
+
+_remembered_seed = lru_cache(2**14)(derive_seed)
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Changed copies of each graph. docs/attacks.md lists the kinds, and what `size` means for each.
+    """Describes changed copies of each graph. docs/attacks.md lists the kinds, and what `size` means for each.
 
-    The draws depend on the run's seed, the graph, the kind, the size and `stream`. So all models get the same copies,
-    and fewer copies are the first of more. Those of `perturb` are also the same at every size.
+    The random draws depend on the run's seed, the graph, the kind, the size and the stream. So all models get the same
+    copies, and fewer copies are the first of more. The draws of "perturb" are also the same at every size.
+
+    Attributes:
+        kind: One of `KINDS`.
+        size: How much changes.
+        copies: The number of copies of each graph.
+        stream: Another number gives other copies.
+        moves: For "perturb", the least and the greatest move of a feature, in units of `size`.
+
+    Raises:
+        ValueError: The kind is unknown, the size is negative or not finite, or there is no copy.
     """
 
     kind: str
@@ -42,61 +77,95 @@ class Edit:
     copies: int = 1
     stream: int = 0
     moves: tuple[float, float] = (0.1, 0.5)
-    """For `perturb`: the least and the greatest move, in units of `size`."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
-            raise ValueError(f"{self.kind!r} is no kind of edit; the kinds are {', '.join(KINDS)}")
+            raise ValueError(f"{self.kind!r} is no kind of edit. The kinds are {', '.join(KINDS)}.")
         if not (0 <= self.size < np.inf and self.copies >= 1):
-            raise ValueError("an edit needs a finite size of 0 or more, and at least one copy")
+            raise ValueError("An edit needs a finite size of 0 or more, and at least one copy.")
 
 
 def Perturbation(scaler: float, copies: int, low: float = 0.1, high: float = 0.5, stream: int = 0) -> Edit:
-    """GLO-MIA's edit: each non-zero feature moves up or down by `scaler` times U(low, high)."""
+    """Return GLO-MIA's edit, in which each non-zero feature moves up or down by a random amount.
+
+    Args:
+        scaler: The size of the perturbation.
+        copies: The number of copies of each graph.
+        low: The least move, in units of `scaler`.
+        high: The greatest move. A move is drawn uniformly between the two.
+        stream: Another number gives other copies.
+    """
     return Edit("perturb", scaler, copies, stream, (low, high))
 
 
 def kinds_for(data: Dataset) -> frozenset[str]:
-    """Those that change something in this data."""
-    categories = data.graphs.hot.shape[1] > 0 or bool(data.node_encoding.blocks)
-    offers = (
-        ([*_OF_ANY, "perturb"], True),
-        (_OF_NUMBERS, data.spread.any()),
-        (["swap"], categories),
-        (_OF_MOLECULES, data.molecules),
-    )
-    return frozenset(kind for kinds, offered in offers if offered for kind in kinds)
+    """Return the kinds of edit that change something in this data."""
+    kinds = {*_OF_ANY_GRAPH, "perturb"}
+    if data.spread.any():
+        kinds.update(_OF_NUMBERS)
+    if data.graphs.hot.shape[1] > 0 or data.node_encoding.blocks:
+        kinds.update(_OF_CATEGORIES)
+    if data.molecules:
+        kinds.update(_OF_MOLECULES)
+    return frozenset(kinds)
 
 
 def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Graphs]:
-    """Each copy of these graphs of the data."""
+    """Make the copies of an edit of any kind but "perturb".
+
+    Args:
+        data: The dataset, from which some edits borrow nodes or whole graphs.
+        graphs: The graphs of that dataset to copy.
+        edit: The edit.
+        seed: The run's seed.
+
+    Yields:
+        One copy of all the graphs, `edit.copies` times.
+
+    Raises:
+        ValueError: The edit is for molecules, and the data has none.
+    """
     if edit.kind in _OF_MOLECULES and not data.molecules:
-        raise ValueError(f"{edit.kind} needs a table of molecules; `Oracle.edits` has the kinds that suit the data")
-    start = np.uint64(int(digest(seed, edit.kind, float(edit.size), edit.stream)[:16], 16))
-    seeds = start + graphs.ids.astype(np.uint64) * np.uint64(0xDA942042E4DD58B5)
-    draws = (divmod(copy, 2 if edit.kind in MIRRORED else 1) for copy in range(edit.copies))
-    change = _CHANGES[edit.kind]
-    return (change(graphs, edit.size * (-1) ** back, Dice(seeds, int(start), draw), data) for draw, back in draws)
+        raise ValueError(f"{edit.kind} needs a table of molecules. `Oracle.edits` has the kinds that suit the data.")
+    edit_seed = np.uint64(int(digest(seed, edit.kind, float(edit.size), edit.stream)[:16], 16))
+    graph_seeds = edit_seed + graphs.ids.astype(np.uint64) * _SEED_STRIDE
+    for copy in range(edit.copies):
+        draw, is_opposite = divmod(copy, 2 if edit.kind in MIRRORED else 1)
+        size = -edit.size if is_opposite else edit.size
+        yield _CHANGES[edit.kind](graphs, size, Dice(graph_seeds, int(edit_seed), draw), data)
 
 
 def perturbed(data: Dataset, positions: np.ndarray, edit: Edit, seed: int, first: int, copies: int) -> Queries:
-    """Copies number `first` onwards. They share their graph's edges, and so are far cheaper to answer than others.
+    """Make some of the copies of a "perturb" edit. They share their graph's edges, so they are cheap to answer.
 
-    A category's code is not moved, but drawn anew, with a tenth of the mean move as the chance.
+    A code that stands for a category is not moved. It is drawn anew, with a tenth of the mean move as the chance.
+
+    Args:
+        data: The dataset.
+        positions: The graphs to copy.
+        edit: The edit.
+        seed: The run's seed.
+        first: The number of the first copy to make.
+        copies: How many copies to make of each graph.
     """
-    low, high = (edit.size * move for move in edit.moves)
+    low = edit.size * edit.moves[0]
+    high = edit.size * edit.moves[1]
     union = union_of(data, data.graphs.take(positions))
-    seeds = [_seed_of(seed, edit.stream, i) for i in data.ids[positions].tolist()]
-    values = [perturb(x[x != 0], s, first, copies, low, high) for (x, *_), s in zip(union.apart(), seeds, strict=True)]
-    queries = Queries._of_union(union, values)
+    graph_seeds = [_remembered_seed(seed, edit.stream, graph) for graph in data.ids[positions].tolist()]
+    moved_values = []
+    for (x, *_), graph_seed in zip(union.apart(), graph_seeds, strict=True):
+        moved_values.append(perturb(x[x != 0], graph_seed, first, copies, low, high))
+    queries = Queries._of_union(union, moved_values)
+
+    chance = (low + high) / 20
     for column, codes in data.columns.codes:
-        for graph, x, own in zip(queries.graphs, queries.x, seeds, strict=True):
-            old = graph.x.numpy()[:, column].copy()
-            x.numpy()[:, :, column] = recode(old, np.array(codes), own + 1 + column, first, copies, (low + high) / 20)
+        for graph, x, graph_seed in zip(queries.graphs, queries.x, graph_seeds, strict=True):
+            old_codes = graph.x.numpy()[:, column].copy()
+            x.numpy()[:, :, column] = recode(old_codes, np.array(codes), graph_seed + 1 + column, first, copies, chance)
     return queries
 
 
 def union_of(data: Dataset, graphs: Graphs) -> Union:
-    """As the data's model takes them."""
+    """Return these graphs with the dense features that the dataset's model takes."""
     x, edge_attr = data.features_of(graphs)
     return Union(x, graphs.ends, graphs.node_ptr, graphs.edge_ptr, edge_attr)

@@ -1,4 +1,8 @@
-"""Ask one served model about a population, and remember the answers that attacks share."""
+"""The observer: it asks one served model about a population of graphs, and remembers the answers.
+
+Every attack on a model goes through the same observer, so no question is put twice. The observer also finds out how
+the model must be asked: whether it answers at random, and whether it watches for bursts of similar graphs.
+"""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -8,29 +12,38 @@ import numpy as np
 from scipy.special import log_softmax
 from torch import nn
 
-from bench.attacks.asking import Ask, Serve, ask_each, asker, calls, differ
+from bench.attacks.asking import Ask, Serve, ask_each, asker, differ, split_into_calls
 from bench.attacks.edits import Edit, edited, perturbed
 from bench.data.dataset import Dataset
 from bench.hashing import derive_seed, digest
 from bench.memo import Memo, Stored
 
-_PROBES = 64
-_FEW_COPIES = 32
-"""Of more copies, only the labels are kept, unless probabilities are asked for."""
+_PROBE_GRAPHS = 64
+"""How many graphs are asked about, to find out how a model behaves."""
+
+_MOST_COPIES_WITH_PROBABILITIES = 32
+"""For an edit with more copies only the labels are kept, unless an attack asks for the probabilities."""
 
 Reading = Callable[[Sequence[nn.Module], Dataset], np.ndarray]
-"""From the released models and all graphs to signals [graphs, signals]."""
+"""Reads the weights of the released models. Given them and all graphs, it returns signals [graphs, signals]."""
 
 
 class Observer:
-    """`memo` is particular to the model. `restart` serves it from a new process's state, as far as that can be had.
+    """Asks one model about the graphs of a population.
 
-    `judged` are the positions of the graphs that costly attacks are shown. `models` gives the released modules, and
-    then `serve` must answer as they do together.
+    Args:
+        graphs: The population. All positions below are places in it.
+        serve: Starts serving the model.
+        memo: Remembers answers between processes. It must belong to this one model.
+        run_seed: Fixes the edited copies, which are the same for all models of a run.
+        model_seed: Fixes the draws behind the model's random answers.
+        judged: The positions of the graphs that costly attacks are shown. By default it is all of them.
+        restart: Serves the model as a new process would, without anything that its defenses have remembered.
+        models: Returns the released modules. If it is given, `serve` must answer as those do together.
     """
 
     in_folds = False
-    """Whether one attack comes back for parts of the same graphs, so that perturbed copies are worth sharing too."""
+    """Whether one attack comes back for several parts of the same graphs. Then perturbed copies are shared too."""
 
     def __init__(
         self,
@@ -44,143 +57,193 @@ class Observer:
         restart: Serve | None = None,
         models: Callable[[], Sequence[nn.Module]] = tuple,
     ) -> None:
-        self.graphs, self._serve, self._restart, self._memo = graphs, serve, restart or serve, memo
-        self._run_seed, self._model_seed, self._models = run_seed, model_seed, models
+        self.graphs = graphs
+        self._serve = serve
+        self._restart = restart or serve
+        self._memo = memo
+        self._run_seed = run_seed
+        self._model_seed = model_seed
+        self._models = models
         self._judged = np.arange(len(graphs)) if judged is None else judged
-        self._seen: dict[str, Stored] = {}
-        self._read: dict[Reading, np.ndarray] = {}
-
-    def models(self) -> list[nn.Module]:
-        """Copies, so that no attack changes what another sees."""
-        if not (models := self._models()):
-            raise ValueError("no trained model is released, so there are no weights to attack")
-        return [copy.deepcopy(model).cpu().eval() for model in models]
+        self._remembered_answers: dict[str, Stored] = {}
+        self._remembered_readings: dict[Reading, np.ndarray] = {}
 
     def asker(self, purpose: str, *, restarted: bool = False) -> Ask:
+        """Return a function that asks the newly served model. Its answers are not remembered."""
         return asker(self._restart if restarted else self._serve, purpose, self._model_seed, self.graphs)
 
-    def _remembered(self, compute: Callable[[Ask], Stored], *purpose: object) -> Stored:
-        key = digest(*purpose)
-        if key not in self._seen:
-            self._seen[key] = self._memo(key, lambda: compute(self.asker(key)))
-        return self._seen[key]
+    def _remembered(self, compute: Callable[[Ask], Stored], *question: object) -> Stored:
+        """Return what `compute` finds out by asking the model. It is called only if this question is new."""
+        key = digest(*question)
+        if key not in self._remembered_answers:
+            self._remembered_answers[key] = self._memo(key, lambda: compute(self.asker(key)))
+        return self._remembered_answers[key]
+
+    # The unchanged graphs
+
+    @property
+    def random(self) -> bool:
+        """Whether an attacker can get different answers about one graph."""
+        return self._first_answers.info["random"] or self._depends_on_the_call
+
+    def unchanged(self, queries: int = 1) -> dict[str, np.ndarray]:
+        """Return the answers about the unchanged graphs.
+
+        Args:
+            queries: How often to ask about each graph, if the model answers at random.
+
+        Returns:
+            The mean `log_probs` [graphs, classes] and the commonest `labels` [graphs]. For tasks, `log_probs` holds the
+            model's outputs as they are, here and wherever else answers are kept.
+        """
+        if queries == 1 or not self.random:
+            return self._first_answers.arrays
+        sums = self._sums_of_answers(queries)
+        if self.graphs.tasks:
+            return self._first_answers.arrays | {"log_probs": sums["logs"] / queries}
+        # The geometric mean undoes noise on logits and keeps large margins, but one zero would wipe out a class.
+        with np.errstate(divide="ignore"):
+            mean = sums["logs"] / queries if np.isfinite(sums["logs"]).all() else np.log(sums["probs"])
+        return {"log_probs": log_softmax(mean, axis=1), "labels": sums["votes"].argmax(1)}
 
     def _ask_about(self, ask: Ask, positions: np.ndarray) -> np.ndarray:
         return ask_each(ask, self.graphs, self.graphs.take(positions).graphs)
 
     @cached_property
-    def _once(self) -> Stored:
+    def _first_answers(self) -> Stored:
+        """The first answer about each graph, and whether asking a second time gave another."""
+
         def compute(ask: Ask) -> Stored:
-            first, second = (ask_each(ask, self.graphs, self.graphs.graphs) for _ in range(2))
+            first = ask_each(ask, self.graphs, self.graphs.graphs)
+            second = ask_each(ask, self.graphs, self.graphs.graphs)
             arrays = {"log_probs": first, "labels": first.argmax(1)}
             return Stored(arrays, {"random": not np.array_equal(first, second)})
 
         return self._remembered(compute, "plain", 1)
 
     @cached_property
-    def _company_matters(self) -> bool:
-        """Whether answers that repeat depend on a graph's place in a call, or on the other graphs there."""
+    def _depends_on_the_call(self) -> bool:
+        """Whether answers that otherwise repeat depend on a graph's place in a call, or on the other graphs there."""
 
         def compute(ask: Ask) -> Stored:
-            some = np.arange(len(self.graphs))[::-2][:_PROBES]
-            changed = differ(self._ask_about(ask, some), self._once.arrays["log_probs"][some])
+            probes = np.arange(len(self.graphs))[::-2][:_PROBE_GRAPHS]
+            changed = differ(self._ask_about(ask, probes), self._first_answers.arrays["log_probs"][probes])
             return Stored({}, {"matters": bool(changed.sum() > 1)})
 
-        return not self._once.info["random"] and self._remembered(compute, "company").info["matters"]
+        return not self._first_answers.info["random"] and self._remembered(compute, "company").info["matters"]
 
-    @property
-    def random(self) -> bool:
-        """Whether an attacker can get different answers about one graph."""
-        return self._once.info["random"] or self._company_matters
+    def _sums_of_answers(self, queries: int) -> dict[str, np.ndarray]:
+        """Add up the log-probabilities, probabilities and votes of this many answers, each [graphs, classes].
 
-    def _sums(self, queries: int) -> dict[str, np.ndarray]:
-        """Over so many answers about each graph: [graphs, classes]. They include those of a quarter as many."""
+        The sums build on those of a quarter as many answers, so raising the number fourfold wastes no query.
+        """
 
         def compute(ask: Ask) -> Stored:
-            before, count = queries // 4, len(self.graphs)
-            sums = self._sums(before) if before else {}
-            for turn in range(before, queries):
-                order = np.random.default_rng(turn).permutation(count) if self._company_matters else np.arange(count)
+            already_asked = queries // 4
+            sums = self._sums_of_answers(already_asked) if already_asked else {}
+            for turn in range(already_asked, queries):
+                order = np.arange(len(self.graphs))
+                if self._depends_on_the_call:
+                    order = np.random.default_rng(turn).permutation(len(self.graphs))
                 answer = self._ask_about(ask, order)[np.argsort(order)]
-                new = {"logs": answer, "probs": np.exp(answer), "votes": np.eye(answer.shape[1])[answer.argmax(1)]}
-                sums = {name: sums.get(name, 0) + values for name, values in new.items()}
+                votes = np.eye(answer.shape[1])[answer.argmax(1)]
+                terms = {"logs": answer, "probs": np.exp(answer), "votes": votes}
+                sums = {name: sums.get(name, 0) + values for name, values in terms.items()}
             return Stored(sums, {})
 
         return self._remembered(compute, "repeats", queries).arrays
 
-    def unchanged(self, queries: int = 1) -> dict[str, np.ndarray]:
-        """The unchanged graphs' `log_probs` [graphs, classes] and `labels` [graphs], over `queries` answers each.
+    # Edited copies
 
-        For tasks, `log_probs` holds the outputs as they are, here and wherever answers are kept.
+    def answers(self, edit: Edit, positions: np.ndarray, form: str = "log_probs") -> np.ndarray:
+        """Return the answers about the edited copies of some graphs.
+
+        Args:
+            edit: Makes the copies.
+            positions: The graphs to copy.
+            form: "log_probs" for an array [positions, copies, classes], or "labels" for [positions, copies].
         """
-        if queries == 1 or not self.random:
-            return self._once.arrays
-        sums = self._sums(queries)
-        if self.graphs.tasks:
-            return self._once.arrays | {"log_probs": sums["logs"] / queries}
-        # The geometric mean undoes noise on logits and keeps large margins, but one zero would wipe out a class.
-        with np.errstate(divide="ignore"):
-            mean = sums["logs"] / queries if np.isfinite(sums["logs"]).all() else np.log(sums["probs"])
-        return {"log_probs": log_softmax(mean, axis=1), "labels": sums["votes"].argmax(1)}
-
-    @cached_property
-    def _keeps_history(self) -> bool:
-        """Whether a newly served predictor answers differently once it has been asked about similar graphs."""
+        asked = self._graphs_to_ask_about(edit, positions)
+        keeps_probabilities = form == "log_probs" or edit.copies <= _MOST_COPIES_WITH_PROBABILITIES
+        name = f"{edit.kind} {[float(number) for number in (edit.size, edit.copies, edit.stream, *edit.moves)]}"
 
         def compute(_: Ask) -> Stored:
-            some = self.graphs.take(np.arange(min(len(self.graphs), _PROBES))).graphs
-            *burst, last = edited(self.graphs, some, Edit("renumber", copies=12), self._run_seed)
-            for graphs in burst:
-                ask_each(self.asker("burst"), self.graphs, graphs)
-            used, new = (ask_each(self.asker("history", restarted=r), self.graphs, last) for r in (False, True))
-            return Stored({}, {"keeps": bool(differ(used, new).any())})
+            classes_kept = self.graphs.classes if keeps_probabilities else 0
+            labels = np.empty((len(asked), edit.copies), np.min_scalar_type(self.graphs.classes))
+            log_probs = np.empty((len(asked), edit.copies, classes_kept), np.float32)
+            for rows, copies, answer in self._ask_about_copies(edit, asked, name):
+                labels[rows, copies] = answer.argmax(2)
+                log_probs[rows, copies] = answer[..., :classes_kept]
+            return Stored({"labels": labels, "log_probs": log_probs}, {})
 
-        return self._remembered(compute, "history").info["keeps"]
+        remembered = self._remembered(compute, name, asked, keeps_probabilities)
+        return remembered.arrays[form][np.searchsorted(asked, positions)]
 
-    def _copies(self, edit: Edit, asked: np.ndarray, name: str) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
-        """For each call: the rows of `asked` and the copies that it holds, and its answer [rows, copies, classes].
+    def votes(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
+        """Count how many edited copies of each of these graphs get each label, [positions, classes]."""
+        labels = self.answers(edit, positions, "labels")
+        return np.column_stack([(labels == label).sum(1) for label in range(self.graphs.classes)])
 
-        GLO-MIA sends a graph's copies together. Otherwise a call holds one copy of each graph, and goes to a newly
-        served predictor, as from another account. So a defense that watches for bursts of similar graphs sees none.
-        """
-        data, seed = self.graphs, self._run_seed
-        if edit.kind == "perturb":
-            ask = self.asker(name)
-            for rows, first, copies in calls(data.sizes[asked] * data.features, edit.copies):
-                yield rows, slice(first, first + copies), ask(perturbed(data, asked[rows], edit, seed, first, copies))
-            return
-        rows = np.random.default_rng(derive_seed(name)).permutation(len(asked))
-        for number, graphs in enumerate(edited(data, data.take(asked[rows]).graphs, edit, seed)):
-            ask = self.asker(f"{name} {number}", restarted=self._keeps_history)
-            yield rows, slice(number, number + 1), ask_each(ask, data, graphs)[:, None]
-
-    def asked_about(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
-        """The rising positions to ask about in place of these. Attacks on different graphs share the dearer edits."""
+    def _graphs_to_ask_about(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
+        """Return rising positions that include these. Dear edits are asked for all graphs, for other attacks to use."""
         if edit.kind == "perturb" and not self.in_folds:
             return np.unique(positions)
         return self._judged if np.isin(positions, self._judged).all() else np.arange(len(self.graphs))
 
-    def answers(self, edit: Edit, positions: np.ndarray, form: str = "log_probs") -> np.ndarray:
-        """The `log_probs` [positions, copies, classes] or the `labels` [positions, copies] of edited copies."""
-        asked, soft = self.asked_about(edit, positions), form == "log_probs" or edit.copies <= _FEW_COPIES
-        name = f"{edit.kind} {[float(number) for number in (edit.size, edit.copies, edit.stream, *edit.moves)]}"
+    def _ask_about_copies(
+        self, edit: Edit, positions: np.ndarray, name: str
+    ) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+        """Ask about the edited copies of these graphs, one call at a time.
+
+        GLO-MIA's perturbed copies of a graph go together. For any other edit, a call holds one copy of each graph and
+        goes to a newly served predictor, as if from another account. So a defense that watches for bursts of similar
+        graphs sees none.
+
+        Yields:
+            For each call, the rows of `positions` and the copies that it holds, and its answer [rows, copies, classes].
+        """
+        data = self.graphs
+        if edit.kind == "perturb":
+            ask = self.asker(name)
+            for rows, first, copies in split_into_calls(data.sizes[positions] * data.features, edit.copies):
+                queries = perturbed(data, positions[rows], edit, self._run_seed, first, copies)
+                yield rows, slice(first, first + copies), ask(queries)
+            return
+        rows = np.random.default_rng(derive_seed(name)).permutation(len(positions))
+        for number, graphs in enumerate(edited(data, data.take(positions[rows]).graphs, edit, self._run_seed)):
+            ask = self.asker(f"{name} {number}", restarted=self._keeps_history)
+            yield rows, slice(number, number + 1), ask_each(ask, data, graphs)[:, None]
+
+    @cached_property
+    def _keeps_history(self) -> bool:
+        """Whether even a newly served predictor answers differently once similar graphs have been asked about."""
 
         def compute(_: Ask) -> Stored:
-            labels = np.empty((len(asked), edit.copies), np.min_scalar_type(self.graphs.classes))
-            log_probs = np.empty((*labels.shape, self.graphs.classes * soft), np.float32)
-            for rows, copies, answer in self._copies(edit, asked, name):
-                labels[rows, copies], log_probs[rows, copies] = answer.argmax(2), answer[..., : log_probs.shape[2]]
-            return Stored({"labels": labels, "log_probs": log_probs}, {})
+            probes = self.graphs.take(np.arange(min(len(self.graphs), _PROBE_GRAPHS))).graphs
+            *burst, last = edited(self.graphs, probes, Edit("renumber", copies=12), self._run_seed)
+            for graphs in burst:
+                ask_each(self.asker("burst"), self.graphs, graphs)
+            after_burst = ask_each(self.asker("history"), self.graphs, last)
+            after_restart = ask_each(self.asker("history", restarted=True), self.graphs, last)
+            return Stored({}, {"keeps": bool(differ(after_burst, after_restart).any())})
 
-        return self._remembered(compute, name, asked, soft).arrays[form][np.searchsorted(asked, positions)]
+        return self._remembered(compute, "history").info["keeps"]
+
+    # The weights
+
+    def models(self) -> list[nn.Module]:
+        """Return copies of the released models, so that no attack changes what another sees.
+
+        Raises:
+            ValueError: The defense releases no trained model.
+        """
+        models = self._models()
+        if not models:
+            raise ValueError("No trained model is released, so there are no weights to attack.")
+        return [copy.deepcopy(model).cpu().eval() for model in models]
 
     def read(self, reading: Reading) -> np.ndarray:
-        """Over all graphs, whichever an attack is shown: the weights are explained best where no member is missing."""
-        if reading not in self._read:
-            self._read[reading] = reading(self.models(), self.graphs)
-        return self._read[reading]
-
-    def votes(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
-        """How many copies of each graph get each label: [positions, classes]."""
-        labels = self.answers(edit, positions, "labels")
-        return np.column_stack([(labels == c).sum(1) for c in range(self.graphs.classes)])
+        """Read the released weights against all graphs, since they are explained best where no member is missing."""
+        if reading not in self._remembered_readings:
+            self._remembered_readings[reading] = reading(self.models(), self.graphs)
+        return self._remembered_readings[reading]

@@ -4,16 +4,23 @@ from typing import Literal, NamedTuple
 
 
 class Column(NamedTuple):
+    """One column of a table.
+
+    Attributes:
+        type: What its cells hold. A rate is a number from 0 to 1, and a verdict is a boolean that may be empty.
+        description: What the column means, for the manual and the pages.
+        heading: Its title in pages and in the terminal, which show only the columns that have one.
+    """
+
     type: Literal["string", "integer", "number", "rate", "boolean", "verdict"]
-    """A rate is a number from 0 to 1, and a verdict a boolean that may be empty."""
     description: str
     heading: str = ""
-    """Pages and the terminal show the columns that have one."""
 
 
-def _ranged(
+def _with_interval(
     name: str, description: str, heading: str = "", type_: Literal["number", "rate"] = "rate"
 ) -> dict[str, Column]:
+    """Declare a column together with the two that hold the ends of its interval."""
     return {
         name: Column(type_, description, heading),
         f"{name}_lo": Column(type_, f"Lower end of the 95% interval of {name}."),
@@ -37,14 +44,14 @@ _GRAPH = {"graph": Column("integer", "The graph's position in the dataset's file
 _CHANCE = {"chance_sd": Column("number", "The standard deviation that auc would have if the scores were random.")}
 _METHOD = {"method": Column("string", "A defense with all the settings of it that were run.", "Method")}
 _PROTECTIONS = {
-    **_ranged(
+    **_with_interval(
         "protection",
         "The share of the leak that it removes at equal utility, if the attacker gets answers. At 0 it does no better "
         "than tossing a coin between no defense and no model. At 1 it keeps all the utility and leaks nothing.",
         "Protection",
     ),
-    **_ranged("weights_protection", "The same, if the attacker gets the weights.", "With weights published"),
-    **_ranged(
+    **_with_interval("weights_protection", "The same, if the attacker gets the weights.", "With weights published"),
+    **_with_interval(
         "tail_protection", "The same from answers, for the members found at 1% false accusations.", "In the tail"
     ),
 }
@@ -59,31 +66,36 @@ _VERDICTS = {
     "public_data": Column("verdict", "It also used unlabelled graphs from outside the population."),
 }
 LEVELS = (100, 90, 75, 50)
+"""The percentages of the utility at which `methods.csv` gives each method's least leakage."""
 
 CELL_KEY = list(_CELL)
+"""The columns that name an entry."""
 ATTACK_KEY = [*_CELL, *_POOL, *_ATTACK]
+"""The columns that name one attack on an entry."""
 
 TABLES: dict[str, dict[str, Column]] = {
     "leaderboard": {
         **_CELL,
         "rank": Column("integer", "By protection, within the dataset and model. 1 is best.", "Rank"),
         "protection": Column("rate", "The protection that this one setting gives, from 0 to 1.", "Protection"),
-        **_ranged("utility", "How well the model predicts for graphs that it did not train on.", "Utility", "number"),
-        **_ranged(
+        **_with_interval(
+            "utility", "How well the model predicts for graphs that it did not train on.", "Utility", "number"
+        ),
+        **_with_interval(
             "leakage",
             "The chance that the strongest attack on the model's answers scores a member above a non-member (AUC): "
             "0.5 is guessing, and 1 is certainty.",
             "Leakage",
         ),
         "leaks": Column("boolean", "The interval of leakage, or of worst_class_leakage, lies above 0.5."),
-        **_ranged(
+        **_with_interval(
             "rare_class_leakage", "The leakage within the class or task that has the fewest graphs.", "Rarest class"
         ),
         "rare_class": Column("string", "That class."),
-        **_ranged("worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst class"),
+        **_with_interval("worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst class"),
         "worst_class": Column("string", "That class."),
-        **_ranged("weights_leakage", "The leakage if the attacker gets the weights.", "Leakage of weights"),
-        **_ranged(
+        **_with_interval("weights_leakage", "The leakage if the attacker gets the weights.", "Leakage of weights"),
+        **_with_interval(
             "weights_worst_class_leakage",
             "The leakage if the attacker gets the weights, within the class or task for which that is highest.",
             "Weights, worst class",
@@ -117,11 +129,11 @@ TABLES: dict[str, dict[str, Column]] = {
         "epochs": Column("integer", "The suite's epochs. A defense that sets its own has them in params."),
         "version": Column("string", "The version of Leakboard that measured it."),
         "protocol_version": Column("integer", "Rows of different protocol versions cannot be compared."),
-        **_ranged("utility_diff", "utility less that of none, paired by target.", type_="number"),
-        **_ranged("leakage_diff", "leakage less that of none, paired by target.", type_="number"),
+        **_with_interval("utility_diff", "utility less that of none, paired by target.", type_="number"),
+        **_with_interval("leakage_diff", "leakage less that of none, paired by target.", type_="number"),
         "pareto": Column("boolean", "No other entry is as good on utility and leakage, and better on one."),
-        **_ranged("test_acc", "Mean accuracy on the non-members."),
-        **_ranged("test_acc_diff", "test_acc less that of none, paired by target.", type_="number"),
+        **_with_interval("test_acc", "Mean accuracy on the non-members."),
+        **_with_interval("test_acc_diff", "test_acc less that of none, paired by target.", type_="number"),
         "test_balanced_acc": Column("rate", "Like test_acc, with every class weighed equally."),
         "test_roc_auc": Column("rate", "Mean ROC-AUC on the non-members, macro one-vs-rest beyond two classes."),
         "train_acc": Column("rate", "Mean accuracy on the members."),
@@ -141,7 +153,9 @@ TABLES: dict[str, dict[str, Column]] = {
         **_WORKLOAD,
         **_METHOD,
         **_PROTECTIONS,
-        **_ranged("worst_class_protection", "protection for the class that leaks most under none.", "Worst class"),
+        **_with_interval(
+            "worst_class_protection", "protection for the class that leaks most under none.", "Worst class"
+        ),
         **_VERDICTS,
         "best_entry": Column("string", "Its entry of the best rank."),
         "utility": Column("number", "The utility of its best entry.", "Utility"),
@@ -168,8 +182,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "access": Column("string", "labels, probabilities or weights."),
         "knowledge": Column("string", "shadow or reference."),
         "asks_about": Column("string", "The graphs that it declares to ask about: unchanged, perturbed or edited."),
-        **_ranged("acc", "Mean balanced accuracy of the attack's decisions."),
-        **_ranged("auc", "Mean AUC over the targets, not mirrored."),
+        **_with_interval("acc", "Mean balanced accuracy of the attack's decisions."),
+        **_with_interval("auc", "Mean AUC over the targets, not mirrored."),
         "tpr_at_1pct_fpr": Column("rate", f"{_TPR}, over all targets. Empty below 500 non-member trials."),
         "tpr_at_01pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, at 0.1%. It needs 5,000 trials."),
         **_QUERIES,
@@ -218,10 +232,10 @@ TABLES: dict[str, dict[str, Column]] = {
         **_CELL,
         **_CLASS,
         "members": Column("number", "Mean members of the class in a target."),
-        **_ranged("leakage", "The entry's leakage, judged on the graphs of this class alone."),
+        **_with_interval("leakage", "The entry's leakage, judged on the graphs of this class alone."),
         "worst_attack": Column("string", "The attack with the highest mean AUC there."),
         "leaks": Column("boolean", "The interval lies above 0.5. It allows for all attacks and classes tried."),
-        **_ranged("weights_leakage", "The leakage within this class if the attacker gets the weights."),
+        **_with_interval("weights_leakage", "The leakage within this class if the attacker gets the weights."),
     },
     "class_runs": {
         **_CELL,

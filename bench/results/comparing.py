@@ -1,4 +1,4 @@
-"""Set two methods or entries of a board side by side, and say whether the intervals separate them."""
+"""Set two methods or two entries of a board side by side, and say whether the intervals separate them."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -16,36 +16,90 @@ from bench.results.names import method_of
 from bench.results.workload import Workload
 
 
-def _spelt(spec: str) -> str:
+def compare(results: Results, first: str, second: str, without: Sequence[str] = ()) -> list[str]:
+    """Compare two methods or entries on each workload that has both, and then over all of those.
+
+    Args:
+        results: The board.
+        first: A method's name, or an entry's SPEC.
+        second: The one to set it against. Every difference is the first less the second.
+        without: The names of datasets to leave out.
+
+    Returns:
+        The lines that `leakboard compare` prints.
+
+    Raises:
+        InputError: A name is not on the board, or no workload has both.
+    """
+    datasets = [dataset for dataset, _ in results.workloads]
+    left_out = [match(name, datasets, "dataset") for name in without]
+    first = _name_on_board(first, results.leaderboard)
+    second = _name_on_board(second, results.leaderboard)
+    flags = results.leaderboard.set_index(["dataset", "model", "defense"])["flags"]
+    heading = f"{first} less {second}, paired by target, with 95% intervals"
+
+    lines = []
+    pooled = []
+    for (dataset, model), workload in results.workloads.items():
+        first_entries = workload.entries(first)
+        second_entries = workload.entries(second)
+        if not first_entries or not second_entries or dataset in left_out:
+            continue
+        if (dataset, model) in results.pooled:
+            pooled.append(workload)
+        lines.append(f"{dataset}, {model}: {heading}")
+        if len(first_entries) == len(second_entries) == 1:
+            lines += _compare_entries(workload, first_entries[0], second_entries[0])
+        lines += _compare_methods([workload], first, second)
+        for spec in (*first_entries, *second_entries):
+            if flags[dataset, model, spec]:
+                lines.append(f"{spec} is flagged: {flags[dataset, model, spec]}.")
+
+    if not lines:
+        raise InputError(f"No dataset and model has figures for both {first} and {second}.")
+    if len(pooled) > 1:
+        lines.append(f"Over all {len(pooled)} workloads that have both: {heading}")
+        lines += _compare_methods(pooled, first, second)
+    return lines
+
+
+def _name_on_board(name: str, board: pd.DataFrame) -> str:
+    """Return the board's own spelling of a method or an entry, whatever the spacing, quotes and letter case."""
+    known = {_normalised(spec): spec for spec in (*board.defense.map(method_of), *board.defense)}
+    return known.get(_normalised(name)) or match(name, known.values(), "method or entry")
+
+
+def _normalised(spec: str) -> str:
     try:
         return ast.unparse(ast.parse(spec.strip())).lower()
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return spec
 
 
-def _resolved(name: str, board: pd.DataFrame) -> str:
-    known = {_spelt(own): own for own in (*board.defense.map(method_of), *board.defense)}
-    return known.get(_spelt(name)) or match(name, known.values(), "method or entry")
+def _line(name: str, difference: Estimate) -> str:
+    return f"  {name:<24}{difference.value:+.3f}  ({difference.low:+.3f} to {difference.high:+.3f})"
 
 
-def _line(what: str, estimate: Estimate) -> str:
-    return f"  {what:<24}{estimate.value:+.3f}  ({estimate.low:+.3f} to {estimate.high:+.3f})"
+def _winner(difference: Estimate, if_positive: str, if_negative: str) -> str | None:
+    """Return the one of two names that a difference favours, or None if its interval holds 0."""
+    if difference.positive:
+        return if_positive
+    return if_negative if difference.high < -1e-9 else None
 
 
-def _ahead(estimate: Estimate, higher: str, lower: str) -> str | None:
-    return higher if estimate.positive else lower if estimate.high < -1e-9 else None
-
-
-def _of_entries(workload: Workload, first: str, second: str) -> Iterator[str]:
+def _compare_entries(workload: Workload, first: str, second: str) -> Iterator[str]:
     differences = workload.by_target(first) - workload.by_target(second)
-    utility, leakage = Estimate(*interval(differences.utility)), Estimate(*interval(differences.leakage))
-    yield from (_line("utility", utility), _line("leakage", leakage))
-    useful, private = _ahead(utility, first, second), _ahead(leakage, second, first)
-    yield f"{useful} keeps more utility." if useful else "The intervals cannot separate them on utility."
-    yield f"{private} leaks less." if private else "The intervals cannot separate them on leakage."
+    utility = Estimate(*interval(differences.utility))
+    leakage = Estimate(*interval(differences.leakage))
+    yield _line("utility", utility)
+    yield _line("leakage", leakage)
+    more_useful = _winner(utility, first, second)
+    more_private = _winner(leakage, second, first)
+    yield f"{more_useful} keeps more utility." if more_useful else "The intervals cannot separate them on utility."
+    yield f"{more_private} leaks less." if more_private else "The intervals cannot separate them on leakage."
 
 
-def _of_methods(workloads: Sequence[Workload], first: str, second: str) -> Iterator[str]:
+def _compare_methods(workloads: Sequence[Workload], first: str, second: str) -> Iterator[str]:
     comparisons = {track: Comparison(workloads, track) for track in PREFIXES}
     differences = {
         track: comparison.difference(first, second)
@@ -55,39 +109,25 @@ def _of_methods(workloads: Sequence[Workload], first: str, second: str) -> Itera
     if "served" not in differences:
         yield "Protection cannot separate them here: none shows no leak, or is no better than a constant."
         return
-    yield from (_line(f"{PREFIXES[track]}protection", own) for track, own in differences.items() if own.low <= own.high)
+
+    for track, difference in differences.items():
+        if difference.low <= difference.high:  # an interval that could not be worked out is NaN
+            yield _line(f"{PREFIXES[track]}protection", difference)
     if len(workloads) == 1:
-        one, other = (frontier(*comparisons["served"].points(m)[0], np.array(LEVELS) / 100) for m in (first, second))
-        for level, draws in zip(LEVELS, (one - other).T, strict=True):
-            yield _line(f"leakage_at_{level}", Estimate.of(draws))
-    if winner := _ahead(differences["served"], first, second):
+        levels = np.array(LEVELS) / 100
+        first_frontier = frontier(*comparisons["served"].points(first)[0], levels)
+        second_frontier = frontier(*comparisons["served"].points(second)[0], levels)
+        for level, draws in zip(LEVELS, (first_frontier - second_frontier).T, strict=True):
+            yield _line(f"leakage_at_{level}", Estimate.from_draws(draws))
+
+    if winner := _winner(differences["served"], first, second):
         yield f"{winner} protects more at equal utility."
     else:
         yield "The intervals cannot separate them on protection. More rounds would narrow the intervals."
-    if "weights" in differences and (winner := _ahead(differences["weights"], first, second)):
+    if "weights" in differences and (winner := _winner(differences["weights"], first, second)):
         yield f"{winner} protects more if the weights are published."
-    if len(counts := dict.fromkeys(sum(len(each.entries(m)) for each in workloads) for m in (first, second))) > 1:
-        yield f"They have {' and '.join(map(str, counts))} entries, and more entries can only raise protection."
 
-
-def compare(results: Results, first: str, second: str, without: Sequence[str] = ()) -> list[str]:
-    """Lines of text, for each dataset and model that has both, and then over all of them."""
-    left_out = [match(name, [dataset for dataset, _ in results.workloads], "dataset") for name in without]
-    first, second = (_resolved(name, results.leaderboard) for name in (first, second))
-    flags, lines, both = results.leaderboard.set_index(["dataset", "model", "defense"])["flags"], [], []
-    heading = f"{first} less {second}, paired by target, with 95% intervals"
-    for key, workload in results.workloads.items():
-        one, other = workload.entries(first), workload.entries(second)
-        if not one or not other or key[0] in left_out:
-            continue
-        both += [workload] * (key in results.pooled)
-        lines.append(f"{', '.join(key)}: {heading}")
-        if len(one) == len(other) == 1:
-            lines += _of_entries(workload, *one, *other)
-        lines += _of_methods([workload], first, second)
-        lines += [f"{spec} is flagged: {flags[*key, spec]}." for spec in (*one, *other) if flags[*key, spec]]
-    if not lines:
-        raise InputError(f"No dataset and model has figures for both {first} and {second}.")
-    if len(both) > 1:
-        lines += [f"Over all {len(both)} workloads that have both: {heading}", *_of_methods(both, first, second)]
-    return lines
+    first_count = sum(len(workload.entries(first)) for workload in workloads)
+    second_count = sum(len(workload.entries(second)) for workload in workloads)
+    if first_count != second_count:
+        yield f"They have {first_count} and {second_count} entries, and more entries can only raise protection."

@@ -1,4 +1,4 @@
-"""Methods compared at equal utility, on one workload or over several."""
+"""Compare methods at equal utility, on one workload or over several. A method is a defense with all of its settings."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,121 +13,170 @@ from bench.results.tables import Row, table
 from bench.results.workload import Points, Track, Workload
 
 BASELINES = ("train_less", "subsample", "linear_probe")
+"""The plain methods that a new defense should beat."""
+
 PREFIXES: dict[Track, str] = {"served": "", "weights": "weights_", "tail": "tail_", "worst_class": "worst_class_"}
+"""What the names of each track's columns start with."""
 
 
 class Estimate(NamedTuple):
+    """A figure, and the ends of its 95% interval."""
+
     value: float
     low: float
     high: float
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Estimate":
-        """From the measured value followed by its draws.
+    def from_draws(cls, draws: np.ndarray) -> "Estimate":
+        """Make an estimate from the measured value followed by its draws.
 
-        A best-of-several is biased, and a bounded figure skewed, so it takes the wider of the percentile interval and
-        its reflection on each side.
+        The best of several entries is biased, and a bounded figure is skewed. So each end is the wider of the draws'
+        percentile and the reflection of the other percentile about the value.
         """
-        value, (low, high) = draws[0], np.quantile(draws[1:], [0.025, 0.975])
+        value = draws[0]
+        low, high = np.quantile(draws[1:], [0.025, 0.975])
         return cls(value, np.minimum(low, 2 * value - high), np.maximum(high, 2 * value - low))
 
     @property
     def positive(self) -> bool:
+        """Whether the whole interval lies above 0."""
         return bool(self.low > 1e-9)
 
 
-def _pooled(each: Sequence[Points]) -> np.ndarray:
-    """The areas gained over those that could be gained. The latter are in proportion to the leak of `none`."""
-    room = np.maximum([points.undefended - 0.5 for points in each], 1e-12)
-    return (room * [protection(*points) for points in each]).sum(0) / room.sum(0)
-
-
-def _as_coin_tosses(points: Points) -> Points:
-    kept, leakage, undefended = points
-    kept = kept - np.maximum(kept[0] - 1, 0)
-    return Points(kept, leakage - leakage[0] + coin_toss(kept[0], undefended[0]), undefended)
-
-
 class Comparison:
-    """On one track. A method gains nothing on a workload where it has no entry, so leaving one out cannot help."""
+    """The protection of methods on one track, over one or more workloads.
+
+    A method gains nothing on a workload where it has no entry, so leaving a workload out cannot help it.
+
+    Attributes:
+        workloads: Those of the given workloads on which protection has a meaning.
+    """
 
     def __init__(self, workloads: Iterable[Workload], track: Track = "served") -> None:
-        self.workloads, self._track = [each for each in workloads if each.meaningful(track)], track
-        self._known: dict[str, tuple[np.ndarray, Estimate]] = {}
+        self.workloads = [workload for workload in workloads if workload.meaningful(track)]
+        self._track = track
+        self._remembered: dict[str, tuple[np.ndarray, Estimate]] = {}
 
     def covers(self, method: str) -> int:
-        return sum(bool(each.entries(method, self._track)) for each in self.workloads)
+        """Return the number of workloads on which the method has an entry."""
+        return sum(bool(workload.entries(method, self._track)) for workload in self.workloads)
 
     def points(self, method: str) -> list[Points]:
-        return [each.points(each.entries(method, self._track), self._track) for each in self.workloads]
-
-    def _protection(self, method: str) -> tuple[np.ndarray, Estimate]:
-        """The lower end also allows for what noise gives these entries in 5% of runs, were each only a coin toss."""
-        if method not in self._known:
-            value, low, high = Estimate.of(draws := _pooled(points := self.points(method)))
-            luck = np.quantile(_pooled([_as_coin_tosses(own) for own in points]), 0.95)
-            self._known[method] = draws, Estimate(value, *np.clip([np.minimum(low, value - luck), high], 0, 1))
-        return self._known[method]
+        """Return the method's entries as points of a frontier, for each workload."""
+        return [workload.points(workload.entries(method, self._track), self._track) for workload in self.workloads]
 
     def interval(self, method: str) -> Estimate:
+        """Return the method's protection."""
         return self._protection(method)[1]
 
     def difference(self, method: str, other: str) -> Estimate:
-        """Of protection, paired by target. A method whose own interval reaches 0 is ahead of no other."""
-        (draws, own), (other_draws, others) = self._protection(method), self._protection(other)
-        value, low, high = Estimate.of(draws - other_draws)
-        return Estimate(value, low if own.low > 0 else min(low, 0), high if others.low > 0 else max(high, 0))
+        """Return one method's protection less another's, paired by target.
+
+        A method whose own interval reaches 0 is never shown to be ahead.
+        """
+        draws, estimate = self._protection(method)
+        other_draws, other_estimate = self._protection(other)
+        value, low, high = Estimate.from_draws(draws - other_draws)
+        if not estimate.low > 0:
+            low = min(low, 0)
+        if not other_estimate.low > 0:
+            high = max(high, 0)
+        return Estimate(value, low, high)
 
     @property
     def baseline(self) -> str | None:
-        """The one with the highest protection."""
+        """The baseline with the highest protection, or None if no baseline was run."""
         return max(filter(self.covers, BASELINES), key=lambda name: self.interval(name).value, default=None)
 
     def figures(self, method: str) -> Row:
+        """Return the method's columns for this track: its protection, and whether it beats the baselines."""
         if not self.covers(method):
             return {}
-        name = f"{PREFIXES[self._track]}protection"
-        row: Row = dict(zip((name, f"{name}_lo", f"{name}_hi"), self.interval(method), strict=True))
+        prefix = PREFIXES[self._track]
+        value, low, high = self.interval(method)
+        row: Row = {f"{prefix}protection": value, f"{prefix}protection_lo": low, f"{prefix}protection_hi": high}
         if baseline := self.baseline:
-            row[f"{PREFIXES[self._track]}beats_baselines"] = self.difference(method, baseline).positive
+            row[f"{prefix}beats_baselines"] = self.difference(method, baseline).positive
         return row
 
+    def _protection(self, method: str) -> tuple[np.ndarray, Estimate]:
+        """Return the draws of a method's protection, and the estimate that follows from them."""
+        if method not in self._remembered:
+            points = self.points(method)
+            draws = _pooled_protection(points)
+            value, low, high = Estimate.from_draws(draws)
+            # Noise alone gives useless entries some protection. The lower end allows for what it gives in 5% of runs.
+            by_luck = np.quantile(_pooled_protection([_as_coin_tosses(each) for each in points]), 0.95)
+            low, high = np.clip([np.minimum(low, value - by_luck), high], 0, 1)
+            self._remembered[method] = (draws, Estimate(value, low, high))
+        return self._remembered[method]
 
-def _rows(workloads: Sequence[Workload], specs: Iterable[str]) -> list[Row]:
-    """The best first."""
-    comparisons, rows = [Comparison(workloads, track) for track in PREFIXES], list[Row]()
-    for method in sorted(set(map(method_of, specs))):
-        flags = [each.records[spec].entry.get("flags", "") for each in workloads for spec in each.entries(method)]
-        public = any("public_data" in text for text in flags)
-        rows.append({"method": method, "workloads": comparisons[0].covers(method), "public_data": public})
-        for comparison in comparisons:
-            rows[-1] |= comparison.figures(method)
-    rows.sort(key=lambda row: -round(row.get("protection", -1), 6))
-    for prefix, comparison in zip(("", "weights_"), comparisons, strict=False):
-        figures = {row["method"]: round(row[key], 6) for row in rows if (key := f"{prefix}protection") in row}
-        best = max(figures, key=figures.__getitem__, default="")
-        for row in (row for row in rows if row["method"] in figures):
-            row[f"{prefix}tied_with_best"] = not comparison.difference(best, row["method"]).positive
-    return rows
+
+def _pooled_protection(by_workload: Sequence[Points]) -> np.ndarray:
+    """Return the draws of the mean protection, in which each workload counts in proportion to the leak of `none`."""
+    leaks = np.maximum([points.undefended - 0.5 for points in by_workload], 1e-12)
+    protections = [protection(*points) for points in by_workload]
+    return (leaks * protections).sum(0) / leaks.sum(0)
+
+
+def _as_coin_tosses(points: Points) -> Points:
+    """Move each entry onto the line of the coin toss, where it protects nothing. Its draws keep their spread."""
+    kept = points.kept - np.maximum(points.kept[0] - 1, 0)
+    leakage = points.leakage - points.leakage[0] + coin_toss(kept[0], points.undefended[0])
+    return Points(kept, leakage, points.undefended)
 
 
 def methods(workloads: dict[tuple[str, str], Workload], board: pd.DataFrame) -> pd.DataFrame:
+    """Return the table `methods.csv`, from a board's workloads and its leaderboard in the order of rank."""
     rows = []
     for (dataset, model), workload in workloads.items():
-        ranked = board[(board.dataset == dataset) & (board.model == model)]
-        for row in _rows([workload], ranked.defense):
-            if specs := workload.entries(row["method"]):
-                best = ranked[ranked.defense.isin(specs)].iloc[0]
-                row |= {"best_entry": best.defense, "worse_than_none": best.leakage_diff_lo > 0}
-                row |= dict(best[["utility", "leakage"]])
+        entries = board[(board.dataset == dataset) & (board.model == model)]
+        for row in _method_rows([workload], entries.defense):
+            specs = workload.entries(row["method"])
+            row |= {"dataset": dataset, "model": model, "entries": len(specs)}
+            if specs:
+                best = entries[entries.defense.isin(specs)].iloc[0]
+                row |= {"best_entry": best.defense, "utility": best.utility, "leakage": best.leakage}
+                row["worse_than_none"] = best.leakage_diff_lo > 0
             if "protection" in row:
-                kept, leakage, undefended = (draws[0] for draws in workload.points(specs))
-                least = frontier(kept, leakage, undefended, np.array(LEVELS) / 100)
-                row |= {f"leakage_at_{level}": value for level, value in zip(LEVELS, least, strict=True)}
-            rows.append(row | {"dataset": dataset, "model": model, "entries": len(specs)})
+                least = frontier(*workload.points(specs).measured(), at=np.array(LEVELS) / 100)
+                row |= {f"leakage_at_{level}": leakage for level, leakage in zip(LEVELS, least, strict=True)}
+            rows.append(row)
     return table("methods", rows)
 
 
 def overall(workloads: Sequence[Workload]) -> pd.DataFrame:
+    """Return the table `overall.csv`. It has no rows unless there are several workloads."""
     specs = [spec for workload in workloads for spec in workload.records]
-    return table("overall", _rows(workloads, specs) if len(workloads) > 1 else [])
+    return table("overall", _method_rows(workloads, specs) if len(workloads) > 1 else [])
+
+
+def _method_rows(workloads: Sequence[Workload], specs: Iterable[str]) -> list[Row]:
+    """Return the columns that both tables share, for the methods of these SPECs, the best first."""
+    comparisons = {track: Comparison(workloads, track) for track in PREFIXES}
+    rows = []
+    for method in sorted({method_of(spec) for spec in specs}):
+        records = [workload.records[spec] for workload in workloads for spec in workload.entries(method)]
+        row = {
+            "method": method,
+            "workloads": comparisons["served"].covers(method),
+            "public_data": any("public_data" in record.entry.get("flags", "") for record in records),
+        }
+        for comparison in comparisons.values():
+            row |= comparison.figures(method)
+        rows.append(row)
+    rows.sort(key=lambda row: -round(row.get("protection", -1), 6))
+
+    _mark_ties(rows, comparisons["served"], PREFIXES["served"])
+    _mark_ties(rows, comparisons["weights"], PREFIXES["weights"])
+    return rows
+
+
+def _mark_ties(rows: Sequence[Row], comparison: Comparison, prefix: str) -> None:
+    """Say in each row whether the intervals fail to show that the best method on this track protects more."""
+    column = f"{prefix}protection"
+    measured = [row for row in rows if column in row]
+    if measured:
+        best = max(measured, key=lambda row: round(row[column], 6))["method"]
+        for row in measured:
+            row[f"{prefix}tied_with_best"] = not comparison.difference(best, row["method"]).positive

@@ -1,28 +1,37 @@
-"""SPECs as the tables write them."""
+"""Take apart the names of defenses and attacks, as the tables write them.
+
+A *SPEC* is a name with its parameters, such as `dropout(p=0.5) + weight_decay`. Its *method* is the names alone. Its
+*setting* is the method followed by all parameters as JSON, which is the same however the SPEC was spelt.
+"""
 
 import json
 import re
 
 IF_WRAPPED = " if wrapped"
-"""A protocol names an attack by its setting and the hash of its code, and adds this if only some entries get it."""
+"""A protocol lists each attack by its setting and its version or hash. It adds this if only some entries get it."""
+
+_QUOTED_TEXT = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
 def names_in(spec: str) -> list[str]:
-    return [term.partition("(")[0] for term in re.sub(r"'[^']*'|\"[^\"]*\"", "", spec).split(" + ")]
+    """Return the name of each defense in a stack, or the one name of an attack."""
+    terms = _QUOTED_TEXT.sub("", spec).split(" + ")
+    return [term.partition("(")[0] for term in terms]
 
 
 def method_of(spec: str) -> str:
+    """Return a SPEC without its parameters."""
     return " + ".join(names_in(spec))
 
 
 def setting_of(spec: str, params: str) -> str:
-    """Of a defense or an attack with its parameters as JSON. It is the same however the SPEC was spelt."""
+    """Return the setting of a SPEC, given all of its parameters as JSON."""
     return f"{method_of(spec)} {json.dumps(json.loads(params), sort_keys=True)}"
 
 
 def spec_of(setting: str) -> str:
-    """From the setting of one attack, which may have the hash of its code after it."""
+    """Return a SPEC for one attack, from its setting. Anything after the setting is ignored."""
     name, _, rest = setting.partition(" ")
-    params = json.JSONDecoder().raw_decode(rest)[0]
-    shown = [f"{key}={value!r}" for key, value in params.items() if value is not None]
-    return f"{name}({', '.join(shown)})" if shown else name
+    params, _ = json.JSONDecoder().raw_decode(rest)
+    arguments = [f"{key}={value!r}" for key, value in params.items() if value is not None]
+    return f"{name}({', '.join(arguments)})" if arguments else name

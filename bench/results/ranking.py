@@ -81,9 +81,9 @@ def _sort_key(row: Row, workload: Workload) -> tuple[float, ...]:
     """
     excess_leak = float(row["leaks"])
     if workload.meaningful():
-        points = workload.points([row["defense"]])
-        expected = coin_toss(points.kept[0, 0].clip(max=1), points.undefended[0])
-        excess_leak = round(float(points.leakage[0, 0] - expected), 6)
+        point = workload.points([row["defense"]]).measured()
+        expected = coin_toss(point.kept[0].clip(max=1), point.undefended)
+        excess_leak = round(float(point.leakage[0] - expected), 6)
     return -row.get("protection", 0), "collapsed" in row["flags"], excess_leak, -row["utility"], row["leakage"]
 
 

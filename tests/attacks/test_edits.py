@@ -161,7 +161,8 @@ def content(graph, data):
 def unreadable_share(data, kind, size, copies):
     """The share of changed copies that differ from what reading their SMILES gives, and the share that changed."""
     made = [graph for copy in edited(data, data.graphs, Edit(kind, size, copies), seed=0) for graph in copy]
-    again = read_table(write_molecules("again.csv", [(smiles_of(graph, data), i % 2) for i, graph in enumerate(made)]))
+    rows = [(smiles_of(graph, data), len(graph.hot) % 2) for graph in made]  # repeats must agree in their label
+    again = read_table(write_molecules("again.csv", rows))
     read, before = ({content(graph, of) for graph in of.graphs} for of in (again, data))
     return np.mean([content(g, data) not in read for g in made]), np.mean(
         [content(g, data) not in before for g in made]

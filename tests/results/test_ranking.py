@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.results import metrics
+from bench.results.files import read_results
 from tests.results.boards import board_of
+from tests.support import ROOT
 
 
 def rows(entries, **options):
@@ -100,3 +102,16 @@ def test_the_weights_have_a_track_of_their_own():
     assert methods.protection.to_dict() == {"hides": 1, "mute": 0.5, "none": 0, "real": 0}
     assert board.weights_leakage["real"] == 0.8  # its weights give its answers
     assert methods.weights_protection.dropna().to_dict() == {"hides": 0, "none": 0, "real": 0.25}
+
+
+def test_an_entry_whose_utility_interval_reaches_a_constant_answers_is_collapsed():
+    """Both have a mean of 0.28, against 0.2 for a constant. The first's interval is 0.28 ± 0.18, the other's ± 0.03."""
+    entries = {"none": (0.8, 0.9), "erratic": ([0.2, 0.22, 0.34, 0.36], 0.55), "steady": ([0.27, 0.29] * 2, 0.55)}
+    flags = board_of(entries).leaderboard.set_index("defense")["flags"]
+    assert flags.to_dict() == {"none": "", "erratic": "collapsed", "steady": ""}
+
+
+def test_a_row_of_an_earlier_protocol_is_collapsed_by_the_same_rule():
+    board = read_results(ROOT / "leaderboards" / "molecules").leaderboard.query("dataset == 'HIV'")
+    collapsed = board.defense[board["flags"].str.contains("collapsed")]
+    assert sorted(spec.partition("(")[0] for spec in collapsed) == ["dmp", "pate"]
