@@ -11,129 +11,194 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
-from bench.data.compiling import compiled
 from bench.data.graphs import Graph, Graphs
+from bench.data.splitmix import compiled_with_splitmix, splitmix64
 
 # Every tied node is tried, and the least outcome kept, while ties times edges stay below this.
 _MOST_TRIED = 2**16
 
 
-@njit(inline="always")
-def _mix(z: np.uint64) -> np.uint64:
-    """SplitMix64's step."""
-    z += np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+def in_canonical_order(graphs: Graphs, node_rows: np.ndarray, edge_rows: np.ndarray) -> Graphs:
+    """Renumber the nodes of each graph in an order that depends on the graph alone.
+
+    Args:
+        graphs: The graphs.
+        node_rows: [nodes, columns], whole numbers that describe each node.
+        edge_rows: [edges, columns], whole numbers that describe each edge.
+
+    Returns:
+        The same graphs, with their nodes in that order and their edges sorted.
+    """
+    graph_of_node = np.repeat(np.arange(len(graphs)), np.diff(graphs.node_ptr))
+    node_order = np.lexsort((_node_colours(graphs, node_rows, edge_rows, break_ties=True), graph_of_node))
+    new_number = np.empty(len(node_order), np.int64)
+    new_number[node_order] = np.arange(len(node_order))
+    first_node = np.repeat(graphs.node_ptr[:-1], np.diff(graphs.edge_ptr))  # [edges], of each edge's graph
+    ends = new_number[graphs.edge_index + first_node]  # [2, edges]
+    edge_order = np.argsort(ends[0] * len(node_order) + ends[1])
+    edge_index = (ends.take(edge_order, axis=1) - first_node).astype(np.int32)
+    return replace(graphs.with_rows(node_order, edge_order), edge_index=edge_index)
 
 
-@compiled
+def first_alike(graphs: Graphs, *, edge_features: bool = True) -> np.ndarray:
+    """Find the graphs that repeat an earlier one in some node order, whatever their class.
+
+    Args:
+        graphs: The graphs.
+        edge_features: Whether edge features tell graphs apart.
+
+    Returns:
+        [graphs], the position of the first graph that is the same. For a graph that repeats none, it is its own.
+    """
+    if not edge_features:
+        graphs = replace(graphs, edge_attributes=graphs.edge_attributes[:, :0], edge_hot=graphs.edge_hot[:, :0])
+
+    # The sum of a graph's colours is cheap, and leaves few graphs to put in order.
+    colours = _node_colours(graphs, *_feature_rows(graphs), break_ties=False)
+    running_sum = np.append(np.uint64(0), np.cumsum(colours))
+    colour_sums = np.diff(running_sum[graphs.node_ptr])
+    _, group, group_sizes = np.unique(colour_sums, return_inverse=True, return_counts=True)
+    positions = np.flatnonzero(group_sizes[group] > 1)
+    suspects = graphs.take(positions)
+
+    first = np.arange(len(graphs))
+    first_with_content: dict[tuple[bytes, ...], int] = {}
+    ordered = in_canonical_order(suspects, *_feature_rows(suspects))
+    for position, graph in zip(positions.tolist(), ordered, strict=True):
+        content = tuple(array.tobytes() for array in (graph.edge_index, *_feature_rows(graph)))
+        first[position] = first_with_content.setdefault(content, position)
+    return first
+
+
+def _feature_rows(graphs: Graphs | Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features as whole numbers, [nodes, columns] and [edges, columns]. A float stands for its bits."""
+    node_rows = np.hstack([graphs.attributes.view(np.int32), graphs.hot])
+    edge_rows = np.hstack([graphs.edge_attributes.view(np.int32), graphs.edge_hot])
+    return node_rows, edge_rows
+
+
+def _node_colours(graphs: Graphs, node_rows: np.ndarray, edge_rows: np.ndarray, *, break_ties: bool) -> np.ndarray:
+    """Return each node's colour: [nodes]. With `break_ties`, no two nodes of a graph share one."""
+    colours = _hashed_rows(np.ascontiguousarray(node_rows, np.int32))
+    edge_colours = _hashed_rows(np.ascontiguousarray(edge_rows, np.int32))
+    edge_index = np.ascontiguousarray(graphs.edge_index, np.int32)
+    _refine_every_graph(colours, edge_colours, edge_index, graphs.node_ptr, graphs.edge_ptr, break_ties)
+    return colours
+
+
+@compiled_with_splitmix
 def _hashed_rows(rows: np.ndarray) -> np.ndarray:
+    """Return a hash of each row of whole numbers: [rows]."""
     hashes = np.zeros(len(rows), np.uint64)
-    for i in range(len(rows)):
-        for value in rows[i]:
-            hashes[i] = _mix(hashes[i] + np.uint64(value))
+    for row in range(len(rows)):
+        for value in rows[row]:
+            hashes[row] = splitmix64(hashes[row] + np.uint64(value))
     return hashes
 
 
 @njit
-def _ties(colour: np.ndarray, table: np.ndarray) -> tuple[int, int]:
-    """How many nodes repeat an earlier node's colour, and a node of the least such colour. `table` is scratch."""
-    mask, repeats, least = len(table) - 1, 0, -1
-    table.fill(-1)
-    for node in range(len(colour)):
-        slot = np.int64(colour[node] & np.uint64(mask))
-        while table[slot] >= 0 and colour[table[slot]] != colour[node]:
+def _find_ties(colours: np.ndarray, hash_table: np.ndarray) -> tuple[int, int]:
+    """Return how many nodes repeat an earlier node's colour, and a node of the least such colour, or -1.
+
+    `hash_table` is scratch space whose length is a power of two.
+    """
+    mask = len(hash_table) - 1
+    repeats = 0
+    least_tied = -1
+    hash_table.fill(-1)
+    for node in range(len(colours)):
+        slot = np.int64(colours[node] & np.uint64(mask))
+        while hash_table[slot] >= 0 and colours[hash_table[slot]] != colours[node]:
             slot = (slot + 1) & mask
-        if table[slot] >= 0:
+        if hash_table[slot] >= 0:
             repeats += 1
-            if least < 0 or colour[node] < colour[least]:
-                least = node
-        table[slot] = node
-    return repeats, least
+            if least_tied < 0 or colours[node] < colours[least_tied]:
+                least_tied = node
+        hash_table[slot] = node
+    return repeats, least_tied
 
 
 @njit
-def _refine(colour: np.ndarray, source: np.ndarray, target: np.ndarray, bond: np.ndarray, table: np.ndarray) -> int:
-    """Mix `colour` in place until it is stable, and give a node of the least colour that ties, or -1."""
-    around, before = np.zeros(len(colour), np.uint64), len(colour)
+def _refine(
+    colours: np.ndarray, source: np.ndarray, target: np.ndarray, edge_colours: np.ndarray, hash_table: np.ndarray
+) -> int:
+    """Mix one graph's colours in place until they are stable. Return a node of the least colour that ties, or -1."""
+    received = np.zeros(len(colours), np.uint64)
+    earlier_repeats = len(colours)
     while True:
-        for e in range(len(bond)):
-            message = _mix(colour[source[e]] * np.uint64(3) + colour[target[e]] + bond[e])
-            around[source[e]] += message
-            around[target[e]] += message >> np.uint64(1)
-        for node in range(len(colour)):
-            colour[node] = _mix(colour[node] + around[node])
-        repeats, least = _ties(colour, table)
-        if repeats == 0 or repeats >= before:
-            return least
-        before = repeats
+        for edge in range(len(edge_colours)):
+            message = splitmix64(colours[source[edge]] * np.uint64(3) + colours[target[edge]] + edge_colours[edge])
+            received[source[edge]] += message
+            received[target[edge]] += message >> np.uint64(1)
+        for node in range(len(colours)):
+            colours[node] = splitmix64(colours[node] + received[node])
+        repeats, least_tied = _find_ties(colours, hash_table)
+        if repeats == 0 or repeats >= earlier_repeats:
+            return least_tied
+        earlier_repeats = repeats
 
 
-@compiled
-def _colour(
-    colours: np.ndarray, bonds: np.ndarray, edges: np.ndarray, node_ptr: np.ndarray, edge_ptr: np.ndarray, apart: bool
+@njit
+def _break_tie(
+    colours: np.ndarray,
+    tied_node: int,
+    source: np.ndarray,
+    target: np.ndarray,
+    edge_colours: np.ndarray,
+    hash_table: np.ndarray,
+) -> int:
+    """Single out one of the nodes that share the colour of `tied_node`, in place. Return a node that still ties, or -1.
+
+    The node whose outcome has the least sum of colours is taken, so the choice does not depend on the nodes' order.
+    """
+    start = colours.copy()
+    shared_colour = start[tied_node]
+    tied_count = 0
+    for colour in start:
+        tied_count += colour == shared_colour
+    most_tries = tied_count if tied_count * len(edge_colours) < _MOST_TRIED else 1
+    tries = 0
+    least_sum = np.uint64(0)
+    still_tied = -1
+    for node in range(len(start)):
+        if start[node] != shared_colour or tries == most_tries:
+            continue
+        trial = start.copy()
+        trial[node] = splitmix64(shared_colour)
+        tied_in_trial = _refine(trial, source, target, edge_colours, hash_table)
+        colour_sum = np.uint64(0)
+        for colour in trial:
+            colour_sum += colour
+        if tries == 0 or colour_sum < least_sum:
+            least_sum = colour_sum
+            still_tied = tied_in_trial
+            for other in range(len(trial)):
+                colours[other] = trial[other]
+        tries += 1
+    return still_tied
+
+
+@compiled_with_splitmix
+def _refine_every_graph(
+    colours: np.ndarray,
+    edge_colours: np.ndarray,
+    edge_index: np.ndarray,
+    node_ptr: np.ndarray,
+    edge_ptr: np.ndarray,
+    break_ties: bool,
 ) -> None:
-    """Refine the colours of each graph in place; with `apart`, until no two of its nodes share one."""
+    """Refine the colours of each graph in place. With `break_ties`, go on until no two of its nodes share one."""
     for graph in range(len(node_ptr) - 1):
-        colour, first, last = colours[node_ptr[graph] : node_ptr[graph + 1]], edge_ptr[graph], edge_ptr[graph + 1]
-        source, target, bond = edges[0][first:last], edges[1][first:last], bonds[first:last]
+        own_colours = colours[node_ptr[graph] : node_ptr[graph + 1]]
+        first_edge = edge_ptr[graph]
+        end_edge = edge_ptr[graph + 1]
+        source = edge_index[0][first_edge:end_edge]
+        target = edge_index[1][first_edge:end_edge]
+        own_edge_colours = edge_colours[first_edge:end_edge]
         slots = 4
-        while slots < 2 * len(colour):
+        while slots < 2 * len(own_colours):
             slots *= 2
-        table = np.empty(slots, np.int64)
-        tied = _refine(colour, source, target, bond, table)
-        while apart and tied >= 0:
-            start, shared, least, count = colour.copy(), colour[tied], np.uint64(0), 0
-            for value in start:
-                count += value == shared
-            tries, best = count if count * len(bond) < _MOST_TRIED else 1, start
-            for node in range(len(start)):
-                if start[node] == shared and tries > 0:
-                    trial, total, tries = start.copy(), np.uint64(0), tries - 1
-                    trial[node] = _mix(shared)
-                    still_tied = _refine(trial, source, target, bond, table)
-                    for value in trial:
-                        total += value
-                    if best is start or total < least:
-                        best, least, tied = trial, total, still_tied
-            for node in range(len(best)):
-                colour[node] = best[node]
-
-
-def _colours(graphs: Graphs, node_rows: np.ndarray, edge_rows: np.ndarray, *, apart: bool) -> np.ndarray:
-    colours, bonds = (_hashed_rows(np.ascontiguousarray(rows, np.int32)) for rows in (node_rows, edge_rows))
-    _colour(colours, bonds, np.ascontiguousarray(graphs.edge_index, np.int32), graphs.node_ptr, graphs.edge_ptr, apart)
-    return colours
-
-
-def in_canonical_order(graphs: Graphs, node_rows: np.ndarray, edge_rows: np.ndarray) -> Graphs:
-    """The graphs renumbered. The rows are whole numbers that describe each node and each edge."""
-    sizes = np.diff(graphs.node_ptr)
-    nodes = np.lexsort((_colours(graphs, node_rows, edge_rows, apart=True), np.repeat(np.arange(len(graphs)), sizes)))
-    place = np.empty(len(nodes), np.int64)
-    place[nodes] = np.arange(len(nodes))
-    offset = np.repeat(graphs.node_ptr[:-1], np.diff(graphs.edge_ptr))
-    ends = place[graphs.edge_index + offset]
-    edges = np.argsort(ends[0] * len(nodes) + ends[1])
-    return replace(graphs.with_rows(nodes, edges), edge_index=(ends.take(edges, axis=1) - offset).astype(np.int32))
-
-
-def first_alike(graphs: Graphs, *, edge_features: bool = True) -> np.ndarray:
-    """For each graph, the position of the first that is the same in some node order, whatever its class."""
-    if not edge_features:
-        graphs = replace(graphs, edge_attributes=graphs.edge_attributes[:, :0], edge_hot=graphs.edge_hot[:, :0])
-
-    def rows(of: Graphs | Graph) -> tuple[np.ndarray, np.ndarray]:
-        nodes, edges = (of.attributes.view(np.int32), of.hot), (of.edge_attributes.view(np.int32), of.edge_hot)
-        return np.hstack(nodes), np.hstack(edges)
-
-    # The sum of a graph's colours is cheap, and leaves few graphs to put in order.
-    running = np.append(np.uint64(0), np.cumsum(_colours(graphs, *rows(graphs), apart=False)))
-    _, kind, count = np.unique(np.diff(running[graphs.node_ptr]), return_inverse=True, return_counts=True)
-    suspects, firsts = np.flatnonzero(count[kind] > 1), np.arange(len(graphs))
-    few = graphs.take(suspects)
-    seen: dict[tuple[bytes, ...], int] = {}
-    for position, graph in zip(suspects.tolist(), in_canonical_order(few, *rows(few)), strict=True):
-        firsts[position] = seen.setdefault(tuple(a.tobytes() for a in (graph.edge_index, *rows(graph))), position)
-    return firsts
+        hash_table = np.empty(slots, np.int64)
+        tied_node = _refine(own_colours, source, target, own_edge_colours, hash_table)
+        while break_ties and tied_node >= 0:
+            tied_node = _break_tie(own_colours, tied_node, source, target, own_edge_colours, hash_table)
