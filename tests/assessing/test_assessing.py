@@ -74,7 +74,7 @@ def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, 
     assert result.weights_leakage_lo > 0.5 and result.member_utility == 1 > result.utility
     assert auc_of(result) == pytest.approx(loss_auc(model))
     assert len(result.graphs) == 100 and result.graphs.exposure.is_monotonic_decreasing
-    assert result.graphs.member[:20].mean() >= 0.7 and "This model leaks" in Path("out/report.html").read_text()
+    assert result.graphs.member[:20].mean() >= 0.7 and "The measured leak in this model" in Path("out/report.html").read_text()
     assert not any(b"SECRET" in path.read_bytes() for path in Path("out").rglob("*.*"))
     again = bench.read_assessment("out")
     assert (str(again), again.weights_leakage, len(again.graphs)) == (str(result), result.weights_leakage, 100)
@@ -85,7 +85,7 @@ def test_nothing_is_found_between_unseen_graphs_with_another_mix_of_classes_and_
     even, odd = unseen[::2], unseen[1::2]
     result = bench.assess(model, [*even[:30], *odd[:130], *odd[:10] * 20], [*even[30:160], *odd[130:160]])
     assert not result.leaks and result.leakage < 0.6 and result.leakage_lo <= 0.5 and result.weights_leakage_lo <= 0.5
-    assert result.flags == ("no_references",) and "no evidence" in result.verdict
+    assert result.flags == ("no_references",) and "answers is very small" in result.verdict
     assert result.graphs.left_out.sum() == 200
 
 
@@ -108,8 +108,8 @@ def test_probabilities_that_are_noise_hide_nothing_from_the_attacks_on_labels(mo
 def few_attacks(monkeypatch):
     monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss", "stacked_weights"))
     monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
-    monkeypatch.setattr("bench.assessing.attacking.fit_classifier", lambda *_: lambda rows: rows[:, 0])
-    monkeypatch.setattr("bench.assessing.attacking.stand_in_margins", lambda p: np.empty((len(p.kept), 0)))
+    monkeypatch.setattr("bench.attacks.learned.fit_classifier", lambda *_: lambda rows: rows[:, 0])
+    monkeypatch.setattr("bench.assessing.stand_ins.StandIns.margins", lambda self, _: np.empty((len(self._data), 0)))
 
 
 class Dosed(nn.Module):

@@ -9,7 +9,8 @@ import pytest
 from rdkit import Chem
 
 import bench
-from bench.assessing.molecules import analogs_of, observe_smiles, population_of, smiles_of
+from bench.assessing.molecules import analogs_of, population_of, smiles_of
+from bench.assessing.smiles_model import SmilesModel
 from bench.attacks.edits import union_of
 from bench.data.labels import Classes
 from bench.models.queries import Queries
@@ -41,7 +42,7 @@ def test_the_manuals_forest_leaks_by_its_molecules_and_less_by_their_analogs(mon
 
 def test_the_model_is_sent_valid_molecules_and_its_columns_are_in_the_order_of_the_sorted_labels(monkeypatch):
     monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
-    monkeypatch.setattr("bench.assessing.attacking.fit_classifier", lambda *_: lambda rows: rows[:, 0])
+    monkeypatch.setattr("bench.attacks.learned.fit_classifier", lambda *_: lambda rows: rows[:, 0])
     table, asked = TABLE[:60].assign(active=lambda t: np.where(t.smiles.str.contains("N|Cl"), "active", "inactive")), []
 
     def model(smiles):
@@ -68,7 +69,7 @@ def test_shared_smiles_are_those_of_each_call_whatever_a_model_does_to_its_list(
 
     unions, written = [union_of(population.data, population.data.take(np.arange(9) + i).graphs) for i in (0, 1, 0)], {}
     for union in unions:
-        observe_smiles(model, population, np.arange(2), True, written).asker("test")(Queries._of_union(union))
+        SmilesModel(model, np.arange(2), True, written).observe(population).asker("test")(Queries._of_union(union))
         assert asked[-1] == smiles_of(union, canonical=False)
     assert len(written) == 2
 

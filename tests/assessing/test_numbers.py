@@ -38,10 +38,10 @@ def gate(table, *labels, limit=0.75):
     [
         (HONEST, 0, None),
         (HONEST.mask(TABLE.member == 1, TABLE.logD + NOISE), 1, None),
-        (HONEST / 1000, 1, "misfit"),
+        (HONEST.sample(frac=1, random_state=0).to_numpy(), 1, "misfit"),
         (HONEST.round(-1), 1, "rounded"),
     ],
-    ids=["honest", "memorised", "other units", "rounded"],
+    ids=["honest", "memorised", "other rows", "rounded"],
 )
 def test_the_gate_on_a_number(prediction, status, flag, unwritten):
     assert gate(TABLE.assign(prediction=prediction), "logD") == status

@@ -16,8 +16,8 @@ from tests.support import cli, molecule_rows
 @pytest.fixture(autouse=True)
 def few_attacks(monkeypatch):
     monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss",))
-    monkeypatch.setattr("bench.assessing.attacking.fit_classifier", lambda *_: lambda rows: rows[:, 0])
-    monkeypatch.setattr("bench.assessing.attacking.stand_in_margins", lambda p: np.empty((len(p.kept), 0)))
+    monkeypatch.setattr("bench.attacks.learned.fit_classifier", lambda *_: lambda rows: rows[:, 0])
+    monkeypatch.setattr("bench.assessing.stand_ins.StandIns.margins", lambda self, _: np.empty((len(self._data), 0)))
 
 
 def predictions(count=160, lead=1.0, usual=2.0):
@@ -64,8 +64,9 @@ def test_smiles_show_a_shift_and_rows_that_cannot_be_used_are_counted(capsys):
     table = table.astype({"p": object})
     table.loc[0, "smiles"], table.loc[1, "p"], table.loc[2, "label"] = "C(", "NA", np.nan
     result = assessed(table, "--max-leakage", 1, status=1)
-    assert "shifted" in result.flags and "Left out 3 of the 160" in capsys.readouterr().out
-    assert sorted(result.graphs.line[result.graphs.left_out]) == [2, 3, 4]
+    assert "shifted" in result.flags and "Left out 2 of the 160" in capsys.readouterr().out
+    assert sorted(result.graphs.line[result.graphs.left_out]) == [2, 4]
+    assert "abstains" in result.flags
 
 
 def test_the_interval_holds_the_true_figure_and_the_gate_reads_its_upper_ends():
@@ -83,7 +84,7 @@ def test_a_leak_in_the_rare_class_alone_is_found_and_named():
     rare = predictions(160, lead=2.5, usual=0.75).query("label == 1")
     result = assessed(pd.concat([table[table.label == 0], rare]), "--max-leakage", 0.7, status=1)
     assert result.leaks and result.leakage_hi < 0.7 and result.rare_class == result.worst_class == "1"
-    assert result.worst_class_leakage_lo > 0.7 and f"rarest class, 1, it is {result.rare_class_leakage:.2f}" in str(
+    assert result.worst_class_leakage_lo > 0.7 and f"rarest class, 1, the AUC is {result.rare_class_leakage:.2f}" in str(
         result
     )
 
@@ -91,7 +92,7 @@ def test_a_leak_in_the_rare_class_alone_is_found_and_named():
 def test_of_equal_classes_the_verdict_gives_the_worst_and_calls_none_rare():
     safe, leaky = predictions(600, lead=0).query("label == 0"), predictions(600, lead=2.5).query("label == 1")
     result = assessed(pd.concat([safe, leaky]))
-    assert f"worst class, 1, it is {result.worst_class_leakage:.2f}" in result.verdict and "rare" not in result.verdict
+    assert f"worst class, 1, the AUC is {result.worst_class_leakage:.2f}" in result.verdict and "rare" not in result.verdict
 
 
 def test_a_score_that_depends_on_the_class_alone_reads_one_half_whatever_the_mix():
