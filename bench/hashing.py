@@ -1,4 +1,4 @@
-"""Digests of content, and the seeds that derive from them."""
+"""Hashes of content, which are the same on every machine, and the seeds that are derived from them."""
 
 import hashlib
 import json
@@ -7,7 +7,14 @@ import numpy as np
 
 
 def digest(*parts: object) -> str:
-    """A hex digest of arrays and JSON values."""
+    """Hash some values.
+
+    Args:
+        *parts: NumPy arrays, whose type and shape count too, and values that JSON can hold.
+
+    Returns:
+        32 hexadecimal digits.
+    """
     state = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -20,10 +27,17 @@ def digest(*parts: object) -> str:
 
 
 def fingerprint(*parts: object) -> str:
-    """A short digest for tables. The letter in front stops a spreadsheet from reading 123e45 as a number."""
+    """Return a short `digest` for tables. A letter in front stops a spreadsheet from reading 123e45 as a number."""
     return "h" + digest(*parts)[:12]
 
 
 def derive_seed(*parts: object) -> int:
-    """A seed from named parts. It has 32 bits, because torch's CPU generator ignores the rest."""
+    """Derive the seed for one purpose, as in `derive_seed(run_seed, "round", 3)`.
+
+    Args:
+        *parts: Values that `digest` takes. Different values give unrelated seeds.
+
+    Returns:
+        A seed of 32 bits, because torch's CPU generator ignores any further ones.
+    """
     return int(digest(*parts)[:8], 16)

@@ -1,4 +1,4 @@
-"""Compile a function with Numba, which keeps the result on disk where it can."""
+"""Decorators that compile a function with Numba, and keep the machine code on disk for the next process."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,17 +12,24 @@ Function = Callable[..., Any]
 
 
 def compiler(calls_into: Iterable[Path] = (), **options: Any) -> Callable[[Function], Function]:
-    """Numba's cache sees edits to a function's own file only. So the other files that it uses go into its name."""
+    """Make a decorator that compiles a function when it is first called.
+
+    Args:
+        calls_into: The other source files whose compiled functions it calls. Numba's cache notices edits only to a
+            function's own file, so a hash of these goes into the function's name.
+        **options: Further options for `numba.njit`.
+    """
     version = digest([path.read_text("utf-8") for path in sorted(calls_into)])[:8]
 
-    def compile_(function: Function) -> Function:
+    def decorate(function: Function) -> Function:
         function.__qualname__ += f"_{version}"
         try:
             return njit(cache=True, nogil=True, **options)(function)
-        except RuntimeError:  # no folder for the cache is writable
+        except RuntimeError:  # Numba found no folder to which it may write its cache.
             return njit(nogil=True, **options)(function)
 
-    return compile_
+    return decorate
 
 
 compiled = compiler()
+"""The decorator for a function that calls no compiled function of another file."""

@@ -1,1 +1,13 @@
-"""The built-in graph classifiers, their fused kernels, how any model is called, and the queries that it answers."""
+"""The built-in graph models, how any model is called, and how a trained model answers questions.
+
+gnn.py        The five built-in models. PyG's layers hold their weights and define their results.
+kernels/      Compiled loops that compute the same results several times faster on a CPU.
+fused.py      The bridge between the two: it packs a model's weights and graphs into the kernels' arrays.
+as_built.py   Notices when a defense has altered a model, so that the kernels no longer describe it.
+calling.py    Calls any model, built in or the user's, on a batch.
+embedding.py  Finds a model's last layer and what reaches it.
+queries.py    `Queries`, which is what an attack asks, and `Predictor`, which is what answers.
+predictor.py  Makes a `Predictor` of a trained model.
+union.py      Many graphs with their feature matrices in one set of arrays.
+draws.py      Random numbers for dropout and for perturbed copies.
+"""

@@ -1,6 +1,10 @@
-"""GCN, GAT, GraphSAGE, GIN and GINE. PyG's layers hold the weights and define the result."""
+"""The built-in models: GCN, GAT, GraphSAGE, GIN and GINE.
 
-from operator import itemgetter
+Each can be computed in two ways. PyG's layers hold the weights and define the result (`GNN.definition`). The *fused*
+way hands the same weights to compiled kernels, which are several times faster on small graphs (`GNN.fused_pass`).
+`GNN.forward` uses the kernels whenever they describe the model, and tests check that the two ways agree.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -10,68 +14,33 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, GINEConv, SAGEConv
 from torch_geometric.nn import pool as pools
 
+from bench.models.as_built import AsBuilt
 from bench.models.fused import Layout, Packed, Pass, Stage
 from bench.models.kernels import arrays
 
 MODELS = ("gcn", "gat", "sage", "gin", "gine")
 READOUTS = {"mean": pools.global_mean_pool, "sum": pools.global_add_pool, "max": pools.global_max_pool}
-_READOUT_KINDS = {"mean": arrays.MEAN, "sum": arrays.SUM, "max": arrays.MAX}
-
-
-def _layer(name: str, inputs: int, width: int, edge_features: int) -> nn.Module:
-    if name in ("gin", "gine"):
-        mlp = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width))
-        return GINConv(mlp, train_eps=True) if name == "gin" else GINEConv(mlp, train_eps=True, edge_dim=edge_features)
-    return {"gcn": GCNConv, "gat": GATConv, "sage": SAGEConv}[name](inputs, width)
-
-
-def _stages(conv: Any) -> list[Stage]:
-    if isinstance(conv, GCNConv):
-        return [Stage(arrays.GCN, [conv.lin.weight, conv.bias])]
-    if isinstance(conv, GATConv):
-        return [Stage(arrays.GAT, [conv.lin.weight, conv.bias, conv.att_src, conv.att_dst])]
-    if isinstance(conv, SAGEConv):
-        return [Stage(arrays.SAGE, [conv.lin_l.weight, conv.lin_l.bias, conv.lin_r.weight])]
-    first, _, second = conv.nn
-    last = Stage(arrays.DENSE, [second.weight, second.bias])
-    if isinstance(conv, GINConv):
-        return [Stage(arrays.GIN, [first.weight, first.bias, conv.eps], ends_layer=False), last]
-    messages = Stage(arrays.MESSAGES, [conv.lin.weight, conv.lin.bias, conv.eps], ends_layer=False)
-    return [messages, Stage(arrays.DENSE, [first.weight, first.bias], ends_layer=False), last]
-
-
-class _AsBuilt:
-    """What one module was made with: its class, settings, hooks, children and the shapes of its parameters."""
-
-    def __init__(self, module: nn.Module, free: tuple[str, ...] = ()) -> None:
-        state = {key: value for key, value in vars(module).items() if key not in ("training", *free)}
-        self._names = {*state, "training", *free}
-        self._settings = itemgetter("_is_full_backward_hook", *(k for k, v in state.items() if _is_setting(v)))
-        self._tables = itemgetter(*(key for key, value in state.items() if isinstance(value, dict)))
-        self._state = self._read(module)
-
-    def _read(self, module: nn.Module) -> tuple[Any, ...]:
-        state = vars(module)
-        shapes = [None if p is None else (p.shape, p.dtype, p.is_cpu) for p in module._parameters.values()]
-        overridden = [name for name in state.keys() - self._names if hasattr(type(module), name)]
-        return type(module), self._settings(state), list(map(len, self._tables(state))), shapes, overridden
-
-    def holds_for(self, module: nn.Module) -> bool:
-        try:
-            return self._read(module) == self._state
-        except KeyError:
-            return False
-
-
-def _is_setting(value: object) -> bool:
-    return value is None or isinstance(value, bool | int | float | str)
+_KERNEL_READOUTS = {"mean": arrays.MEAN, "sum": arrays.SUM, "max": arrays.MAX}
 
 
 class GNN(nn.Module):
-    """Rounds of convolution, ReLU and dropout, then a readout and a linear head.
+    """Layers of convolution, ReLU and dropout, then a readout over each graph's nodes and a linear head.
 
     GINE adds edge features to node embeddings, so it first maps the nodes' features to the width. On data without
-    edge features, every edge has the one feature 0.
+    edge features, it takes every edge to have the one feature 0.
+
+    Args:
+        name: One of `MODELS`.
+        features: The width of `x`.
+        classes: The number of outputs.
+        dropout: The chance with which training drops each number after each layer.
+        width: How many numbers a node has in each layer.
+        layers: The number of convolutions.
+        readout: One of `READOUTS`.
+        edge_features: The width of `edge_attr`, or 0 if there is none. Only GINE reads it.
+
+    Raises:
+        ValueError: If `dropout` is not at least 0 and below 1.
     """
 
     def __init__(
@@ -89,54 +58,69 @@ class GNN(nn.Module):
         super().__init__()
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
-        self.name, self.dropout, self.readout, self.width = name, dropout, readout, width
-        self.reads_edges, self.edge_features = name == "gine", edge_features
+        self.name = name
+        self.dropout = dropout
+        self.readout = readout
+        self.width = width
+        self.reads_edges = name == "gine"
+        self.edge_features = edge_features
+
+        input_widths = [features] + [width] * (layers - 1)
         if self.reads_edges:
-            self.encoder, features = nn.Linear(features, width), width
-        inputs = [features] + [width] * (layers - 1)
-        self.convs = nn.ModuleList([_layer(name, size, width, max(edge_features, 1)) for size in inputs])
+            self.encoder = nn.Linear(features, width)
+            input_widths[0] = width
+        self.convs = nn.ModuleList(_convolution(name, inputs, width, max(edge_features, 1)) for inputs in input_widths)
         self.head = nn.Linear(width, classes)
-        self._layout = Layout(self._stages(), _READOUT_KINDS[readout])
-        self._as_built = [_AsBuilt(module, ("dropout",) if module is self else ()) for module in self.modules()]
+
+        self._layout = Layout(self._stages(), _KERNEL_READOUTS[readout])
+        # The kernels are told the dropout at each pass, so a defense may change it.
+        self._as_built = [AsBuilt(module, ("dropout",) if module is self else ()) for module in self.modules()]
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> Tensor:
-        """Logits [graphs, classes]."""
+        """Compute each graph's outputs.
+
+        Args:
+            x: The nodes' features, [nodes, features].
+            edge_index: The source and the target of each edge, [2, edges].
+            batch: The position of each node's graph, [nodes].
+            edge_attr: The edges' features, [edges, edge features].
+
+        Returns:
+            The logits, or the output for each task, [graphs, classes].
+
+        Raises:
+            ValueError: If the model reads edge features and gets none.
+        """
         if self.can_fuse(x, edge_attr):
             return self.head(self.fused_pass(x, edge_index, batch, edge_attr).differentiable())
         return self.definition(x, edge_index, batch, edge_attr)
 
     def definition(self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> Tensor:
-        """The same logits through PyG's layers, which also give second derivatives."""
-        edges: tuple[Tensor, ...] = (edge_index,)
+        """Compute the same as `forward` through PyG's layers, which run on any device and give second derivatives."""
+        edge_inputs = [edge_index]
         if self.reads_edges:
-            x, edges = self.encoder(x), (edge_index, self._edge_input(x, edge_index, edge_attr))
+            edge_inputs.append(self._edge_input(x, edge_index, edge_attr))
+            x = self.encoder(x)
         for conv in self.convs:
-            x = F.dropout(conv(x, *edges).relu(), self.dropout, self.training)
+            x = F.dropout(conv(x, *edge_inputs).relu(), self.dropout, self.training)
         return self.head(READOUTS[self.readout](x, batch))
 
-    def _edge_input(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor | None) -> Tensor:
-        if not self.edge_features:
-            return x.new_zeros(edge_index.shape[1], 1)
-        if edge_attr is None:
-            raise ValueError("the model reads edge features, and got none. Call it by bench.call_model(model, batch).")
-        return edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
-
     def is_as_built(self) -> bool:
-        """Whether the kernels describe this model: a defense may have swapped, hooked, moved or set up a layer."""
-        modules, weight = list(self.modules()), next(self.parameters())
+        """Return whether the kernels describe this model. A defense may have swapped, hooked or moved a layer."""
+        modules = list(self.modules())
+        weight = next(self.parameters())
         if not (weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(self._as_built)):
             return False
-        return all(built.holds_for(module) for built, module in zip(self._as_built, modules, strict=True))
+        return all(summary.holds_for(module) for summary, module in zip(self._as_built, modules, strict=True))
 
     def can_fuse(self, x: Tensor, edge_attr: Tensor | None = None) -> bool:
-        fixed = not x.requires_grad and not (edge_attr is not None and edge_attr.requires_grad)
-        return fixed and x.dtype == torch.float32 and len(x) > 0 and self.is_as_built()
-
-    def _stages(self) -> list[Stage]:
-        encoder = [Stage(arrays.LINEAR, [self.encoder.weight, self.encoder.bias], False)] if self.reads_edges else []
-        return encoder + [stage for conv in self.convs for stage in _stages(conv)]
+        """Return whether the kernels can take these inputs. They give no gradient with respect to an input."""
+        if x.requires_grad or (edge_attr is not None and edge_attr.requires_grad):
+            return False
+        return x.dtype == torch.float32 and len(x) > 0 and self.is_as_built()
 
     def packed(self) -> Packed:
+        """Return a copy of the current weights, all but the head's, in the form that the kernels take."""
         return Packed(self._layout, [parameter for stage in self._stages() for parameter in stage.parameters])
 
     def fused_pass(
@@ -147,11 +131,74 @@ class GNN(nn.Module):
         edge_attr: Tensor | None = None,
         packed: Packed | None = None,
     ) -> Pass:
-        packed, graph_of = packed or self.packed(), batch.numpy()
+        """Run the kernels up to the readout. The caller must have made sure that they describe the model.
+
+        Args:
+            x: As for `forward`.
+            edge_index: As for `forward`.
+            batch: As for `forward`.
+            edge_attr: As for `forward`.
+            packed: The weights to use. By default they are the model's current ones.
+
+        Returns:
+            The pass, which has the graphs' embeddings and can give gradients.
+        """
+        packed = packed or self.packed()
+        graph_of = batch.numpy()
         if (graph_of[1:] < graph_of[:-1]).any():
-            order = batch.argsort(stable=True)  # the kernels need each graph's nodes side by side
-            x, edge_index, graph_of = x[order], order.argsort()[edge_index], batch[order].numpy()
-        edges = self._edge_input(x, edge_index, edge_attr).numpy(force=True) if self.reads_edges else None
-        graphs = packed.input(x.float().numpy(force=True), edge_index.numpy(), graph_of, edges)
-        ptr = np.searchsorted(graph_of, np.arange(graph_of[-1] + 2))
-        return Pass(packed, graphs, ptr, self.dropout if self.training else 0.0)
+            # The kernels need each graph's nodes side by side.
+            order = batch.argsort(stable=True)
+            x = x[order]
+            edge_index = order.argsort()[edge_index]
+            graph_of = batch[order].numpy()
+        edge_input = self._edge_input(x, edge_index, edge_attr).numpy(force=True) if self.reads_edges else None
+        graphs = packed.input(x.float().numpy(force=True), edge_index.numpy(), graph_of, edge_input)
+        node_ptr = np.searchsorted(graph_of, np.arange(graph_of[-1] + 2))
+        return Pass(packed, graphs, node_ptr, self.dropout if self.training else 0.0)
+
+    def _edge_input(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor | None) -> Tensor:
+        """Return what GINE reads of the edges, [edges, at least one feature]."""
+        if not self.edge_features:
+            return x.new_zeros(edge_index.shape[1], 1)
+        if edge_attr is None:
+            raise ValueError("the model reads edge features, and got none. Call it by bench.call_model(model, batch).")
+        return edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
+
+    def _stages(self) -> list[Stage]:
+        """Describe the model, up to its readout, as the kernels' chain of stages."""
+        stages = []
+        if self.reads_edges:
+            stages.append(Stage(arrays.LINEAR, [self.encoder.weight, self.encoder.bias], ends_layer=False))
+        for conv in self.convs:
+            stages += _stages_of(conv)
+        return stages
+
+
+def _convolution(name: str, inputs: int, width: int, edge_features: int) -> nn.Module:
+    """Build one PyG layer of the named model, which maps `inputs` numbers a node to `width`."""
+    if name in ("gin", "gine"):
+        mlp = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width))
+        if name == "gin":
+            return GINConv(mlp, train_eps=True)
+        return GINEConv(mlp, train_eps=True, edge_dim=edge_features)
+    layer_class = {"gcn": GCNConv, "gat": GATConv, "sage": SAGEConv}[name]
+    return layer_class(inputs, width)
+
+
+def _stages_of(conv: Any) -> list[Stage]:
+    """Describe a layer that `_convolution` built, and the ReLU after it, as the kernels' stages."""
+    if isinstance(conv, GCNConv):
+        return [Stage(arrays.GCN, [conv.lin.weight, conv.bias])]
+    if isinstance(conv, GATConv):
+        return [Stage(arrays.GAT, [conv.lin.weight, conv.bias, conv.att_src, conv.att_dst])]
+    if isinstance(conv, SAGEConv):
+        return [Stage(arrays.SAGE, [conv.lin_l.weight, conv.lin_l.bias, conv.lin_r.weight])]
+    first, _, second = conv.nn
+    last_stage = Stage(arrays.DENSE, [second.weight, second.bias])
+    if isinstance(conv, GINConv):
+        return [Stage(arrays.GIN, [first.weight, first.bias, conv.eps], ends_layer=False), last_stage]
+    return [
+        Stage(arrays.MESSAGES, [conv.lin.weight, conv.lin.bias, conv.eps], ends_layer=False),
+        Stage(arrays.DENSE, [first.weight, first.bias], ends_layer=False),
+        last_stage,
+    ]

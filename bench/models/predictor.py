@@ -1,6 +1,5 @@
-"""The predictor that a trained model makes."""
+"""Turn a trained model into a `Predictor`, which answers queries in batches and through the kernels where it can."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,137 +9,183 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from bench.data.graphs import pointers
-from bench.data.tasks import Kind
+from bench.data.graphs import pointers, rows_of_runs
+from bench.data.label_types import LABEL_TYPES, Kind
 from bench.models.calling import Model, call_model
 from bench.models.fused import Packed
 from bench.models.gnn import GNN
 from bench.models.queries import Predictor, Queries
 from bench.models.union import Union
 
+_CPU_BATCH_NODES = 2048
+"""The most nodes in a batch on a CPU, where a batch should fit the cache."""
+_GPU_BATCH_NODES = 2**20
+
+_called_modules: ContextVar[dict[nn.Module, None] | None] = ContextVar("called_modules", default=None)
+
+
+class ModelPredictor:
+    """The predictor that answers with one trained model. Queries and answers are on the CPU, wherever the model is.
+
+    Args:
+        model: The model. It is moved to the device and put in evaluation mode.
+        device: Where the model runs.
+        kind: The kind of label, which decides how the model's outputs become answers.
+    """
+
+    def __init__(self, model: nn.Module, device: str = "cpu", kind: Kind = "classes") -> None:
+        self._model = model.to(device).eval()
+        self._device = device
+        self._label_type = LABEL_TYPES[kind]
+        self._packed = _packed_weights(model)
+        self._may_have_changed = False
+        self._most_nodes = _CPU_BATCH_NODES if device == "cpu" else _GPU_BATCH_NODES
+        self._mixes_graphs: bool | None = None  # It is found out on the first batch of several graphs.
+
+    @property
+    def model(self) -> nn.Module:
+        """The module that answers. A change to it changes the answers."""
+        self._may_have_changed = True
+        return self._model
+
+    @torch.no_grad()
+    def __call__(self, queries: Queries) -> Tensor:
+        """Answer in float64, [graphs, copies, classes], with log-probabilities or with each task's output."""
+        _note_call(self._model)
+        packed = _packed_weights(self._model.eval()) if self._may_have_changed else self._packed
+        if packed is not None:
+            outputs = self._outputs_by_kernels(packed, queries)
+        else:
+            outputs = torch.cat([self._outputs_by_module(union).cpu() for union in self._batches(queries)])
+        return self._label_type.answers_from_outputs(outputs.double().view(len(queries), queries.copies, -1))
+
+    def _outputs_by_kernels(self, packed: Packed, queries: Queries) -> Tensor:
+        """Return a built-in model's outputs, [graphs * copies, classes]."""
+        reads_edge_attr = bool(self._model.edge_features)
+        if queries.copies == 1:
+            embeddings = [packed.embed_union(union, reads_edge_attr) for union in self._batches(queries)]
+        else:
+            # Each graph's adjacency is built once, and serves all of its copies.
+            embeddings = []
+            for pattern, edge_index, edge_attr, values in queries._sparse_copies():
+                graph_of = np.zeros(len(pattern), np.int64)
+                graph = packed.input(pattern, edge_index, graph_of, edge_attr if reads_edge_attr else None)
+                embeddings.append(packed.embed_copies(graph, values))
+        return self._model.get_submodule("head")(torch.cat(embeddings))
+
+    def _outputs_by_module(self, union: Union) -> Tensor:
+        """Return any model's outputs, [graphs, classes]. One that mixes graphs is called on each graph alone."""
+        if self._mixes_graphs is None and union.size > 1:
+            self._mixes_graphs = mixes_graphs(self._model, union.batch().to(self._device))
+        parts = [union.part(i, i + 1) for i in range(union.size)] if self._mixes_graphs else [union]
+        return torch.cat([call_model(self._model, part.batch().to(self._device)) for part in parts])
+
+    def _batches(self, queries: Queries) -> Iterator[Union]:
+        """Yield all copies of all graphs, in order, in batches of a bounded number of nodes."""
+        union = queries._as_union
+        if union is not None:
+            yield from union.pieces(self._most_nodes)
+            return
+        waiting: list[tuple[Data, Tensor]] = []
+        waiting_nodes = 0
+        for graph, x in zip(queries.graphs, queries.x, strict=True):
+            nodes = x.shape[1]
+            most_copies = max(self._most_nodes // max(nodes, 1), 1)
+            for copies in x.split(most_copies):
+                if waiting and waiting_nodes + len(copies) * nodes > self._most_nodes:
+                    yield _union_of_copies(waiting)
+                    waiting = []
+                    waiting_nodes = 0
+                waiting.append((graph, copies))
+                waiting_nodes += len(copies) * nodes
+        yield _union_of_copies(waiting)
+
+
+def averaged(models: Sequence[nn.Module], device: str = "cpu", kind: Kind = "classes") -> Predictor:
+    """Return the predictor that answers with the mean of some models' probabilities, or of their outputs for tasks.
+
+    Args:
+        models: One or more trained models.
+        device: Where they run.
+        kind: The kind of label.
+    """
+    predictors = [ModelPredictor(model, device, kind) for model in models]
+    if len(predictors) == 1:
+        return predictors[0]
+
+    def predict_mean(queries: Queries) -> Tensor:
+        answers = torch.stack([predict(queries) for predict in predictors])
+        return LABEL_TYPES[kind].mean_answer(answers)
+
+    return predict_mean
+
 
 def answers_alike(logits: Tensor, others: Tensor) -> bool:
-    """Up to the rounding of float32."""
+    """Return whether two tensors of a model's outputs are equal, up to the rounding of float32."""
     largest = float(others.nan_to_num(neginf=0).abs().max())
-    return logits.shape == others.shape and torch.allclose(logits, others, 0, 1e-4 * largest + 1e-7)
+    return logits.shape == others.shape and torch.allclose(logits, others, rtol=0, atol=1e-4 * largest + 1e-7)
 
 
 @torch.no_grad()
 def mixes_graphs(model: Model, batch: Batch) -> bool:
-    """Whether a graph's answer depends on the others in its batch, and not just on chance."""
-    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
-        together, again = call_model(model, batch.clone()), call_model(model, batch.clone())
+    """Find out whether a graph's outputs depend on the other graphs in its batch.
+
+    Args:
+        model: The model to try. torch's random state is left as it was.
+        batch: Two or more graphs, of which the first and the last are also tried alone.
+
+    Returns:
+        True if their outputs then differ. It is False for a model that answers at random, whose outputs always do.
+    """
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices):
+        together = call_model(model, batch.clone())
+        again = call_model(model, batch.clone())
         if not answers_alike(together, again):
             return False
         alone = torch.cat([call_model(model, Batch.from_data_list([batch[i]])) for i in (0, len(batch) - 1)])
     return not answers_alike(alone, together[[0, -1]])
 
 
-_called: ContextVar[dict[nn.Module, None] | None] = ContextVar("called", default=None)
-
-
-def _note_call(module: nn.Module, *_: object) -> None:
-    if (called := _called.get()) is not None:
-        called[module] = None
-
-
 @contextmanager
 def watching_calls() -> Iterator[dict[nn.Module, None]]:
-    """Its keys are the modules that were called meanwhile, directly or through their predictors."""
+    """Record which modules are called within the block, directly or through their predictors.
+
+    Yields:
+        A dictionary that gets each of those modules as a key, in the order of their first calls.
+    """
     called: dict[nn.Module, None] = {}
-    token = _called.set(called)
+    token = _called_modules.set(called)
     try:
         with nn.modules.module.register_module_forward_pre_hook(_note_call):
             yield called
     finally:
-        _called.reset(token)
+        _called_modules.reset(token)
 
 
-def averaged(models: Sequence[nn.Module], device: str = "cpu", kind: Kind = "classes") -> Predictor:
-    """The predictor that answers with the mean of these models' probabilities, or of their outputs for tasks."""
-    each = [ModelPredictor(model, device, kind) for model in models]
-    if len(each) == 1:
-        return each[0]
-    if kind != "classes":
-        return lambda queries: torch.stack([predict(queries) for predict in each]).mean(0)
-    return lambda queries: torch.stack([predict(queries) for predict in each]).logsumexp(0) - math.log(len(each))
+def _note_call(module: nn.Module, *_: object) -> None:
+    """Tell `watching_calls`, if it is watching, that this module is being called."""
+    called = _called_modules.get()
+    if called is not None:
+        called[module] = None
 
 
-class ModelPredictor:
-    """Serves a trained module. Queries and answers are on the CPU, wherever the module is."""
-
-    def __init__(self, model: nn.Module, device: str = "cpu", kind: Kind = "classes") -> None:
-        self._model, self._device, self._kind = model.to(device).eval(), device, kind
-        self._packed, self._lent = _snapshot(model), False
-        self._most_nodes = 2048 if device == "cpu" else 2**20  # of a batch, which should fit a CPU's cache
-        self._mixes: bool | None = None
-
-    @property
-    def model(self) -> nn.Module:
-        """The module that answers. A change to it changes the answers."""
-        self._lent = True
-        return self._model
-
-    @torch.no_grad()
-    def __call__(self, queries: Queries) -> Tensor:
-        _note_call(self._model)
-        if (packed := _snapshot(self._model.eval()) if self._lent else self._packed) is not None:
-            logits = self._fused(packed, queries)
-        else:
-            logits = torch.cat([self._logits(union).cpu() for union in self._unions(queries)])
-        logits = logits.double().view(len(queries), queries.copies, -1)
-        return logits.log_softmax(-1) if self._kind == "classes" else logits
-
-    def _fused(self, packed: Packed, queries: Queries) -> Tensor:
-        edges = bool(self._model.edge_features)
-        if queries.copies == 1:
-            embeddings = [packed.embed_union(union, edges) for union in self._unions(queries)]
-        else:  # each graph's adjacency serves all its copies
-            embeddings = []
-            for pattern, edge_index, edge_attr, values in queries._sparse():
-                one = packed.input(pattern, edge_index, np.zeros(len(pattern), np.int64), edge_attr if edges else None)
-                embeddings.append(packed.embed_copies(one, values))
-        return self._model.get_submodule("head")(torch.cat(embeddings))
-
-    def _logits(self, union: Union) -> Tensor:
-        if self._mixes is None and union.size > 1:
-            self._mixes = mixes_graphs(self._model, union.batch().to(self._device))
-        parts = [union.part(i, i + 1) for i in range(union.size)] if self._mixes else [union]
-        return torch.cat([call_model(self._model, part.batch().to(self._device)) for part in parts])
-
-    def _unions(self, queries: Queries) -> Iterator[Union]:
-        """All copies of all graphs, in order, in batches."""
-        if (union := queries._as_union) is not None:
-            yield from union.pieces(self._most_nodes)
-            return
-        waiting: list[tuple[Data, Tensor]] = []
-        nodes = 0
-        for graph, x in zip(queries.graphs, queries.x, strict=True):
-            for copies in x.split(max(self._most_nodes // max(x.shape[1], 1), 1)):
-                if waiting and nodes + len(copies) * x.shape[1] > self._most_nodes:
-                    yield _union_of_copies(waiting)
-                    waiting, nodes = [], 0
-                waiting.append((graph, copies))
-                nodes += len(copies) * x.shape[1]
-        yield _union_of_copies(waiting)
-
-
-def _snapshot(model: nn.Module) -> Packed | None:
-    """The weights for the kernels, if they describe this model."""
+def _packed_weights(model: nn.Module) -> Packed | None:
+    """Return the model's weights for the kernels, or None if the kernels do not describe this model."""
     return model.packed() if type(model) is GNN and model.is_as_built() else None
 
 
-def _union_of_copies(groups: Sequence[tuple[Data, Tensor]]) -> Union:
-    """Each graph once for each of its feature matrices: [copies, nodes, features]."""
-    once, copies = Union.of([graph for graph, _ in groups]), [len(x) for _, x in groups]
-    origin = np.repeat(np.arange(once.size), copies)
-    edges = np.diff(once.edge_ptr)[origin]
-    node_ptr, edge_ptr = pointers(np.diff(once.node_ptr)[origin]), pointers(edges)
-    taken = np.arange(edge_ptr[-1]) + np.repeat(once.edge_ptr[origin] - edge_ptr[:-1], edges)
+def _union_of_copies(graphs: Sequence[tuple[Data, Tensor]]) -> Union:
+    """Join graphs that each come with features [copies, nodes, features], repeating a graph for each of its copies."""
+    originals = Union.of([graph for graph, _ in graphs])
+    original_of = np.repeat(np.arange(originals.size), [len(x) for _, x in graphs])
+    node_ptr = pointers(np.diff(originals.node_ptr)[original_of])
+    edges, edge_ptr = rows_of_runs(originals.edge_ptr, original_of)
+    node_shifts = node_ptr[:-1] - originals.node_ptr[original_of]
     return Union(
-        np.concatenate([x.flatten(0, 1).numpy(force=True) for _, x in groups], dtype=np.float32),
-        once.edge_index[:, taken] + np.repeat(node_ptr[:-1] - once.node_ptr[origin], edges),
+        np.concatenate([x.flatten(0, 1).numpy(force=True) for _, x in graphs], dtype=np.float32),
+        originals.edge_index[:, edges] + np.repeat(node_shifts, np.diff(edge_ptr)),
         node_ptr,
         edge_ptr,
-        None if once.edge_attr is None else once.edge_attr[taken],
+        None if originals.edge_attr is None else originals.edge_attr[edges],
     )

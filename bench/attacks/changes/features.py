@@ -1,94 +1,128 @@
-"""Changes to node features. Numbers move in units of their column's spread, and categories stay categories."""
+"""Changes to the nodes' features. The package's docstring describes the arguments that all changes take.
+
+A number moves in units of its column's standard deviation over the dataset, `Dataset.spread`. A category is only ever
+replaced by another real one. That includes the attributes that the source had made one-hot, whose spread is 0.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from bench.attacks.changes.dice import Dice
-from bench.attacks.changes.structure import how_many
+from bench.attacks.changes.randomness import GraphRandom
+from bench.attacks.changes.surgery import how_many
 from bench.data.compiling import compiled
 from bench.data.dataset import Dataset
 from bench.data.graphs import Graphs
 
-_DONORS = 1024
+_DONOR_NODES = 1024
+"""`substitute` looks for similar nodes in a sample of this size."""
 
 
-def _moved(graphs: Graphs, by: np.ndarray) -> Graphs:
-    return replace(graphs, attributes=graphs.attributes + by.astype(np.float32))
-
-
-def jitter(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    noise = dice.centred(graphs.sizes * len(data.spread)).reshape(graphs.attributes.shape)
+def jitter(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Add independent noise of `size` standard deviations to each number of each node."""
+    noise = random.centred(graphs.sizes * len(data.spread)).reshape(graphs.attributes.shape)
     return _moved(graphs, noise * (size * data.spread))
 
 
-def shift(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    noise = dice.centred(np.full(len(graphs), len(data.spread))).reshape(len(graphs), len(data.spread))
-    return _moved(graphs, (noise * (size * data.spread))[graphs.owner])
+def shift(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Add the same noise of `size` standard deviations to all nodes of a graph. A negative size reverses it."""
+    columns = len(data.spread)
+    noise = random.centred(np.full(len(graphs), columns)).reshape(len(graphs), columns)
+    moves = noise * (size * data.spread)
+    return _moved(graphs, moves[graphs.owner])
 
 
-def _means(graphs: Graphs) -> np.ndarray:
+def blend(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Move all nodes of a graph alike, so that its mean goes a share `size` of the way to that of a random graph."""
+    donors = random.below(len(data), np.ones_like(graphs.sizes))
+    differences = _mean_attributes(data.graphs)[donors] - _mean_attributes(graphs)
+    moves = differences * (size * (data.spread > 0))
+    return _moved(graphs, moves[graphs.owner])
+
+
+def shuffle(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Replace each number, with the chance `size`, by that of a random node of its graph. No value is new."""
+    shape = graphs.attributes.shape
+    counts = graphs.sizes * len(data.spread)
+    replaced = (random.uniform(counts).reshape(shape) < size) & (data.spread > 0)
+    donors = graphs.node_ptr[graphs.owner, None] + random.below(graphs.sizes, counts).reshape(shape)
+    donated = np.take_along_axis(graphs.attributes, donors, 0)
+    return replace(graphs, attributes=np.where(replaced, donated, graphs.attributes))
+
+
+def swap(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Give `size` nodes of each graph the categories of random nodes of the dataset. A size below 1 is a share."""
+    counts = np.minimum(how_many(size, graphs.sizes), graphs.sizes)
+    nodes = np.flatnonzero(random.subset(counts, graphs.sizes))
+    donors = random.below(len(data.graphs.hot), counts)
+    attributes = np.where(data.spread > 0, graphs.attributes[nodes], data.graphs.attributes[donors])
+    return _with_node_features(graphs, nodes, attributes, data.graphs.hot[donors])
+
+
+def substitute(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Give `size` nodes of each graph the features of similar nodes of other graphs. A size below 1 is a share.
+
+    The copy is nearly the same graph, though few of its values are the graph's own.
+    """
+    real = data.graphs
+    counts = np.minimum(how_many(size, graphs.sizes), graphs.sizes)
+    nodes = np.flatnonzero(random.subset(counts, graphs.sizes))
+    candidates = random.common.choice(len(real.hot), min(_DONOR_NODES, len(real.hot)), replace=False)
+
+    wanted = data.node_encoding.matrix(graphs.attributes[nodes], graphs.hot[nodes], codes=False)
+    offered = data.node_encoding.matrix(real.attributes[candidates], real.hot[candidates], codes=False)
+    chosen = _closest(wanted, graphs.ids[graphs.owner[nodes]], offered.T.copy(), real.ids[real.owner[candidates]])
+    donors = candidates[chosen]
+    return _with_node_features(graphs, nodes, real.attributes[donors], real.hot[donors])
+
+
+def _moved(graphs: Graphs, moves: np.ndarray) -> Graphs:
+    """Return the graphs with `moves` [nodes, attributes] added to their attributes."""
+    return replace(graphs, attributes=graphs.attributes + moves.astype(np.float32))
+
+
+def _mean_attributes(graphs: Graphs) -> np.ndarray:
+    """Return the mean over each graph's nodes, [graphs, attributes]."""
     return np.add.reduceat(graphs.attributes, graphs.node_ptr[:-1]) / graphs.sizes[:, None]
 
 
-def blend(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    """All nodes move alike, a share `size` of the way to the mean of a graph drawn from all the data."""
-    donors = _means(data.graphs)[dice.below(len(data), np.ones_like(graphs.sizes))]
-    return _moved(graphs, ((donors - _means(graphs)) * (size * (data.spread > 0)))[graphs.owner])
-
-
-def shuffle(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    """Each number is, with chance `size`, that of a random node of its graph. So no value is new to its column."""
-    shape, counts = graphs.attributes.shape, graphs.sizes * len(data.spread)
-    taken = (dice.uniform(counts).reshape(shape) < size) & (data.spread > 0)
-    donors = graphs.node_ptr[graphs.owner, None] + dice.below(graphs.sizes, counts).reshape(shape)
-    return replace(
-        graphs, attributes=np.where(taken, np.take_along_axis(graphs.attributes, donors, 0), graphs.attributes)
-    )
-
-
-def swap(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    """Some nodes get the categories of a node drawn from all the data."""
-    counts = np.minimum(how_many(size, graphs.sizes), graphs.sizes)
-    nodes, donors = np.flatnonzero(dice.some(counts, graphs.sizes)), dice.below(len(data.graphs.hot), counts)
-    attributes, hot = graphs.attributes.copy(), graphs.hot.copy()
-    hot[nodes] = data.graphs.hot[donors]
-    attributes[nodes] = np.where(data.spread > 0, attributes[nodes], data.graphs.attributes[donors])
-    return replace(graphs, attributes=attributes, hot=hot)
+def _with_node_features(graphs: Graphs, nodes: np.ndarray, attributes: np.ndarray, hot: np.ndarray) -> Graphs:
+    """Return the graphs with these rows of `attributes` and `hot` for these nodes."""
+    changed = replace(graphs, attributes=graphs.attributes.copy(), hot=graphs.hot.copy())
+    changed.attributes[nodes] = attributes
+    changed.hot[nodes] = hot
+    return changed
 
 
 @compiled
-def _closest(wanted: np.ndarray, ids: np.ndarray, offered: np.ndarray, donors: np.ndarray) -> np.ndarray:
-    """For each row of `wanted`, a column of `offered` that its graph has not had yet. `ids` and `donors` name graphs.
+def _closest(wanted: np.ndarray, wanted_ids: np.ndarray, offered: np.ndarray, offered_ids: np.ndarray) -> np.ndarray:
+    """Choose a similar candidate for each node, avoiding its own graph's nodes and those that its graph already took.
 
-    What a choice misses is made up for by the next ones, half at a time, so a graph keeps its mean.
+    What a choice misses is made up for by the next ones, half at a time, so that a graph keeps its mean.
+
+    Args:
+        wanted: The features of the nodes to replace, [nodes, features], graph after graph.
+        wanted_ids: The id of each one's graph, [nodes].
+        offered: The features of the candidates, [features, candidates].
+        offered_ids: The id of each one's graph, [candidates].
+
+    Returns:
+        The position of each node's candidate, [nodes].
     """
-    chosen, missed = np.empty(len(wanted), np.int64), np.zeros(len(offered), np.float32)
-    spent = np.zeros(len(donors), np.float32)
+    chosen = np.empty(len(wanted), np.int64)
+    missed = np.zeros(len(offered), np.float32)
+    penalty = np.zeros(len(offered_ids), np.float32)
     for node in range(len(wanted)):
-        if node == 0 or ids[node] != ids[node - 1]:
-            missed[:], spent[:] = 0, (donors == ids[node]) * 1e30
-        distance = spent.copy()
-        for j in range(len(offered)):
-            aim = wanted[node, j] + missed[j] * np.float32(0.5)
-            for k in range(len(distance)):
-                distance[k] += (offered[j, k] - aim) ** 2
-        chosen[node] = best = distance.argmin()
-        spent[best] += 1e4
+        if node == 0 or wanted_ids[node] != wanted_ids[node - 1]:
+            missed[:] = 0
+            penalty[:] = (offered_ids == wanted_ids[node]) * 1e30
+        distance = penalty.copy()
+        for feature in range(len(offered)):
+            aim = wanted[node, feature] + missed[feature] * np.float32(0.5)
+            for candidate in range(len(distance)):
+                distance[candidate] += (offered[feature, candidate] - aim) ** 2
+        best = distance.argmin()
+        chosen[node] = best
+        penalty[best] += 1e4
         missed += wanted[node] - offered[:, best]
     return chosen
-
-
-def substitute(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    """Some nodes become similar real nodes of other graphs. The graph is then nearly the same, and little its own."""
-    real, counts = data.graphs, np.minimum(how_many(size, graphs.sizes), graphs.sizes)
-    nodes = np.flatnonzero(dice.some(counts, graphs.sizes))
-    pool = dice.common.choice(len(real.hot), min(_DONORS, len(real.hot)), replace=False)
-    wanted, offered = (
-        data.node_encoding.matrix(of.attributes[rows], of.hot[rows], codes=False)
-        for of, rows in ((graphs, nodes), (real, pool))
-    )
-    closest = pool[_closest(wanted, graphs.ids[graphs.owner[nodes]], offered.T.copy(), real.ids[real.owner[pool]])]
-    attributes, hot = graphs.attributes.copy(), graphs.hot.copy()
-    attributes[nodes], hot[nodes] = real.attributes[closest], real.hot[closest]
-    return replace(graphs, attributes=attributes, hot=hot)

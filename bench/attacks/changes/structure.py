@@ -1,149 +1,105 @@
-"""Changes to nodes and edges. Edges stay sorted and their two directions go together, as in the data."""
+"""Changes to the nodes and edges of any graphs. The package's docstring describes the arguments that all changes take.
 
-from dataclasses import replace
+Where `size` is a number of nodes or edges, a size below 1 is a share of those that the graph has.
+"""
 
 import numpy as np
 
-from bench.attacks.changes.dice import Dice
+from bench.attacks.changes.randomness import GraphRandom
+from bench.attacks.changes.surgery import (
+    EdgeFeatures,
+    beside_a_donor,
+    how_many,
+    keep_nodes,
+    rebuilt,
+    side_by_side,
+    with_edges,
+    with_leaves,
+)
 from bench.data.dataset import Dataset
-from bench.data.graphs import Graphs, pointers
-
-_DONORS = 32
+from bench.data.graphs import Graphs
 
 
-def how_many(size: float, among: np.ndarray) -> np.ndarray:
-    """A size of 1 or more is a count, and a smaller one a share. It is never less than one."""
-    return np.full(len(among), int(size)) if size >= 1 else np.maximum(np.rint(size * among), 1).astype(np.int64)
+def renumber(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Put each graph's nodes in a random order. The size is not used."""
+    order = random.permutation(graphs.sizes)
+    new_number = np.argsort(order)
+    return rebuilt(graphs, order, new_number[graphs.ends], np.arange(graphs.ends.shape[1]))
 
 
-def rebuilt(graphs: Graphs, nodes: np.ndarray, ends: np.ndarray, edges: np.ndarray) -> Graphs:
-    """With these rows of the nodes, graph after graph, and these of the edges. `ends` count the new nodes."""
-    node_ptr = pointers(np.bincount(graphs.owner[nodes], minlength=len(graphs)))
-    keys = ends[0] * len(nodes) + ends[1]
-    if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys)
-        ends, edges = ends.take(order, axis=1), edges[order]
-    edge_ptr = np.searchsorted(ends[0], node_ptr)
-    local = (ends - np.repeat(node_ptr[:-1], np.diff(edge_ptr))).astype(np.int32)
-    return replace(graphs.with_rows(nodes, edges), node_ptr=node_ptr, edge_ptr=edge_ptr, edge_index=local)
+def double(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Make each graph two unjoined copies of itself. The size is not used.
+
+    This changes every count and hash of the graph, and no mean or maximum over its nodes.
+    """
+    doubled, _ = side_by_side(graphs, graphs)
+    return doubled
 
 
-def keeping(graphs: Graphs, kept: np.ndarray) -> Graphs:
-    """With the nodes of this mask."""
-    edges = np.flatnonzero(kept[graphs.ends[0]] & kept[graphs.ends[1]])
-    return rebuilt(graphs, np.flatnonzero(kept), (np.cumsum(kept) - 1)[graphs.ends.take(edges, axis=1)], edges)
+def join(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Join a random node of each graph to a donor graph, which is larger than about a share `size` of the dataset."""
+    combined, _ = beside_a_donor(graphs, size, random, data)
+    one_each = np.ones_like(graphs.sizes)
+    own_nodes = random.below(graphs.sizes, one_each)
+    first_donor_nodes = graphs.sizes
+    ends = combined.node_ptr[:-1] + np.stack([own_nodes, first_donor_nodes])
+    return with_edges(combined, ends, _donated_edge_features(data, random, one_each))
 
 
-def _with_edge_rows(graphs: Graphs, attributes: np.ndarray, hot: np.ndarray) -> Graphs:
-    """With features for new edges after those of its own, for `rebuilt` to pick from."""
-    return replace(
-        graphs,
-        edge_index=np.hstack([graphs.edge_index, np.zeros((2, len(hot)), np.int32)]),
-        edge_attributes=np.vstack([graphs.edge_attributes, attributes]),
-        edge_hot=np.vstack([graphs.edge_hot, hot]),
-    )
+def drop_nodes(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Remove `size` random nodes from each graph, but never its last one."""
+    counts = np.minimum(how_many(size, graphs.sizes), graphs.sizes - 1)
+    return keep_nodes(graphs, ~random.subset(counts, graphs.sizes))
 
 
-def _joined(
-    graphs: Graphs, nodes: np.ndarray, old: np.ndarray, new: np.ndarray, features: tuple[np.ndarray, ...]
-) -> Graphs:
-    """The old edges, and the new ones with these features in both directions."""
-    added = old.shape[1] + np.arange(new.shape[1])
-    rows = np.concatenate([np.arange(old.shape[1]), added, added])
-    return rebuilt(_with_edge_rows(graphs, *features), nodes, np.hstack([old, new, new[::-1]]), rows)
-
-
-def with_leaves(graphs: Graphs, at: np.ndarray, features: tuple[np.ndarray, ...]) -> tuple[Graphs, np.ndarray]:
-    """Each node of `at` gets a twin as a new neighbour, by an edge with these features. Also the twins' rows."""
-    nodes = np.concatenate([np.arange(len(graphs.owner)), at])
-    order = np.argsort(graphs.owner[nodes], kind="stable")
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    leaves = place[len(graphs.owner) :]
-    return _joined(graphs, nodes[order], place[graphs.ends], np.stack([place[at], leaves]), features), leaves
-
-
-def _donated_edges(data: Dataset, dice: Dice, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features of edges drawn from all the data."""
-    donors = data.graphs
-    if not len(donors.edge_hot):
-        return np.empty((counts.sum(), 0), np.float32), np.empty((counts.sum(), 0), np.int32)
-    rows = dice.below(len(donors.edge_hot), counts)
-    return donors.edge_attributes[rows], donors.edge_hot[rows]
-
-
-def _random_nodes(graphs: Graphs, dice: Dice, counts: np.ndarray) -> np.ndarray:
-    return np.repeat(graphs.node_ptr[:-1], counts) + dice.below(graphs.sizes, counts)
-
-
-def renumber(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    order = dice.order(graphs.sizes)
-    return rebuilt(graphs, order, np.argsort(order)[graphs.ends], np.arange(graphs.ends.shape[1]))
-
-
-def beside(graphs: Graphs, others: Graphs) -> tuple[Graphs, np.ndarray]:
-    """Each graph and its counterpart as one, with no edge between them. Also a mask of the nodes that are its own."""
-    nodes, edges = (
-        np.argsort(np.concatenate(owners), kind="stable")
-        for owners in ((graphs.owner, others.owner), (graphs.owner[graphs.ends[0]], others.owner[others.ends[0]]))
-    )
-    order = {"attributes": nodes, "hot": nodes, "edge_attributes": edges, "edge_hot": edges}
-    rows = {name: np.vstack([getattr(graphs, name), getattr(others, name)])[order[name]] for name in order}
-    shifted = others.edge_index + np.repeat(graphs.sizes, np.diff(others.edge_ptr)).astype(np.int32)
-    ptrs = {"node_ptr": graphs.node_ptr + others.node_ptr, "edge_ptr": graphs.edge_ptr + others.edge_ptr}
-    both = replace(graphs, edge_index=np.hstack([graphs.edge_index, shifted]).take(edges, axis=1), **ptrs, **rows)
-    return both, nodes < len(graphs.owner)
-
-
-def double(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    """Two unjoined copies as one graph. It changes every count and hash, and no mean or maximum."""
-    return beside(graphs, graphs)[0]
-
-
-def beside_a_donor(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> tuple[Graphs, np.ndarray]:
-    """One real graph beside all: one of those that are about as large as a share `size` of the data."""
-    distance = np.abs(data.sizes - np.quantile(data.sizes, min(size, 1)))
-    donor = dice.common.choice(np.argsort(distance, kind="stable")[:_DONORS])
-    return beside(graphs, data.graphs.take(np.full(len(graphs), donor)))
-
-
-def with_edges(graphs: Graphs, new: np.ndarray, features: tuple[np.ndarray, ...]) -> Graphs:
-    return _joined(graphs, np.arange(len(graphs.owner)), graphs.ends, new, features)
-
-
-def join(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    both, once = beside_a_donor(graphs, size, dice, data)[0], np.ones_like(graphs.sizes)
-    ends = both.node_ptr[:-1] + np.stack([dice.below(graphs.sizes, once), graphs.sizes])
-    return with_edges(both, ends, _donated_edges(data, dice, once))
-
-
-def drop_nodes(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    return keeping(graphs, ~dice.some(np.minimum(how_many(size, graphs.sizes), graphs.sizes - 1), graphs.sizes))
-
-
-def add_nodes(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+def add_nodes(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Add `size` nodes to each graph. Each is attached to a random node, and has that node's features."""
     counts = how_many(size, graphs.sizes)
-    return with_leaves(graphs, _random_nodes(graphs, dice, counts), _donated_edges(data, dice, counts))[0]
+    hosts = _random_nodes(graphs, random, counts)
+    grown, _ = with_leaves(graphs, hosts, _donated_edge_features(data, random, counts))
+    return grown
 
 
-def _pairs(ends: np.ndarray, nodes: int) -> np.ndarray:
-    """A number for each edge that its reverse shares."""
-    return np.minimum(*ends) * nodes + np.maximum(*ends)
-
-
-def drop_edges(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
+def drop_edges(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Remove `size` random edges from each graph, in both directions."""
     nodes = len(graphs.owner)
-    pairs, pair_of = np.unique(_pairs(graphs.ends, nodes), return_inverse=True)
-    counts = np.bincount(graphs.owner[pairs // nodes], minlength=len(graphs))
-    edges = np.flatnonzero(~dice.some(how_many(size, counts), counts)[pair_of])
+    pairs, pair_of_edge = np.unique(_pair_numbers(graphs.ends, nodes), return_inverse=True)
+    pair_counts = np.bincount(graphs.owner[pairs // nodes], minlength=len(graphs))
+    dropped = random.subset(how_many(size, pair_counts), pair_counts)
+    edges = np.flatnonzero(~dropped[pair_of_edge])
     return rebuilt(graphs, np.arange(nodes), graphs.ends.take(edges, axis=1), edges)
 
 
-def add_edges(graphs: Graphs, size: float, dice: Dice, data: Dataset) -> Graphs:
-    """Of the pairs drawn, those that are no new edge are left out."""
-    nodes, counts = len(graphs.owner), how_many(size, np.diff(graphs.edge_ptr) // 2)
-    drawn = np.stack([_random_nodes(graphs, dice, counts) for _ in range(2)])
-    attributes, hot = _donated_edges(data, dice, counts)
-    pairs, first = np.unique(_pairs(drawn, nodes), return_index=True)
-    new = first[(drawn[0, first] != drawn[1, first]) & ~np.isin(pairs, _pairs(graphs.ends, nodes))]
-    return with_edges(graphs, drawn[:, new], (attributes[new], hot[new]))
+def add_edges(graphs: Graphs, size: float, random: GraphRandom, data: Dataset) -> Graphs:
+    """Draw `size` pairs of nodes in each graph, and join those that are two nodes and are not yet joined."""
+    nodes = len(graphs.owner)
+    counts = how_many(size, np.diff(graphs.edge_ptr) // 2)
+    sources = _random_nodes(graphs, random, counts)
+    targets = _random_nodes(graphs, random, counts)
+    attributes, hot = _donated_edge_features(data, random, counts)
+
+    ends = np.stack([sources, targets])
+    pairs, first_draws = np.unique(_pair_numbers(ends, nodes), return_index=True)
+    is_loop = sources[first_draws] == targets[first_draws]
+    exists = np.isin(pairs, _pair_numbers(graphs.ends, nodes))
+    new = first_draws[~is_loop & ~exists]
+    return with_edges(graphs, ends[:, new], (attributes[new], hot[new]))
+
+
+def _random_nodes(graphs: Graphs, random: GraphRandom, counts: np.ndarray) -> np.ndarray:
+    """Draw counts[g] nodes of each graph g, with replacement. They are numbered across all graphs."""
+    return np.repeat(graphs.node_ptr[:-1], counts) + random.below(graphs.sizes, counts)
+
+
+def _donated_edge_features(data: Dataset, random: GraphRandom, counts: np.ndarray) -> EdgeFeatures:
+    """Draw the features of counts[g] new edges for each graph g, from all the edges of the dataset."""
+    donors = data.graphs
+    if not len(donors.edge_hot):
+        return np.empty((counts.sum(), 0), np.float32), np.empty((counts.sum(), 0), np.int32)
+    rows = random.below(len(donors.edge_hot), counts)
+    return donors.edge_attributes[rows], donors.edge_hot[rows]
+
+
+def _pair_numbers(ends: np.ndarray, nodes: int) -> np.ndarray:
+    """Return a number for each edge of `ends` [2, edges], which only the edges between the same two nodes share."""
+    return np.minimum(*ends) * nodes + np.maximum(*ends)
