@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from bench.cli.terminal import show_table
-from bench.data.sources import KNOWN, on_disk
+from bench.data.catalogue import KNOWN
+from bench.data.sources import on_disk
 from bench.models.gnn import MODELS
 from bench.plugins.plugin import parameters, summary
 from bench.plugins.registry import Registry

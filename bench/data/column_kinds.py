@@ -20,7 +20,7 @@ _SPLIT_VALUE = re.compile(r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|hold[-_
 _IDENTIFIER_NAME = re.compile(
     r"(.*[ .-])?(id|cid|sid|aid|idx|no\.?|nr\.?|name|title|(mol)?regno|cas|barcode)|.*(chembl|mol|compound|cpd)id"
     r"|((row|line|serial|entry|compound|cpd|sample|registry|cas) ?)?(num|number|index|#)"
-    r"|row|line|entry|serial|compound|cpd|molecule|identifier|unnamed: \d+|index level \d+"
+    r"|row|line|entry|rep|replicate|serial|compound|cpd|molecule|identifier|unnamed: \d+|index level \d+"
 )
 _LABEL_NAME = re.compile(r"class|label|category|activ|outcome|yes")
 _REMARK_NAME = re.compile(r"(comment|note|remark)s?")

@@ -57,7 +57,12 @@ def label_column(sheet: Sheet, label: str) -> pd.Series:
 
 
 def read_sheet_labels(
-    sheet: Sheet, labels: Sequence[str], *, numbers: bool = False, known: Iterable[str] = ()
+    sheet: Sheet,
+    labels: Sequence[str],
+    *,
+    numbers: bool = False,
+    known: Iterable[str] = (),
+    ignored: pd.Series | None = None,
 ) -> Classes:
     """Read labels as `read_labels` does, together with the table's columns of units, relations and types.
 
@@ -66,6 +71,7 @@ def read_sheet_labels(
         labels: The names of the columns. "log10(NAME)" stands for the logarithm of the column NAME.
         numbers: Whether every column is read as numbers, even one with only a few whole numbers.
         known: Values that are classes, whatever they look like.
+        ignored: For each row, whether its cells count as empty, as those of a row of totals should.
 
     Returns:
         The labels of every row of the table.
@@ -73,7 +79,10 @@ def read_sheet_labels(
     Raises:
         InputError: If a column is missing or cannot be read in one way only, or if the columns are of different kinds.
     """
-    columns = [qualified(sheet, label_column(sheet, label)) for label in labels]
+    columns = []
+    for label in labels:
+        cells = label_column(sheet, label)
+        columns.append(qualified(sheet, cells if ignored is None else cells.mask(ignored, "")))
     logarithms = [not sheet.has(label) for label in labels]
     return _read_columns(columns, logarithms, str(sheet.path), numbers, list(known))
 
@@ -144,7 +153,8 @@ def _read_task(column: QualifiedColumn, where: str, logarithm: bool) -> _Numbers
     """Read one column as numbers in one unit, with a gap in place of each sentinel."""
     cells = column.cells
     written = read_measurements(cells, where, convert=False)
-    is_sentinel, notes = find_sentinels(written.values, written.censoring != 0, cells, where)
+    has_relation = (written.censoring != 0) | np.array([text.startswith("~") for text in cells], bool)
+    is_sentinel, notes = find_sentinels(written.values, has_relation, cells, where)
     # A sentinel has no unit, so the units are looked at only once the sentinels are gone.
     values, censoring, converted_to = read_measurements(cells.mask(is_sentinel, ""), where, column.units)
     require_two_values(values, where)

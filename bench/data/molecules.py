@@ -72,16 +72,17 @@ def read_molecules(
     column_names = [str(label_column(sheet, label_name).name) for label_name in label_names]
     if structures.name in column_names:
         raise InputError(f"{path}: the column {structures.name!r} cannot be both the SMILES and the label.")
-    labels = read_sheet_labels(sheet, label_names, numbers=numbers)
-    has_label = labels.y >= 0
-    raw = read_structures(structures[has_label], path)
+    labels = read_sheet_labels(sheet, label_names, numbers=numbers, ignored=structures == "")
+    # A row without a SMILES goes on, so that it is dropped for that reason.
+    lacks_label = (labels.y < 0) & (structures != "").to_numpy()
+    raw = read_structures(structures[~lacks_label], path)
     if raw is None:
         raise InputError(f"{path}: no row has both a label and a valid SMILES in the column {structures.name!r}.")
 
     assert raw.ids is not None and raw.rows is not None
-    kept = np.flatnonzero(has_label)[raw.ids]
+    kept = np.flatnonzero(~lacks_label)[raw.ids]
     labels = labels.take(kept)
-    unlabelled = dict.fromkeys(structures.index[~has_label], "the label is missing or marks no result")
+    unlabelled = dict.fromkeys(structures.index[lacks_label], "the label is missing or marks no result")
     found = _describe_tasks(labels.tasks) if labels.tasks else _describe_classes(labels, column_names[0])
     notes = (
         *sheet.notes,

@@ -23,6 +23,7 @@ from bench.sheets.missing import plain_text
 
 _RELATION = re.compile(r"[<>=~≈≤≥]*")
 _RELATIONS_IN_WORDS = {"eq": "=", "gt": ">", "ge": ">", "lt": "<", "le": "<"}
+_YES_OR_NO = {"-1", "0", "1", "-1.0", "0.0", "1.0"}
 _LOGARITHM = re.compile(r"(.* )?(p([iealcg][cdi]\d\d|k[a-z]?|chembl|xc50|act\w*)\b|log).*")
 # A column such as "units" or "activity type" may qualify any measurement, since it names none.
 _GENERAL_STEMS = ("", "standard", "activity", "measurement", "result", "value")
@@ -74,8 +75,8 @@ def _words(name: object) -> str:
 
 
 def _holds_measurements(cells: pd.Series) -> bool:
-    """Return whether a column has numbers, and more of them than the two of a yes/no label."""
-    return len(results_in(cells)) > 2 and is_mostly_numbers(cells)
+    """Return whether a column has numbers, and not only those of a yes/no label."""
+    return not set(results_in(cells)) <= _YES_OR_NO and is_mostly_numbers(cells)
 
 
 def _column_named(sheet: Sheet, names: Sequence[str]) -> pd.Series | None:

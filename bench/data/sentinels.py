@@ -12,6 +12,7 @@ import pandas as pd
 from bench.data.measurements import TwoReadingsError
 
 _NINES = re.compile(r"-?(99|9{3,}(\.9+)?)")
+_ROUND_CODES = (-1e3, -1e4, -1e5, -1e6)
 _HUGE = 1e30  # such as the largest number that a program can store
 _FAR = 10  # a sentinel is further from the other values than this many times their range
 _FEWEST_FOR_A_RANGE = 10  # fewer different values say too little about where a measurement can lie
@@ -23,13 +24,13 @@ def is_nines(value: float) -> bool:
 
 
 def find_sentinels(
-    written: np.ndarray, is_censored: np.ndarray, cells: pd.Series, where: str
+    written: np.ndarray, has_relation: np.ndarray, cells: pd.Series, where: str
 ) -> tuple[np.ndarray, list[str]]:
     """Find the rows of a column of numbers that hold a sentinel or an infinity.
 
     Args:
         written: [rows], the numbers as they are written, with NaN in a gap.
-        is_censored: [rows], whether a value is a bound. A bound such as ">9999" is never a sentinel.
+        has_relation: [rows], whether a value has a sign in front. ">9999" and "~9999" are never sentinels.
         cells: The column's text, with its name. The index is the line.
         where: The start of an error's message, which names the file and the column.
 
@@ -43,45 +44,44 @@ def find_sentinels(
     notes = []
     if is_sentinel.any():
         notes.append(f"{is_sentinel.sum()} infinite values of {cells.name!r} are read as no result")
-    exact = np.unique(written[np.isfinite(written) & ~is_censored])
-    suspects = [value for value in exact if is_nines(value) or abs(value) >= _HUGE]
-    ordinary = written[np.isfinite(written) & (is_censored | ~np.isin(written, suspects))]
+    exact = np.unique(written[np.isfinite(written) & ~has_relation])
+    large_codes = [value for value in exact if is_nines(value) or value in _ROUND_CODES or abs(value) >= _HUGE]
+    ordinary = written[np.isfinite(written) & (has_relation | ~np.isin(written, large_codes))]
     if len(np.unique(ordinary)) < 2:
         return is_sentinel, notes
 
-    for value in [*suspects, *_small_suspects(exact, ordinary)]:
-        rows = (written == value) & ~is_censored
+    for value in [*large_codes, *_small_codes(exact, ordinary)]:
+        rows = (written == value) & ~has_relation
         count = int(rows.sum())
         line = cells.index[rows.argmax()]
-        if value in suspects and _is_surely_sentinel(value, ordinary):
+        others = ordinary[ordinary != value]
+        distance = max(others.min() - value, value - others.max())  # negative among the other values
+        spread = others.max() - others.min()
+        is_impossible = (value <= -999 and others.min() >= 0) or distance > _FAR * spread
+        if value in large_codes and is_impossible:
             is_sentinel |= rows
             notes.append(f"{count} values of {cells.name!r} are {value:g}, which is read as a code for no result")
-        elif abs(value) == 99:
+        elif abs(value) == 99 and distance < spread:
             continue  # an ordinary percentage
         elif count >= 3 and count > 0.01 * len(ordinary):
+            bound = ">" if value > np.median(others) else "<"
             raise TwoReadingsError(
                 f"{where}: {count} cells have {value:g}, the first on line {line}. It could be a measurement or a code "
-                f"for no result. If it is no result, empty those cells. If it is a limit of the assay, write it as a "
-                f"bound, such as {'>' if value > np.median(ordinary) else '<'}{value:g}."
+                "for no result. If it is no result, empty those cells. If it is a limit of the assay, write it as a "
+                f"bound, such as {bound}{value:g}. If it is a measurement, write ~{value:g}."
             )
-        elif value in suspects and not ordinary.min() < value < ordinary.max():
-            notes.append(f"{cells.name!r} on line {line} is read as a measurement, but looks like a code for no result")
+        elif distance > 0:
+            notes.append(
+                f"{cells.name!r} is {value:g} on line {line}, which is read as a measurement; "
+                "if it is a code for no result, empty those cells"
+            )
     return is_sentinel, notes
 
 
-def _is_surely_sentinel(value: float, ordinary: np.ndarray) -> bool:
-    """Return whether a suspect number lies where no measurement of the column could."""
-    low = ordinary.min()
-    high = ordinary.max()
-    if value <= -999 and low >= 0:
-        return True
-    return bool(max(low - value, value - high) > _FAR * (high - low))
-
-
-def _small_suspects(exact: np.ndarray, ordinary: np.ndarray) -> list[float]:
-    """Return -1 if no other value is negative, and 0 if all others are far above it, as pIC50 values are."""
-    others = ordinary[(ordinary != -1) & (ordinary != 0)]
+def _small_codes(exact: np.ndarray, ordinary: np.ndarray) -> list[float]:
+    """Return -1 and -9 if no other value is negative, and 0 if all others are far above it, as pIC50 values are."""
+    others = ordinary[~np.isin(ordinary, (-9, -1, 0))]
     if len(np.unique(others)) < _FEWEST_FOR_A_RANGE or others.min() < 0:
         return []
-    suspects = [-1.0, 0.0] if others.min() > 2 * others.std() else [-1.0]
-    return [value for value in suspects if value in exact]
+    codes = [-9.0, -1.0, 0.0] if others.min() > 2 * others.std() else [-9.0, -1.0]
+    return [value for value in codes if value in exact]

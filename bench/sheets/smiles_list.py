@@ -48,8 +48,8 @@ def smiles_list_layout(
     rests = [rest for line, (_, rest) in entries.items() if line >= first_molecule and rest.strip()]
     above = [line for line in lines if line < first_molecule]
     headers = [line for line in above if _is_header(lines[line], rests, expected)]
-    if above and suffix not in SMILES_SUFFIXES and _is_words(lines[above[-1]]):
-        headers = headers or above[-1:]
+    if not headers and above and suffix not in SMILES_SUFFIXES and _could_name_columns(lines[above[-1]], rests):
+        headers = above[-1:]
 
     if headers:
         header = lines[headers[-1]].lstrip("# ").rstrip()
@@ -58,13 +58,16 @@ def smiles_list_layout(
         separator = "\t" if "\t" in header else ALIGNED
         is_one_name = not rests and "\t" not in header and not names_structures(header.split()[0])
         names = [header] if is_one_name else [name.strip() for name in split_line(header, separator)]
+        if len(names) == 1 and rests:
+            names.append("name")
         name_places = [place for place, name in enumerate(names) if place and _NAME_COLUMN.fullmatch(folded(name))]
         name_place = 1 if len(names) == 2 else min(name_places, default=None)
         first_line = headers[-1] + 1
     else:
         names = default_names(_width(rests, needs_label) if rests else _width_of_whole_file(file, encoding))
         name_place = 1
-        first_line = min(entries)
+        # Lines above the first molecule are broken entries, which get a row, or titles, which have no label.
+        first_line = min(line for line in entries if not (needs_label and line in above and _is_words(lines[line])))
     is_tabbed = any("\t" in rest.strip() for rest in rests) or bool(headers and "\t" in lines[headers[-1]])
     read_rows = partial(_rows, encoding=encoding, width=len(names), name_place=name_place, is_tabbed=is_tabbed)
     return Layout(read_rows, names, first_line)
@@ -85,7 +88,15 @@ def _is_comment(text: str) -> bool:
 def _is_words(text: str) -> bool:
     """Return whether a line could be names of columns: it has letters, and none of its words is a number."""
     words = text.split()
-    return any(map(str.isalpha, text)) and not is_missing(words[0]) and not any(map(is_number, words))
+    if text.count("(") != text.count(")") or is_missing(words[0]):
+        return False
+    return any(map(str.isalpha, text)) and not any(map(is_number, words))
+
+
+def _could_name_columns(text: str, rests: list[str]) -> bool:
+    """Return whether a line has a word for each column, given what follows each SMILES. One name may be longer."""
+    widths = {1 + len(rest.split()) for rest in rests}
+    return _is_words(text) and (not rests or "\t" in text or len(text.split()) in widths)
 
 
 def _is_list(entries: list[tuple[str, str]], suffix: str) -> bool:
@@ -93,7 +104,8 @@ def _is_list(entries: list[tuple[str, str]], suffix: str) -> bool:
     first_words = [smiles for smiles, rest in entries if not rest.lstrip().startswith((",", ";", "|"))]
     share = sum(map(looks_like_smiles, first_words)) / max(len(entries), 1)
     if suffix in SMILES_SUFFIXES:
-        return share >= 0.25
+        with_commas = [smiles for smiles, _ in entries if re.match(r"[^ ]*[,;]", smiles)]
+        return share >= 0.25 and 2 * len(with_commas) < len(entries)
     return share > 0.5 and looks_like_smiles_column(first_words)
 
 

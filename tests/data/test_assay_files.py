@@ -78,6 +78,12 @@ def test_units_that_cannot_be_converted_are_refused_by_name(other, name):
         read_frame(TABLE.assign(potency_units=cycled("nM", "nM", other)))
 
 
+def test_a_row_without_a_molecule_has_no_say_in_the_units():
+    totals = pd.DataFrame({"smiles": [""], "potency": [sum(POTENCY)]})
+    data = read_frame(pd.concat([TABLE.assign(units="nM"), totals]))
+    assert values_of(data) == POTENCY and data.dropped == ("line 26: the SMILES is missing",)
+
+
 @pytest.mark.parametrize("value", ["standard_value", "IC50"])
 def test_the_units_of_another_column_do_not_scale_a_logarithm(value):
     table = pd.DataFrame({"smiles": SMILES, value: POTENCY, "standard_units": cycled("nM", "uM"), "pIC50": POTENCY})
@@ -161,7 +167,7 @@ def test_a_salt_is_another_molecule_than_its_parent():
 # Numbers and sentinels
 
 
-@pytest.mark.parametrize("code", ["-999", "9999", "-9999.0", "999.9", "99", "1e+038", "inf", "-Inf"])
+@pytest.mark.parametrize("code", ["-999", "-1000", "9999", "-9999.0", "999.9", "99", "1e+038", "inf", "-Inf"])
 def test_a_sentinel_far_from_every_measurement_is_a_gap_and_is_counted(code):
     data = read_frame(with_first([code, code]))
     assert values_of(data) == POTENCY[2:] and re.search("2 (infinite )?values of 'potency'", notes_of(data))
@@ -175,14 +181,19 @@ def test_a_word_for_no_value_is_a_gap(word):
 def test_a_number_of_nines_that_can_be_a_measurement_is_kept():
     wide = [value * 1000 for value in POTENCY]
     assert values_of(read_frame(with_first([999, 9999], wide)))[:2] == [999, 9999]
-    assert values_of(read_frame(with_first([">9999"] * 3)))[:3] == [9999] * 3
+    assert values_of(read_frame(with_first([">9999", "~9999"] * 3)))[:6] == [9999] * 6
     assert values_of(read_frame(with_first([-1, -1, -1, -0.5])))[:4] == [-1, -1, -1, -0.5]
 
 
-@pytest.mark.parametrize(("code", "scale"), [(9999, 500), (-1, 1), (0, 1)])
+@pytest.mark.parametrize(("code", "scale"), [(9999, 500), (-1, 1), (0, 1), (-9, 1), (-99, 10)])
 def test_a_frequent_number_that_may_be_a_sentinel_is_refused(code, scale):
     with pytest.raises(InputError, match=f"3 cells have {code}, the first on line 2"):
         read_frame(with_first([code] * 3, [value * scale for value in POTENCY]))
+
+
+def test_a_rare_number_that_may_be_a_sentinel_is_kept_and_pointed_out():
+    data = read_frame(with_first([-1]))
+    assert values_of(data)[0] == -1 and "'potency' is -1 on line 2" in notes_of(data)
 
 
 @pytest.mark.parametrize("classes", [(0, 1), (-1, 1)])
@@ -269,6 +280,12 @@ def test_a_broken_first_smiles_is_a_row_and_no_header(first, name, rest):
 def test_a_smi_file_has_a_header_only_if_its_first_line_names_a_column(first):
     assert read_list("a.smi", [first, *SMILES[:4]])[1].tolist() == [first, *SMILES[:4]]
     assert read_list("a.smi", ["canonical_smiles", *SMILES[:4]])[1].tolist() == SMILES[:4]
+
+
+def test_a_title_above_a_list_with_labels_is_no_header_and_no_row():
+    Path("a.txt").write_text("Screen of March\n" + TABLE.to_csv(sep=" ", header=False, index=False))
+    data = read_table("a.txt", label="column 2")
+    assert values_of(data) == POTENCY and not data.dropped
 
 
 def test_a_name_is_kept_however_late_the_first_one_comes():
