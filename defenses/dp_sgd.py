@@ -20,6 +20,9 @@ class DPSGD(Defense):
     """Clip each graph's gradient and add Gaussian noise (Abadi et al., 2016). Set epsilon (8) or noise_multiplier."""
 
     name = "dp_sgd"
+    title = "DP-SGD"
+    summary = "Clips each graph's gradient and adds noise, which gives a formal privacy guarantee."
+    source = "Abadi et al., 2016"
     version = 2
     ranges = "epsilon=log(2, 1e6), lr=log(0.001, 0.1), epochs=log(10, 300)"
     dp_safe = True

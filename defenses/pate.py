@@ -27,6 +27,9 @@ class Pate(Defense):
     """Serve a student of public graphs, labelled by the noisy vote of separate teachers (Papernot et al., 2018)."""
 
     name = "pate"
+    title = "PATE"
+    summary = "Serves a student of public graphs, labelled by a noisy vote of separate teachers."
+    source = "Papernot et al., 2018"
     version = 2
     needs_public = True
     ranges = "epsilon=log(4, 1e5), teachers=log(2, 40), share=linear(0.2, 1)"

@@ -1,12 +1,18 @@
-"""`train` and `predict`."""
+"""The commands `train` and `predict`.
+
+Each imports its machinery when it is called, because torch takes seconds to import and `--help` does not need it.
+"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from bench.cli.options import Cache, DataDir, Epochs, Label, Plugins, Smiles, SuiteName, Utility
 from bench.errors import InputError
+
+if TYPE_CHECKING:
+    from bench.deploying.card import Card
 
 
 def train(
@@ -37,22 +43,61 @@ def train(
     from threadpoolctl import threadpool_limits
 
     from bench.deploying import training
+    from bench.deploying.job import plan_job
+    from bench.deploying.model_folder import require_model_folder, save_model
+    from bench.plugins.registry import label_of
     from bench.protocol.suite import load_suite
     from bench.running.api import Machine
 
-    named = {"datasets": dataset, "models": model, "defenses": defense, "plugins": plugins}
-    loaded = load_suite(suite, named | {"label": label, "smiles": smiles, "epochs": epochs, "utility": utility})
+    flags = {
+        "datasets": dataset,
+        "models": model,
+        "defenses": defense,
+        "plugins": plugins,
+        "label": label,
+        "smiles": smiles,
+        "epochs": epochs,
+        "utility": utility,
+    }
+    settings = load_suite(suite, flags)
+    machine = Machine.resolve(data_dir, cache)
+    out = out.expanduser()
+    require_model_folder(out)
+
     try:
-        with threadpool_limits(1):  # as in a run's workers
-            machine = Machine.resolve(data_dir, cache)
-            card = training.train(loaded, machine, out.expanduser(), public and public.expanduser(), seed, ranges or ())
+        with threadpool_limits(1):  # as in the workers of a run
+            job = plan_job(settings, machine, public.expanduser() if public else None, ranges or ())
+            for note in job.notes:
+                print(note)
+            if seed is not None and job.behaviour.is_private:
+                print("--seed is not used: whoever guessed it could take the noise out.")
+            member_count = len(job.recipe.graphs)
+            print(f"Training {job.card.model} with {label_of(job.stack)} on {member_count:,} molecules.", flush=True)
+            card, weights = training.train(job, seed)
     except FloatingPointError as error:
         raise InputError(f"With these settings, {error}.") from None
-    if held := card.privacy:
-        print(f"Epsilon is {held.epsilon} at delta {held.delta:g}, for {held.unit}. Taken as public: {held.public}.")
-    else:
+
+    kept_in = save_model(out, card, weights)
+    if kept_in is not None:
+        print(f"What was in {out} before is kept in {kept_in}. Do not hand that folder on with this one.")
+    _print_what_the_weights_give_away(out, card, job.behaviour.fits_last_layer_alone)
+
+
+def _print_what_the_weights_give_away(out: Path, card: "Card", last_layer_alone: bool) -> None:
+    privacy = card.privacy
+    if privacy is None:
         print("No epsilon holds for this model.")
-    print(f"Wrote {out}. Whoever gets the folder has the weights, so judge it by a board's `weights_leakage`.")
+    else:
+        print(f"Epsilon is {privacy.epsilon} at delta {privacy.delta:g}, for {privacy.unit}.")
+        print(f"Taken as public: {privacy.public}.")
+
+    if last_layer_alone and privacy is None:
+        print(
+            f"Wrote {out}. Do not publish this folder or hand it on: the model's last layer was fitted on its own, so "
+            "its weights give its members away. Let others have only its predictions, or choose another defense."
+        )
+    else:
+        print(f"Wrote {out}. Whoever gets the folder has the weights, so judge it by a board's `weights_leakage`.")
 
 
 def predict(
@@ -66,4 +111,6 @@ def predict(
     from bench.deploying.model import load
     from bench.deploying.predicting import predict_table
 
-    print(*predict_table(load(folder, plugins or ()), table.expanduser(), out.expanduser(), smiles), sep="\n")
+    model = load(folder, plugins or ())
+    for note in predict_table(model, table.expanduser(), out.expanduser(), smiles):
+        print(note)

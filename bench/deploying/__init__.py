@@ -1,1 +1,1 @@
-"""A defended model to take away: its training, its folder and its predictions."""
+"""Train one defended model on a whole table, keep it in a folder that can be handed on, and predict with it."""

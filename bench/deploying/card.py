@@ -1,70 +1,84 @@
-"""What a model's folder says about its weights. It is a stored format, of which tests/deploying pins an example."""
+"""The card, which is the file in a model's folder that says how to use the weights.
+
+It is a stored format: the folders in tests/deploying and tests/release must load in every later release.
+"""
 
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
-from scipy.special import expit
 
-from bench.data.tasks import Kind, prediction_columns
+from bench.data.label_types import LABEL_TYPES, Kind
 from bench.version import __version__
 
-CARD, WEIGHTS = "card.json", "weights.safetensors"
+CARD = "card.json"
+WEIGHTS = "weights.safetensors"
 
-Codes = tuple[Annotated[tuple[int, ...], Field(max_length=200)], ...]
-"""For each property of an atom or a bond, the values that have a one-hot column."""
+Vocabulary = tuple[Annotated[tuple[int, ...], Field(max_length=200)], ...]
+"""For each property of an atom or a bond, such as its element, the values that have a one-hot column, in order."""
 
 
-class Part(BaseModel):
-    """One defense of the stack."""
+class StoredDefense(BaseModel):
+    """One defense of the stack that trained the model."""
 
     spec: str
     params: dict[str, Any]
+    """All its parameters, so that a later change to a default does not change the model's answers."""
     serves: bool
-    """Whether it changes answers, and so is needed for loading."""
+    """Whether it changes the answers, and so is needed to load the model."""
     plugin: str | None
-    """The hash of its code, unless it is built in."""
+    """The hash of its code, or None if it is built in."""
 
 
 class Privacy(BaseModel):
+    """The model's guarantee of differential privacy."""
+
     epsilon: float
     delta: float
-    unit: str = "one molecule added or removed, with all rows that repeat it"
-    public: str = "the names of the labels, any --range, the number of molecules, the settings, and --public"
+    unit: str
+    """The change to the table that epsilon hides."""
+    public: str
+    """What epsilon does not hide."""
 
 
 class Card(BaseModel):
-    """It has no training seed, and no digest of the data, by which a guess at the data could be confirmed."""
+    """All that is needed to use a model's weights.
+
+    It holds no statistic of the table that the model was trained on. Nor does it hold the training seed or a digest of
+    the table, with which someone could confirm a guess at the table.
+    """
 
     format: Literal[1] = 1
     version: str = __version__
     model: str
-    defenses: list[Part]
+    defenses: list[StoredDefense]
     settings: dict[str, Any]
     kind: Kind = "classes"
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=10_000)]
-    """Or the tasks."""
+    """The names of the classes or of the tasks, in the order of the model's outputs."""
     sides: tuple[tuple[str, ...], ...] = ()
-    """Of each yes/no task. A prediction is the probability of the second."""
+    """What the table calls no and yes, for each yes/no task."""
     centre: tuple[float, ...] = (0.0,)
     scale: tuple[float, ...] = (1.0,)
-    """With `centre`, it takes each task's output to the table's units."""
+    """A number in the table's units is the model's output times `scale`, plus `centre`."""
     privacy: Privacy | None = None
-    atoms: Annotated[Codes, Field(min_length=9, max_length=9)]
-    bonds: Annotated[Codes, Field(max_length=3)]
-    """Empty if the model does not read them."""
+    atoms: Annotated[Vocabulary, Field(min_length=9, max_length=9)]
+    bonds: Annotated[Vocabulary, Field(max_length=3)]
+    """It is empty if the model does not read bonds."""
     serve_seed: Annotated[int, Field(ge=0, lt=2**32)]
-    """For what `serve` draws once. Training does not use it."""
+    """The seed for what a defense's `serve` draws once. Training does not use it."""
     weights_sha256: str = ""
 
     @property
     def columns(self) -> dict[str, int]:
-        """The columns that a prediction adds, and the model's output that each holds."""
-        if self.kind == "classes" and len(self.classes) == 2:
-            return {"p": 1}
-        return {name: i for i, name in enumerate(prediction_columns(self.kind, self.classes))}
+        """The names of the columns that a prediction adds, each with the position of the output that it holds."""
+        return LABEL_TYPES[self.kind].prediction_columns(self.classes)
+
+    @property
+    def changes_answers(self) -> bool:
+        """Whether some defense stands between the weights and the answers."""
+        return any(defense.serves for defense in self.defenses)
 
     def predictions(self, answers: np.ndarray) -> np.ndarray:
-        if self.kind == "numbers":
-            return answers * self.scale + self.centre
-        return expit(answers) if self.kind == "yes_no" else np.exp(answers)
+        """Turn a predictor's answers [molecules, outputs] into probabilities, or numbers in the table's units."""
+        return LABEL_TYPES[self.kind].predictions_from_answers(answers, self.centre, self.scale)

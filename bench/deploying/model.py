@@ -1,152 +1,190 @@
-"""A trained model, as its folder holds it."""
+"""Load a trained model from its folder, and ask it about molecules."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from pydantic import ValidationError
+from safetensors import SafetensorError
 from torch_geometric.data import Data
 
-from bench.data.dataset import Dataset
-from bench.data.molecules import is_too_large, read_structures
-from bench.data.preparing import every_molecule
-from bench.deploying.card import CARD, WEIGHTS, Card, Codes, Part
+from bench.deploying.card import CARD, WEIGHTS, Card, StoredDefense
+from bench.deploying.features import MOLECULES_AT_ONCE, has_value_without_column, parse_smiles
+from bench.deploying.smiles_input import smiles_in
+from bench.deploying.weights import modules_from_weights
 from bench.errors import InputError
 from bench.models.predictor import averaged
 from bench.models.queries import Predictor, Queries, check_answer
-from bench.plugins.models import architectures
 from bench.plugins.registry import Registry
 from bench.training.defense import Defense, serve_all
-from bench.training.recipe import Recipe
 from bench.training.seeded import reseed, secret_seeds, seeded
 
-AT_ONCE = 1000
 
+class DefendedPredictor:
+    """A predictor behind the `serve` of each defense.
 
-def graphs_of(dataset: Dataset, card: Card, *, labelled: bool = False) -> list[Data]:
-    """With the card's one-hot columns in place of the dataset's. A value that has no column there sets none."""
+    What a defense draws once comes from the card's seed, and is the same with each load. What it draws for an answer
+    comes from a new secret, so that nobody can take the noise out of an answer.
 
-    def moved(own: Codes, wanted: Codes) -> torch.Tensor:
-        old, new = ([(j, code) for j, codes in enumerate(each) for code in codes] for each in (own, wanted))
-        return torch.tensor([[a == b for b in new] for a in old], dtype=torch.float32)
+    Args:
+        stack: The defenses, in order.
+        predict: The predictor of the weights alone.
+        card: The model's card.
 
-    atoms = moved(dataset.node_encoding.categories, card.atoms)
-    bonds = moved(dataset.edge_encoding.categories, card.bonds)
-    view = dataset.view(edges=bool(card.bonds), codes=False)
-    graphs = [view.data(i, labelled=labelled) for i in range(len(view))]
-    for graph in graphs:
-        graph.x, graph.edge_attr = graph.x @ atoms, graph.edge_attr @ bonds if card.bonds else None
-    return graphs
-
-
-def parsed(smiles: Iterable[object], card: Card) -> Iterator[tuple[int, Data]]:
-    """The position and graph of each valid SMILES."""
-    texts = [text.strip() if isinstance(text, str) and not is_too_large(text) else "" for text in smiles]
-    for start in range(0, len(texts), AT_ONCE):
-        if raw := read_structures(pd.Series(texts[start : start + AT_ONCE], dtype=object), Path("SMILES")):
-            dataset = every_molecule(raw)
-            yield from zip((start + dataset.ids).tolist(), graphs_of(dataset, card), strict=True)
-
-
-class Served:
-    """The answers [graphs, outputs] through each `serve`. What it draws for an answer is new with each load."""
+    Attributes:
+        generator: The source of the defenses' random draws.
+    """
 
     def __init__(self, stack: Sequence[Defense], predict: Predictor, card: Card) -> None:
-        self.generator, self._card = torch.Generator().manual_seed(card.serve_seed), card
+        self._card = card
+        self.generator = torch.Generator().manual_seed(card.serve_seed)
         with seeded(card.serve_seed):
             self._predict = serve_all(stack, predict, self.generator)
         with secret_seeds():
             reseed(self.generator, 0)
 
     def __call__(self, graphs: Sequence[Data]) -> np.ndarray:
-        queries, card = Queries(graphs), self._card
-        return check_answer(self._predict(queries), queries, len(card.classes), card.kind)[:, 0]
+        """Return the answers for these graphs: [graphs, outputs]."""
+        queries = Queries(graphs)
+        answers = check_answer(self._predict(queries), queries, len(self._card.classes), self._card.kind)
+        return answers[:, 0]
+
+
+class Predictions(NamedTuple):
+    """What a model says about a list of SMILES."""
+
+    values: np.ndarray
+    """Probabilities or numbers, [molecules, classes or tasks]. The row of a SMILES that is not valid is NaN."""
+    unfamiliar: int
+    """How many of the molecules have a kind of atom or bond that the model has no column for."""
 
 
 class Model:
-    """Called with SMILES, it gives probabilities or numbers [molecules, classes or tasks], and NaN for a bad SMILES."""
+    """A model that `leakboard train` wrote. `bench.load` gives one.
+
+    Its methods take molecules as one SMILES, a list or array of them, or a table with a column of them.
+
+    Args:
+        card: The model's card.
+        weights: The content of its file of weights.
+        plugins: The files of the user's own defenses.
+
+    Attributes:
+        card: The model's card, whose `classes` names the outputs.
+        modules: The torch modules, in eval mode. The model answers with their mean, passed through its defenses.
+        defended: The answers for graphs, passed through the defenses.
+    """
 
     def __init__(self, card: Card, weights: bytes, plugins: Sequence[Path]) -> None:
         self.card = card
-        stack = [_defense(part, Registry(plugins)) for part in card.defenses if part.serves]
-        self.modules = _modules(card, weights)
-        self.served = Served(stack, averaged(self.modules, kind=card.kind), card)
+        self.modules = modules_from_weights(weights, card)
+        stack = [_restore_defense(stored, Registry(plugins)) for stored in card.defenses if stored.serves]
+        self.defended = DefendedPredictor(stack, averaged(self.modules, kind=card.kind), card)
 
-    def graphs_for(self, smiles: Iterable[object]) -> list[Data | None]:
-        """Return each SMILES as the graph that `modules` take, or None where it is not a valid molecule."""
-        texts = list(smiles)
-        graphs = dict(parsed(texts, self.card))
-        return [graphs.get(position) for position in range(len(texts))]
+    def __call__(self, molecules: Any) -> np.ndarray:
+        """Return the predictions as an array.
 
-    def __call__(self, smiles: Iterable[object]) -> np.ndarray:
-        return self.answer(smiles)[0]
+        Args:
+            molecules: The SMILES, or a table that holds them.
 
-    def answer(self, smiles: Iterable[object]) -> tuple[np.ndarray, int]:
-        """Also how many molecules have a kind of atom or bond that the model has no column for."""
-        texts, card, unfamiliar = [smiles] if isinstance(smiles, str) else list(smiles), self.card, 0
-        probabilities = np.full((len(texts), len(card.classes)), np.nan)
-        for start in range(0, len(texts), AT_ONCE):
-            if graphs := dict(parsed(texts[start : start + AT_ONCE], card)):
-                unfamiliar += sum(_lacks_a_column(graph, card) for graph in graphs.values())
-                probabilities[start:][list(graphs)] = card.predictions(self.served(list(graphs.values())))
-        return probabilities, unfamiliar
+        Returns:
+            Probabilities or numbers, [molecules, classes or tasks], with NaN for a SMILES that is missing or not valid.
 
-    def predict(self, smiles: Iterable[object]) -> pd.DataFrame:
-        """The columns that `leakboard predict` adds. A Series keeps its index."""
-        probabilities, index = self(smiles), smiles.index if isinstance(smiles, pd.Series) else None
-        return pd.DataFrame({name: probabilities[:, i] for name, i in self.card.columns.items()}, index)
+        Raises:
+            InputError: If the SMILES cannot be found in `molecules`.
+        """
+        return self.answer(smiles_in(molecules).tolist()).values
 
+    def predict(self, molecules: Any) -> pd.DataFrame:
+        """Return the predictions as the columns that `leakboard predict` adds to a table.
 
-def _lacks_a_column(graph: Data, card: Card) -> bool:
-    parts = (graph.x, card.atoms), (graph.edge_attr, card.bonds)
-    return any(codes and bool((hot.sum(1) < len(codes)).any()) for hot, codes in parts)
+        Args:
+            molecules: The SMILES, or a table that holds them.
 
+        Returns:
+            One row for each molecule. A DataFrame or a Series keeps its index.
 
-def _defense(part: Part, registry: Registry) -> Defense:
-    name = part.spec.partition("(")[0]
-    if part.plugin and name not in registry.defenses:
-        raise InputError(f"The model answers through the plug-in {name}. Give its file with --plugin, or `plugins`.")
-    [[choice]] = registry.stacks(part.spec)
-    if part.plugin not in (None, choice.hash):
-        raise InputError(f"The code of {name} has changed since training. Give the file as it was, or train again.")
-    # A default may have changed since.
-    return choice.but(**{key: v for key, v in part.params.items() if choice.params.get(key) != v}).make(fresh=True)
+        Raises:
+            InputError: If the SMILES cannot be found in `molecules`.
+        """
+        smiles = smiles_in(molecules)
+        values = self.answer(smiles.tolist()).values
+        columns = {name: values[:, output] for name, output in self.card.columns.items()}
+        return pd.DataFrame(columns, index=smiles.index)
 
+    def graphs_for(self, molecules: Any) -> list[Data | None]:
+        """Return the graphs that `modules` take.
 
-def _modules(card: Card, weights: bytes) -> list[torch.nn.Module]:
-    """A tensor's name is its model's number, a dot, and its name in that model."""
-    states: dict[str, dict[str, torch.Tensor]] = {}
-    for key, value in sorted(safetensors.torch.load(weights).items()):
-        number, name = key.split(".", 1)
-        states.setdefault(number, {})[name] = value
-    [architecture], modules = architectures(card.model), []
-    recipe = Recipe(graphs=list(dict(parsed(["CC"], card)).values()), classes=len(card.classes))
-    for state in states.values():
-        with seeded(0):
-            modules.append(architecture(recipe))
-        modules[-1].load_state_dict(state)
-        modules[-1].eval()
-    if not modules:
-        raise ValueError("there are no weights")
-    return modules
+        Args:
+            molecules: The SMILES, or a table that holds them.
+
+        Returns:
+            An unlabelled graph for each molecule, or None for a SMILES that is missing or not valid.
+
+        Raises:
+            InputError: If the SMILES cannot be found in `molecules`.
+        """
+        return parse_smiles(smiles_in(molecules).tolist(), self.card)
+
+    def answer(self, smiles: Sequence[str]) -> Predictions:
+        """Return the predictions for a list of SMILES, and how many of them are unfamiliar to the model."""
+        values = np.full((len(smiles), len(self.card.classes)), np.nan)
+        unfamiliar = 0
+        for start in range(0, len(smiles), MOLECULES_AT_ONCE):
+            parsed = parse_smiles(smiles[start : start + MOLECULES_AT_ONCE], self.card)
+            graphs = {row: graph for row, graph in enumerate(parsed, start) if graph is not None}
+            if graphs:
+                unfamiliar += sum(has_value_without_column(graph, self.card) for graph in graphs.values())
+                values[list(graphs)] = self.card.predictions(self.defended(list(graphs.values())))
+        return Predictions(values, unfamiliar)
 
 
 def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
-    """The model that `leakboard train` wrote. Nothing in the folder is run: a defense of your own is in `plugins`."""
+    """Load the model that `leakboard train` wrote. Nothing in the folder is run or unpickled.
+
+    Args:
+        folder: The model's folder.
+        plugins: The files of your own defenses, if one of them changes the model's answers.
+
+    Returns:
+        The model, which can be called with SMILES.
+
+    Raises:
+        InputError: If the folder is damaged or of a newer format, or a defense's file is missing or has changed.
+    """
     folder = Path(folder).expanduser()
     try:
-        card, weights = Card.model_validate_json((folder / CARD).read_bytes()), (folder / WEIGHTS).read_bytes()
+        card = Card.model_validate_json((folder / CARD).read_bytes())
+        weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
             raise ValueError(f"{WEIGHTS} is damaged, or is not the one that {CARD} describes")
-        return Model(card, weights, list(map(Path, plugins)))
+        return Model(card, weights, [Path(plugin) for plugin in plugins])
     except ValidationError as error:
-        first = error.errors()[0]
-        newer = "it is in a format that needs a newer Leakboard" if first["loc"] == ("format",) else ""
-        problem = newer or ": ".join(map(str, (CARD, *first["loc"], first["msg"])))
-    except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+        problem = _first_problem(error)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         problem = str(error)
     raise InputError(f"Cannot load the model in {folder}: {problem.rstrip('.')}.")
+
+
+def _first_problem(error: ValidationError) -> str:
+    """Say what is wrong with a card."""
+    first = error.errors()[0]
+    if first["loc"] == ("format",):
+        return "it is in a format that needs a newer Leakboard"
+    return ": ".join(str(part) for part in (CARD, *first["loc"], first["msg"]))
+
+
+def _restore_defense(stored: StoredDefense, registry: Registry) -> Defense:
+    """Make a defense again, with the code and the parameters that it had in training."""
+    name = stored.spec.partition("(")[0]
+    if stored.plugin and name not in registry.defenses:
+        raise InputError(f"The model answers through the plug-in {name}. Give its file with --plugin, or `plugins`.")
+    [[choice]] = registry.stacks(stored.spec)
+    if stored.plugin is not None and not choice.has_content(stored.plugin):
+        raise InputError(f"The code of {name} has changed since training. Give the file as it was, or train again.")
+    changed_defaults = {key: value for key, value in stored.params.items() if choice.params.get(key) != value}
+    return choice.but(**changed_defaults).make(fresh=True)

@@ -17,10 +17,20 @@ from torch_geometric.data import Batch
 
 import bench
 from bench.deploying import training
+from bench.deploying.scaling import coarse_scaling
 from bench.models.gnn import GNN
 from bench.plugins.registry import Registry
 from bench.training import seeded as seeds
-from tests.support import ROOT, cli, count_trainings, molecule_rows, read_table, registry, write_molecules, write_plugin
+from tests.support import (
+    ROOT,
+    assay_table,
+    cli,
+    count_trainings,
+    molecule_rows,
+    registry,
+    write_molecules,
+    write_plugin,
+)
 from tests.test_docs import blocks, example
 
 PINNED = Path(__file__).with_name("format_1")
@@ -62,21 +72,23 @@ def test_the_manual_s_example_runs_and_its_folder_has_an_epsilon_and_no_molecule
         assert cli(*shlex.split(line)[1:]) == 0
     found = runpy.run_path(example("deploying.md", "ask"))
     assert found["table"].p.tolist() == pytest.approx([found["probabilities"][0, 1], np.nan], nan_ok=True)
-    assert 7.99 <= card()["privacy"]["epsilon"] <= 8 and len(pd.read_csv("predictions.csv")) == 160
+    assert card()["privacy"]["epsilon"] == 8 and len(pd.read_csv("predictions.csv")) == 160
+    assert card()["privacy"]["unit"] == "one molecule replaced by another, with all rows that repeat it"
     files = {path.name: path.read_bytes() for path in Path("model").iterdir()}
-    assert set(files) == {"card.json", "weights.safetensors", ".written.json"} and not Path("cache").exists()
+    assert set(files) - {".lock"} == {"card.json", "weights.safetensors"} and not Path("cache").exists()
     assert not [text for text in SMILES if text.encode() in b"".join(files.values())]
     assert all(f"`{key}`" in (ROOT / "docs" / "deploying.md").read_text() for key in card())
 
 
-def test_all_rows_are_trained_on_with_the_board_s_features_and_the_suite_s_recipe(monkeypatch):
+def test_all_rows_are_trained_on_with_the_suite_s_recipe_and_the_features_that_the_model_answers_from(monkeypatch):
     Path("s.toml").write_text("lr = 0.02\ntrain_size = 5\npublic = 10")
     recipes = count_trainings(monkeypatch)
     assert train("none", "s.toml") == 0
     assert (len(recipes[-1].graphs), recipes[-1].lr, recipes[-1].epochs) == (48, 0.02, 2)
-    board = read_table("screen.csv").view(edges=True, codes=False)
-    batch, plain = Batch.from_data_list(list(map(board.data, range(48)))), board.features
-    model = GNN("gine", plain, 2, edge_features=board.edge_features)
+    graphs = bench.load("model").graphs_for(SMILES)
+    batch = Batch.from_data_list(graphs)
+    assert torch.equal(batch.x, Batch.from_data_list(recipes[-1].graphs).x)
+    model = GNN("gine", batch.num_node_features, 2, edge_features=batch.num_edge_features)
     model.load_state_dict({key[2:]: value for key, value in safetensors.torch.load(weights()).items()})
     expected = model.definition(batch.x, batch.edge_index, batch.batch, batch.edge_attr).softmax(1).detach().numpy()
     assert bench.load("model")(SMILES) == pytest.approx(expected, abs=1e-6)
@@ -108,10 +120,104 @@ def test_a_secret_fills_the_whole_state_of_each_generator(graphs):
     assert first == again and first[1] == (twister.random_raw(700) % 2**16).tolist() and draws() == before
 
 
-def test_the_card_of_a_private_model_does_not_show_one_more_molecule():
-    private = "dp_sgd(epsilon=4, epochs=1, batch_size=100)"
-    assert train(private, out="a") == train(private, rows=[*ROWS, ("N->[Pt+2]", 1)], out="b") == 0
-    assert {key for key in card("a") if card("a")[key] != card("b")[key]} == {"serve_seed", "weights_sha256"}
+def keys_that_differ(one, other):
+    return {key for key in card(one) if card(one)[key] != card(other)[key]} - {"serve_seed", "weights_sha256"}
+
+
+@pytest.mark.parametrize("defense", ["none", "dp_sgd(epsilon=4, epochs=1, batch_size=16)"])
+def test_neither_the_card_nor_a_shape_shows_one_more_molecule(defense):
+    assert train(defense, out="a") == train(defense, rows=[("N->[Pt+2]", 1), *reversed(ROWS)], out="b") == 0
+    assert not keys_that_differ("a", "b")
+    one, other = (safetensors.torch.load(weights(folder)) for folder in "ab")
+    assert all(one[name].shape == other[name].shape for name in one)
+
+
+def test_weights_show_a_value_only_if_five_members_have_it():
+    """With one seed, the weights on a column that is never set are the same in every training."""
+
+    def weights_on_bromine(count):
+        bromides = [("C" * length + "Br", length % 2) for length in range(1, count + 1)]
+        assert train("none", "--seed=0", "--model=gine(width=8)", rows=[*ROWS, *bromides]) == 0
+        return safetensors.torch.load(weights())["0.encoder.weight"][:, card()["atoms"][0].index(35)]
+
+    untrained = weights_on_bromine(0)
+    assert torch.equal(weights_on_bromine(4), untrained)
+    assert not torch.equal(weights_on_bromine(5), untrained)
+
+
+@pytest.mark.parametrize(("silanes", "atoms_without_an_element"), [(1, 0), (5, 5)])
+def test_other_elements_are_trained_on_as_carbon_while_they_are_rare(silanes, atoms_without_an_element, monkeypatch):
+    recipes = count_trainings(monkeypatch)
+    rows = [("C" * length + "[Si](C)(C)C", 1) for length in range(1, silanes + 1)]
+    assert train("none", rows=[*ROWS, *rows]) == 0
+    elements = Batch.from_data_list(recipes[-1].graphs).x[:, : len(card()["atoms"][0])]
+    assert int((elements.sum(1) == 0).sum()) == atoms_without_an_element
+
+
+def test_a_private_model_s_graphs_do_not_depend_on_the_other_members(monkeypatch):
+    recipes = count_trainings(monkeypatch)
+    assert train("dp_sgd(noise_multiplier=1, epochs=1)", rows=[*ROWS, ("CCBr", 1)]) == 0
+    assert torch.equal(recipes[-1].graphs[-1].x, bench.load("model").graphs_for("CCBr")[0].x)
+
+
+def test_a_class_that_one_molecule_has_is_refused(capsys):
+    assert train("none", rows=[*ROWS, ("CCBr", 2)]) == 2
+    assert "Only one molecule of screen has the class '2'" in capsys.readouterr().err
+
+
+def test_a_model_of_numbers_answers_in_the_table_s_units_with_no_scale_on_its_card():
+    table = assay_table(80)
+    table.to_csv("assay.csv", index=False)
+    flags = ["--label=logD", "--label=clearance", "--defense=none", "--epochs=100", "--seed=0", "--out=model"]
+    assert cli("train", "--dataset=assay.csv", *flags) == 0
+    assert (card()["centre"], card()["scale"]) == ([0, 0], [1, 1])
+    predictions = bench.load("model").predict(table)
+    for task in ("logD", "clearance"):
+        squared_errors = (predictions[f"prediction_{task}"] - table[task]) ** 2
+        assert squared_errors.mean() < 0.5 * table[task].var()
+
+
+def test_the_scale_of_numbers_shows_neither_their_count_nor_an_outlier():
+    values = np.linspace(70, 130, 101)  # their standard deviation is 17.5
+    for more in ([], [77.7], [1e9], [np.nan]):
+        centre, scale = coarse_scaling(np.append(values, more)[:, None])
+        assert (centre.tolist(), scale.tolist()) == ([96], [16])
+    with pytest.raises(bench.InputError, match="--range"):
+        coarse_scaling(values[:, None] * 1e-100)
+
+
+LAST_LAYER_PLUGINS = """
+    class Frozen(Defense):
+        name = "frozen"
+        def configure(self, recipe):
+            def step(recipe, model):
+                model.requires_grad_(False).head.requires_grad_(True)
+                return Step(recipe, model)
+            return replace(recipe, step=step)
+    class Refit(Defense):
+        name = "refit"
+        def fit(self, recipe, train):
+            predict = train(recipe)
+            predict.model.head.weight.data.add_(recipe.graphs[0].x.mean())
+            return predict
+"""
+
+
+@pytest.mark.parametrize(
+    ("defense", "warned"),
+    [("linear_probe", True), ("frozen", True), ("refit", True), ("dropout", False), ("dp_sgd(epochs=1)", False)],
+)
+def test_a_last_layer_that_was_fitted_alone_must_not_be_published(defense, warned, capsys):
+    plugins = ["--plugin", write_plugin("last", LAST_LAYER_PLUGINS)] if defense in ("frozen", "refit") else []
+    assert train(defense, *plugins) == 0
+    assert ("Do not publish" in capsys.readouterr().out.splitlines()[-1]) == warned
+
+
+def test_training_again_keeps_the_earlier_model_beside_the_folder_and_says_where(capsys):
+    shutil.copytree(PINNED, "model")
+    assert train("none") == 0
+    assert weights("model-earlier-1") == weights(PINNED) != weights()
+    assert str(Path("model-earlier-1").resolve()) in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("defense", ["split_ai(teachers=3, withheld=1)", "constant", "stash", "strangers"])
@@ -169,6 +275,24 @@ def test_public_molecules_come_from_a_file_of_their_own(capsys):
     assert train(defense) == 2 and "--public FILE" in capsys.readouterr().err
     Path("public.smi").write_text("\n".join(text for text, _ in molecule_rows()[100:120]))
     assert train(defense, "--public", "public.smi") == 0 and card()["privacy"]["epsilon"] > 0
+    assert "if neither is some form of a molecule of --public" in card()["privacy"]["unit"]
+
+
+def test_rows_of_the_secret_table_are_removed_from_the_public_molecules_and_counted(monkeypatch, capsys):
+    recipes = count_trainings(monkeypatch)
+    rows = [*ROWS, ("CCCCCBr", "")]
+    others = [text for text, _ in molecule_rows()[100:110]]
+    Path("library.smi").write_text("\n".join([*others, *SMILES[:2], "BrCCCCC"]))
+    assert train("pate(teachers=2)", "--public", "library.smi", rows=rows) == 0
+    assert len(recipes[-1].graphs) == 10
+    assert "library.smi: removed 3 molecules" in capsys.readouterr().out
+    assert train("pate(teachers=2)", "--public", "screen.csv", out="other") == 2
+    assert "Every valid molecule of screen.csv is also in the secret table" in capsys.readouterr().err
+
+
+def test_a_stack_that_picks_its_members_states_no_epsilon():
+    assert train("subsample + dp_sgd(noise_multiplier=1, epochs=1)") == 0
+    assert card()["privacy"] is None
 
 
 def test_bad_input_is_refused_before_any_training(toy, monkeypatch, capsys):
@@ -221,7 +345,8 @@ def test_a_changed_folder_is_refused(change, reason):
 
 
 def test_every_row_is_kept_in_order_and_text_stays_text(capsys, monkeypatch):
-    monkeypatch.setattr("bench.deploying.model.AT_ONCE", 2)
+    monkeypatch.setattr("bench.deploying.model.MOLECULES_AT_ONCE", 3)
+    monkeypatch.setattr("bench.deploying.features.MOLECULES_AT_ONCE", 2)
     text = f"id,SMILES,p\n007,CCO,-1.50\n=1+1,C1CC,NA\n,,\n3,{'C' * 1001},\n4,OCC,\n5,[Pt],\n6,CCCN,\n"
     header, *rows = predicted(text)
     assert header == ["id", "SMILES", "given_p", "p"] and rows[0][2] == "-1.50" and rows[1][2] == "NA"

@@ -1,0 +1,229 @@
+"""Work out what `leakboard train` is to do, and refuse bad input before the real training begins."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from torch_geometric.data import Data
+
+from bench.data import limits
+from bench.data.dataset import Dataset
+from bench.data.sources import read_source
+from bench.deploying.card import Card, StoredDefense
+from bench.deploying.features import (
+    ATOMS,
+    BONDS,
+    graphs_of,
+    has_value_without_column,
+    valid_graphs,
+    without_rare_values,
+)
+from bench.deploying.public_molecules import read_public_molecules
+from bench.deploying.rehearsal import Behaviour, rehearse
+from bench.deploying.scaling import Scaling, coarse_scaling, scaling_from_ranges
+from bench.errors import InputError
+from bench.plugins.plugin import Choice
+from bench.plugins.registry import Stack
+from bench.protocol.cell import Cell
+from bench.protocol.suite import Suite
+from bench.running.api import Machine
+from bench.training.defense import overrides
+from bench.training.recipe import Recipe
+
+_BOARD_SETTINGS_OFF = {"train_size": None, "public": 0, "canaries": 0.0, "judged": None}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One training that has passed every check."""
+
+    stack: Stack
+    plugins: list[Path]
+    """The files of the user's own defenses."""
+    recipe: Recipe
+    """It holds the members and the public molecules. Its seed is not used."""
+    card: Card
+    """The card, as far as it is known before training."""
+    scaling_from_table: Scaling | None
+    """The scaling of the labels if it is a statistic of the table, and so must not stay on the card."""
+    behaviour: Behaviour
+    notes: list[str]
+    """Sentences that tell the user how the input was read."""
+
+
+def plan_job(suite: Suite, machine: Machine, public: Path | None = None, ranges: Sequence[str] = ()) -> Job:
+    """Read the table and the public molecules, and rehearse the training.
+
+    Args:
+        suite: Settings that name one table of molecules, one model and one stack of defenses.
+        machine: Where datasets are found.
+        public: A table of molecules that are no secret, for a defense that needs some.
+        ranges: For each label that is a number, its usual range as LOW:HIGH.
+
+    Returns:
+        The job, for `train`.
+
+    Raises:
+        InputError: If the input is bad, or the model could not be written without giving some of the table away.
+    """
+    cell, dataset = _single_entry(suite, machine)
+    _require_no_class_of_one(dataset)
+    plugins = [Path(plugin) for part in suite.parts for plugin in part.plugins]
+
+    scaling = _scaling(dataset, ranges)
+    scaling_from_table = None if ranges else scaling
+    card = _first_card(cell, dataset, suite.parts[0].label, scaling)
+    members = _members(dataset, scaling, card)
+    notes = [f"{dataset.name}: {note}." for note in dataset.notes] + _unfamiliar_notes(dataset.name, members, card)
+
+    public_graphs: list[Data] = []
+    if public is not None:
+        public_graphs, public_notes = _public_graphs(public, _every_secret_smiles(suite, machine), card)
+        notes += public_notes
+
+    recipe = replace(cell.models("clean")[0].recipe(), graphs=members, public=public_graphs)
+    behaviour = rehearse(cell.stack, recipe, card, plugins)
+    if behaviour.uses_public and not public_graphs:
+        raise _lacks_public_molecules(cell.label, public)
+    if scaling_from_table is not None:
+        _require_no_need_for_ranges(cell.label, behaviour, card)
+    if not behaviour.is_private:  # a private model hides rare values by its noise
+        recipe = replace(recipe, graphs=without_rare_values(members, card))
+    return Job(cell.stack, plugins, recipe, card, scaling_from_table, behaviour, notes)
+
+
+def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:
+    """Plan the suite as a board would, so that the defaults are the same, and return its one entry and its table."""
+    parts = []
+    for part in suite.parts:
+        utility = "r2" if part.utility == "r2" else None  # r2 also says that the labels are numbers
+        parts.append(part.model_copy(update=_BOARD_SETTINGS_OFF | {"utility": utility}))
+    plan = machine.plan(replace(suite, parts=tuple(parts)))
+
+    undefended, *defended = plan.cells  # a plan always begins with `none`
+    cell = defended[0] if defended else undefended
+    if len(defended) > 1 or cell.group is not undefended.group:
+        raise InputError("That is several models. Give one --dataset, one --model, and a --defense without a list.")
+    if not cell.group.population.molecules:
+        raise InputError(f"{cell.group.dataset} is not a table of molecules, and a trained model is asked in SMILES.")
+    return cell, plan.datasets[cell.group.dataset]
+
+
+def _require_no_class_of_one(dataset: Dataset) -> None:
+    """Refuse a class that the card and the last layer's shape would show for the sake of a single member."""
+    if dataset.kind != "classes":
+        return
+    for name, size in zip(dataset.class_names, np.bincount(dataset.y), strict=True):
+        if size == 1:
+            raise InputError(
+                f"Only one molecule of {dataset.name} has the class {name!r}, so a model that names this class would "
+                "give that molecule away. Remove its row, or give it another class."
+            )
+
+
+def _scaling(dataset: Dataset, ranges: Sequence[str]) -> Scaling | None:
+    """Return the scaling of the labels, or None if they are not numbers."""
+    if ranges:
+        return scaling_from_ranges(ranges, dataset)
+    if dataset.tasks is not None and dataset.kind == "numbers":
+        return coarse_scaling(dataset.tasks.given)
+    return None
+
+
+def _first_card(cell: Cell, dataset: Dataset, label: Sequence[str] | None, scaling: Scaling | None) -> Card:
+    group = cell.group
+    card = Card(
+        model=group.model_name,
+        defenses=[_stored_defense(choice) for choice in cell.stack],
+        settings={"label": label, "epochs": group.epochs, "lr": group.lr, "batch_size": group.batch_size},
+        kind=dataset.kind,
+        classes=dataset.class_names,
+        sides=dataset.tasks.sides if dataset.tasks else (),
+        atoms=ATOMS,
+        bonds=BONDS if group.population.shows_edges else (),
+        serve_seed=secrets.randbits(32),
+    )
+    if scaling is not None:
+        card.centre = tuple(scaling.centre.tolist())
+        card.scale = tuple(scaling.scale.tolist())
+    return card
+
+
+def _stored_defense(choice: Choice) -> StoredDefense:
+    return StoredDefense(
+        spec=choice.label,
+        params=choice.params,
+        serves=overrides(choice.make(), "serve"),
+        plugin=choice.content_hash,
+    )
+
+
+def _members(dataset: Dataset, scaling: Scaling | None, card: Card) -> list[Data]:
+    """Return every molecule of the table as a labelled graph."""
+    columns = sum(len(values) for values in card.atoms)
+    feature_values = int(dataset.sizes.sum()) * columns
+    limits.require_at_most(
+        feature_values, limits.FEATURE_VALUES, f"Feature values in {dataset.name}", "Use a sample of it."
+    )
+    if dataset.tasks is not None and scaling is not None:
+        dataset = replace(dataset, tasks=replace(dataset.tasks, centre=scaling.centre, scale=scaling.scale))
+    return graphs_of(dataset, card, labelled=True)
+
+
+def _unfamiliar_notes(name: str, members: Sequence[Data], card: Card) -> list[str]:
+    count = sum(has_value_without_column(graph, card) for graph in members)
+    if count == 0:
+        return []
+    return [f"{name}: {count:,} molecules have uncommon kinds of atom or bond, which the model does not tell apart."]
+
+
+def _every_secret_smiles(suite: Suite, machine: Machine) -> list[str]:
+    """Return the SMILES of all rows of the table. A row that is not trained on is as secret as the others."""
+    part = suite.parts[0]
+    raw = read_source(
+        str(part.datasets[0]),
+        machine.data_dir,
+        machine.cache,
+        label=part.label,
+        smiles=part.smiles,
+        numbers=part.utility == "r2",
+    )
+    assert raw.rows is not None
+    return list(raw.rows.every_smiles)
+
+
+def _public_graphs(path: Path, secret_smiles: Sequence[str], card: Card) -> tuple[list[Data], list[str]]:
+    """Return the graphs of the public molecules that may be used, and notes on the others."""
+    public = read_public_molecules(path, secret_smiles)
+    notes = []
+    if public.invalid_count:
+        notes.append(f"{path}: left out {public.invalid_count:,} rows whose SMILES is not valid.")
+    if public.secret_count:
+        notes.append(
+            f"{path}: removed {public.secret_count:,} molecules that are also in the secret table, which leaves "
+            f"{len(public.smiles):,}. Whoever has this file and the model may work out which ones were left out, and "
+            "no epsilon covers that. If it matters, keep the file to yourself."
+        )
+    return valid_graphs(public.smiles, card), notes
+
+
+def _lacks_public_molecules(defenses: str, public: Path | None) -> InputError:
+    problem = f"{defenses} learns from public molecules, which it does not protect."
+    if public is not None:
+        problem += f" Every valid molecule of {public} is also in the secret table, so none is left."
+    return InputError(f"{problem} Give a table of molecules that are no secret with --public FILE.")
+
+
+def _require_no_need_for_ranges(defenses: str, behaviour: Behaviour, card: Card) -> None:
+    """Refuse a scaling that comes from the table, where even a coarse one inside the weights will not do."""
+    if behaviour.is_private:
+        problem = f"The labels' mean and spread would escape the epsilon of {defenses}."
+    elif card.changes_answers:
+        problem = f"The `serve` of {defenses} needs the labels' scale on the card, which must not come from the table."
+    else:
+        return
+    raise InputError(
+        f"{problem} Give each label's usual range, from the assay and not from this table, as in --range=-10:2."
+    )
