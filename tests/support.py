@@ -135,7 +135,7 @@ def count_trainings(monkeypatch):
     from bench.training import lightning
 
     recipes, real = [], lightning.fit_model
-    monkeypatch.setattr(lightning, "fit_model", lambda recipe, device: recipes.append(recipe) or real(recipe, device))
+    monkeypatch.setattr(lightning, "fit_model", lambda recipe, *rest: recipes.append(recipe) or real(recipe, *rest))
     return recipes
 
 

@@ -1,5 +1,6 @@
-"""Batches by index. PyG's collate works out again, for every graph of every batch, how each attribute joins."""
+"""Join graphs into a PyG batch, augment a batch, and take one apart again."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,54 +12,124 @@ from bench.data.graphs import pointers
 from bench.models.union import as_batch
 from bench.training.edge_features import keep_edge_features
 
-_TYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
-
-
-def _joins_by_rows(graph: Data, key: str) -> bool:
-    value = graph[key]
-    plain = isinstance(value, Tensor) and value.dim() > 0 and value.layout == torch.strided and value.dtype in _TYPES
-    return plain and graph.__cat_dim__(key, value) == 0 and graph.__inc__(key, value) == 0
+_NUMPY_TYPES = (torch.float32, torch.float64, torch.int64, torch.bool)
 
 
 class Collator:
-    """`collator(positions)` equals `Batch.from_data_list` of those graphs."""
+    """A fast twin of `Batch.from_data_list`, for making many batches from one list of graphs.
+
+    PyG works out again, for every graph of every batch, how each attribute is joined. This does it once, and leaves
+    graphs with unusual attributes to PyG.
+
+    Args:
+        graphs: The graphs from which batches are made.
+    """
 
     def __init__(self, graphs: Sequence[Data]) -> None:
         self._graphs = graphs
         keys = set(graphs[0].keys())
-        self._simple = {"x", "edge_index"} <= keys and all(
-            type(g) is Data and set(g.keys()) == keys and all(_joins_by_rows(g, key) for key in keys - {"edge_index"})
-            for g in graphs
-        )
-        if self._simple:
-            self._columns = {key: [graph[key].numpy(force=True) for graph in graphs] for key in sorted(keys)}
-            self._lengths = {
-                key: np.array([value.shape[-1 if key == "edge_index" else 0] for value in column])
-                for key, column in self._columns.items()
-            }
+        self._is_simple = {"x", "edge_index"} <= keys and all(_is_simple(graph, keys) for graph in graphs)
+        self._arrays: dict[str, list[np.ndarray]] = {}
+        self._lengths: dict[str, np.ndarray] = {}
+        if self._is_simple:
+            for key in sorted(keys):
+                self._arrays[key] = [graph[key].numpy(force=True) for graph in graphs]
+                self._lengths[key] = np.array([array.shape[_joining_axis(key)] for array in self._arrays[key]])
 
     def __call__(self, positions: Sequence[int]) -> Batch:
-        if not self._simple:
+        """Return the batch of the graphs at these positions, with memory of its own. It may have no graphs."""
+        if len(positions) == 0:
+            return _empty_batch(self._graphs[0])
+        if not self._is_simple:
             return Batch.from_data_list([self._graphs[i] for i in positions])
         index = np.asarray(positions)
-        taken = index.tolist()
-        lengths = {key: column[index] for key, column in self._lengths.items()}
-        ends = {key: pointers(length) for key, length in lengths.items()}
-        joined = {
-            key: np.concatenate([column[i] for i in taken], axis=-1 if key == "edge_index" else 0)
-            for key, column in self._columns.items()
-        }
-        joined["edge_index"] += np.repeat(ends["x"][:-1], lengths["edge_index"])
-        return as_batch(joined, ends)
+        chosen = index.tolist()
+        joined = {}
+        offsets = {}
+        for key, arrays in self._arrays.items():
+            joined[key] = np.concatenate([arrays[i] for i in chosen], axis=_joining_axis(key))
+            offsets[key] = pointers(self._lengths[key][index])
+        # A batch numbers its nodes through all its graphs, so each edge moves by the first node of its graph.
+        joined["edge_index"] += np.repeat(offsets["x"][:-1], self._lengths["edge_index"][index])
+        return as_batch(joined, offsets)
+
+
+def _joining_axis(key: str) -> int:
+    return -1 if key == "edge_index" else 0
+
+
+def _is_simple(graph: Data, keys: set[str]) -> bool:
+    """Return whether the graph has just these attributes, and all but its edges are joined by stacking their rows."""
+    if type(graph) is not Data or set(graph.keys()) != keys:
+        return False
+    return all(_joins_by_rows(graph, key) for key in keys - {"edge_index"})
+
+
+def _joins_by_rows(graph: Data, key: str) -> bool:
+    value = graph[key]
+    if not isinstance(value, Tensor) or value.dim() == 0:
+        return False
+    if value.layout != torch.strided or value.dtype not in _NUMPY_TYPES:
+        return False
+    return graph.__cat_dim__(key, value) == 0 and graph.__inc__(key, value) == 0
+
+
+def _empty_batch(example: Data) -> Batch:
+    """Return a batch of no graphs with the example's attributes. Poisson sampling draws such, and PyG makes none."""
+    batch = Batch.from_data_list([example])
+    for key, value in batch.to_dict().items():
+        if key == "ptr":
+            batch[key] = value[:1]
+        elif isinstance(value, Tensor) and not value.is_sparse:
+            batch[key] = value.narrow(batch.__cat_dim__(key, value), 0, 0)
+        elif isinstance(value, list):
+            batch[key] = []
+    batch._num_graphs = 0
+    return batch
 
 
 def augmented(batch: Batch, augmentations: Sequence[Callable[[Batch], Batch]]) -> Batch:
-    """The batch after each augmentation, with edge features that follow the edges."""
+    """Apply each augmentation in turn, and keep the edge features in line with the edges.
+
+    Args:
+        batch: The graphs. The augmentations may change it in place.
+        augmentations: Functions from a batch to a batch.
+
+    Returns:
+        What the last augmentation returned.
+
+    Raises:
+        TypeError: If an augmentation returns anything but a batch.
+        ValueError: If an augmentation changes the edges so that their features cannot follow.
+    """
     for augment in augmentations:
-        before = None if batch.edge_attr is None else (batch.x.clone(), batch.edge_index.clone(), batch.edge_attr)
+        before = None
+        if batch.edge_attr is not None:
+            before = (batch.x.clone(), batch.edge_index.clone(), batch.edge_attr)
         batch = augment(batch)
         if not isinstance(batch, Batch):
             raise TypeError(f"an augmentation must return the batch, not {type(batch).__name__}")
         if before is not None:
             keep_edge_features(batch, *before)
     return batch
+
+
+def separate_graphs(batch: Batch) -> list[Data]:
+    """Return the graphs of a batch. Unlike `Batch.to_data_list`, this is right after its edges have been changed.
+
+    Raises:
+        ValueError: If an edge joins two graphs, or the batch no longer has the nodes that it was built with.
+    """
+    graph_of_edge = batch.batch[batch.edge_index[0]]
+    if not torch.equal(graph_of_edge, batch.batch[batch.edge_index[1]]) or batch.num_nodes != batch.ptr[-1]:
+        raise ValueError("an augmentation joined graphs, or changed their node counts without rebuilding the batch")
+    without_edges = copy.copy(batch)
+    without_edges._slice_dict = {
+        key: offsets for key, offsets in batch._slice_dict.items() if key not in ("edge_index", "edge_attr")
+    }
+    graphs = without_edges.to_data_list()
+    for number, graph in enumerate(graphs):
+        its_edges = graph_of_edge == number
+        graph.edge_index = batch.edge_index[:, its_edges] - batch.ptr[number]
+        graph.edge_attr = None if batch.edge_attr is None else batch.edge_attr[its_edges]
+    return graphs

@@ -1,113 +1,69 @@
-"""Train a stack of defenses on one set of members, remembering each run's weights."""
+"""Train a stack of defenses on one set of members. Every command trains through `train_defended`."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from itertools import cycle
+from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from bench.hashing import derive_seed, digest
-from bench.memo import Memo, Stored
-from bench.models.calling import reads_edges
-from bench.models.predictor import watching_calls
-from bench.models.queries import Predictor, Queries
-from bench.training.building import build_model, with_safe_model
-from bench.training.defense import NUMBERS, Defense, configure_all, fit_all, overrides, serve_all
-from bench.training.edge_features import require_edge_features
-from bench.training.guarantee import Run, composed
-from bench.training.provenance import Provenance, Trained
-from bench.training.public import PublicGraphs
+from bench.hashing import derive_seed
+from bench.memo import Memo, forgetful
+from bench.training.brief import Brief
+from bench.training.defense import Defense, configure_all, fit_all, overrides
+from bench.training.fitted import Fitted
+from bench.training.guarantee import composed
 from bench.training.recipe import Recipe
+from bench.training.runs import Runs
 from bench.training.seeded import seeded
 
-_CODE = ("model", "loss", "reduce", "step", "augmentations", "callbacks")
+
+class DefenseChoice(Protocol):
+    """A defense as a user chose it, with its parameters. `bench.plugins` provides these."""
+
+    def make(self, *, fresh: bool = False) -> Defense:
+        """Return the defense. With `fresh`, its plug-in is loaded anew."""
+        ...
 
 
-@dataclass(frozen=True)
-class Fitted:
-    stack: Sequence[Defense]
-    seed: int
-    predict: Predictor
-    """Before any `serve`."""
-    own_model: bool
-    guarantee: Callable[[], tuple[float, float] | None]
-    """(epsilon, delta) for adding or removing one graph, if the accountants bound all that the predictor learnt."""
-    provenance: Provenance
-    public: PublicGraphs
-    base: Recipe
-    """It builds the suite's own architecture."""
-    saved_seconds: float
-    """What the runs that were found in the store took to train."""
+def train_defended(
+    choices: Sequence[DefenseChoice],
+    recipe: Recipe,
+    *,
+    brief: Brief | None = None,
+    device: str = "cpu",
+    memo: Memo = forgetful,
+    shared: Memo | None = None,
+    outside: Callable[[], Iterable[Data]] = tuple,
+) -> Fitted:
+    """Train a model under the chosen defenses.
 
-    @property
-    def used_public(self) -> bool:
-        """Whether a defense has read `Recipe.public`, now or in a training that was restored from the store."""
-        return self.public.read
+    Their plug-ins are loaded anew, so that nothing which they kept from another model reaches this one.
 
-    def serve(self, purpose: str) -> Predictor:
-        """What `serve` draws once is the same for every purpose; what it draws for an answer is not."""
-        seed = derive_seed(self.seed, "serve")
-        generator = torch.Generator().manual_seed(seed)
-        with seeded(seed), self.provenance.at_work():
-            predict = serve_all(self.stack, self.predict, generator)
-        generator.manual_seed(derive_seed(seed, purpose))
-        return partial(self._answer, predict)
+    Args:
+        choices: The defenses, in the order of their stack.
+        recipe: The undefended recipe, whose graphs are the members.
+        brief: If given, it limits the epochs of every run.
+        device: "cpu" or "cuda".
+        memo: Remembers the weights of each run. It must be particular to the recipe and to the defenses that affect
+            training. By default nothing is remembered.
+        shared: Remembers the runs that differ from the recipe only in their graphs and numbers. It need be particular
+            to the recipe alone, so that several defenses can share those runs.
+        outside: A function that gives the non-members, on which no defense may train.
 
-    def _answer(self, predict: Predictor, queries: Queries) -> Tensor:
-        with self.provenance.at_work(queries):
-            return predict(queries)
+    Returns:
+        The trained stack.
 
-    def released(self, queries: Queries) -> list[nn.Module]:
-        """The distinct models of the suite's architecture that the served predictor calls to answer these queries.
-
-        Each is a new module in eval mode on the CPU, with the weights of one that was called and nothing else of it.
-        """
-        predict = self.serve("released")
-        with seeded(derive_seed(self.seed, "released")):
-            blank = build_model(self.base)
-            with watching_calls() as called:
-                predict(queries)
-            states = [m.state_dict() for m in called if type(m) is type(blank) and _shapes(m) == _shapes(blank)]
-            distinct = {digest(*(value.numpy(force=True) for value in state.values())): state for state in states}
-            models = [build_model(self.base).eval() for _ in distinct]
-        for model, state in zip(models, distinct.values(), strict=True):
-            model.load_state_dict(state)
-        return models
-
-
-def _shapes(model: nn.Module) -> dict[str, torch.Size]:
-    return {name: value.shape for name, value in model.state_dict().items()}
-
-
-def _parts(graphs: Sequence[Data]) -> list[object]:
-    parts: list[object] = []
-    for graph in graphs:
-        for key, value in sorted(graph.to_dict().items()):
-            parts += [key, value.detach().to_dense().cpu().numpy() if isinstance(value, Tensor) else repr(value)]
-    return parts
-
-
-def _contents(recipe: Recipe) -> str:
-    """A digest of the recipe's graphs and numbers, so that a `fit` which does not replay exactly trains again."""
-    numbers = [repr(getattr(recipe, name)) for name in (*NUMBERS, "classes", "seed")]
-    start = _parts([Data.from_dict(dict(recipe.start))]) if isinstance(recipe.start, Mapping) else []
-    return digest(len(recipe.graphs), *numbers, *start, *_parts([*recipe.graphs, *recipe.validation]))
-
-
-def _train(recipe: Recipe, device: str) -> Stored:
-    from bench.training.lightning import fit_model  # slow to import, and a stored run does not need it
-
-    start = time.process_time()
-    model, step = fit_model(recipe, device)
-    private = step.accountant is not None and len(step.accountant.history) > 0
-    account = {"history": step.accountant.history, "delta": step.delta} if private else None  # type: ignore[union-attr]
-    weights = {name: np.array(value.cpu().numpy()) for name, value in model.state_dict().items()}
-    return Stored(weights, {"account": account, "seconds": time.process_time() - start})
+    Raises:
+        InputError: If the defenses cannot go together, or need what the recipe lacks.
+    """
+    stack = [choice.make(fresh=True) for choice in choices]
+    if brief is not None:
+        stack.insert(0, brief)
+    return fit_stack(stack, recipe, memo, device, outside, shared)
 
 
 def fit_stack(
@@ -118,64 +74,45 @@ def fit_stack(
     outside: Callable[[], Iterable[Data]] = tuple,
     shared: Memo | None = None,
 ) -> Fitted:
-    """`memo` must be particular to `base` and to the defenses that affect training. `outside` gives the non-members.
-
-    `shared` need be particular to `base` alone. It gets the runs that differ from it only in graphs and numbers.
-    """
+    """Do the work of `train_defended`, for defenses that are already made. It takes the same arguments."""
     if device == "cuda":
-        torch.cuda.init()  # before any seeding, which passes over a GPU that is not in use yet
-    offered = base.public._graphs  # type: ignore[attr-defined]
-    public, public_digest = PublicGraphs(offered), cache(lambda: digest(*_parts(offered)))
-    base = with_safe_model(replace(base, public=public))
-    provenance = Provenance(base.seed, base.graphs, offered, outside)
-    runs, own_models, saved = list[Run](), list[bool](), list[float]()
+        torch.cuda.init()  # this comes before any seeding, which passes over a GPU that is not yet in use
+    runs = Runs(base, memo, shared, device, outside)
+    with seeded(derive_seed(base.seed, "defense")), runs.provenance.at_work():
+        recipe, owners = configure_all(stack, runs.base)
+        predict = fit_all(stack, recipe, runs.train)
 
-    def weights(recipe: Recipe) -> Stored:
-        plain = recipe.graphs is not base.graphs and all(getattr(recipe, part) == getattr(base, part) for part in _CODE)
+    accounted_runs = runs.finished if _keeps_guarantee(stack, owners) else []
+    return Fitted(
+        stack=stack,
+        seed=base.seed,
+        predict=predict,
+        own_model=runs.own_model,
+        guarantee=partial(composed, accounted_runs, partial(_fit_without_members, stack, runs, device)),
+        provenance=runs.provenance,
+        public=runs.public,
+        base=replace(runs.base, dropout=recipe.dropout),  # a user's model may number its layers by its dropout
+        saved_seconds=runs.saved_seconds,
+    )
 
-        def compute() -> Stored:
-            arrays, info = _train(recipe, device)
-            saved.append(-info["seconds"])
-            return Stored(arrays, info | {"public": public.read and not plain})
 
-        with seeded(recipe.seed):
-            entry = (shared if shared and plain else memo)(digest(_contents(recipe), public_digest()), compute)
-        public.read |= entry.info["public"]
-        saved.append(entry.info["seconds"])
-        return entry
+def _keeps_guarantee(stack: Sequence[Defense], owners: Mapping[str, Defense]) -> bool:
+    """Return whether every defense vouches with `dp_safe`, but for the one that brings the private step.
 
-    def train(recipe: Recipe) -> Predictor:
-        if not recipe.graphs:
-            raise ValueError("the recipe has no graphs to train on")
-        provenance.require_own(graphs := [*recipe.graphs, *recipe.validation])
-        if base.edge_features and (recipe.model is base.model or recipe.edge_features):
-            require_edge_features(graphs, provenance.given)
-        recipe = replace(recipe, seed=derive_seed(recipe.seed, "train", len(runs)))
-        entry = weights(recipe)
-        # Always into a new module, so that a fresh predictor and a restored one cannot differ.
-        with seeded(recipe.seed):
-            model = build_model(recipe)
-        model.load_state_dict({name: torch.tensor(value) for name, value in entry.arrays.items()})
-        for run in runs if entry.info["account"] else ():
-            run.predict.spent |= run.predict in recipe.teachers
-        predict = Trained(model, device, provenance, recipe.edge_features > 0 and reads_edges(model), recipe.kind)
-        runs.append(Run(entry, predict, provenance.are_public(graphs)))
-        own_models.append(recipe.model is not base.model)
-        return predict
-
-    with seeded(derive_seed(base.seed, "defense")), provenance.at_work():
-        recipe, owners = configure_all(stack, base)
-        predict = fit_all(stack, recipe, train)
-
-    def without_members(memo: Memo) -> None:
-        labels = np.random.default_rng(0).integers(base.classes, size=(len(base.graphs), 1))
-        others = [graph.clone().update({"y": torch.tensor(y)}) for graph, y in zip(cycle(offered), labels)]
-        fit_stack(stack, replace(base, graphs=others), memo, device)
-
-    # The defense that brings the private step answers for itself. Every other one must vouch with `dp_safe`.
+    That one is the defense that replaced the step, or else the only one with a `fit` that does not vouch.
+    """
+    private_defense = owners.get("step")
     fitters = [defense for defense in stack if overrides(defense, "fit") and not defense.dp_safe]
-    author = owners.get("step", fitters[0] if len(fitters) == 1 else None)
-    sound = all(defense.dp_safe or defense is author for defense in stack)
-    guarantee = partial(composed, runs if sound else [], without_members)
-    suite = replace(base, dropout=recipe.dropout)  # a user's model may number its layers by whether it has dropout
-    return Fitted(stack, base.seed, predict, any(own_models), guarantee, provenance, public, suite, sum(saved))
+    if private_defense is None and len(fitters) == 1:
+        private_defense = fitters[0]
+    return all(defense.dp_safe or defense is private_defense for defense in stack)
+
+
+def _fit_without_members(stack: Sequence[Defense], runs: Runs, device: str, memo: Memo) -> None:
+    """Fit the stack again, with public graphs under random labels in place of the members."""
+    base = runs.base
+    labels = np.random.default_rng(0).integers(base.classes, size=(len(base.graphs), 1))
+    stand_ins = []
+    for graph, label in zip(cycle(runs.public_graphs), labels):
+        stand_ins.append(graph.clone().update({"y": torch.tensor(label)}))
+    fit_stack(stack, replace(base, graphs=stand_ins), memo, device)

@@ -1,177 +1,159 @@
-"""The Lightning module and its trainer."""
+"""Train one model by one recipe: with Lightning's trainer, or with its fast twin if the recipe has no callbacks."""
 
-import itertools
 import logging
 import signal
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import Checkpoint, ModelPruning, ProgressBar
+from pytorch_lightning.loggers.logger import DummyLogger
+from pytorch_lightning.plugins import Precision
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import nn
-from torch_geometric.data import Batch
 
-from bench.models.calling import call_model
+from bench.errors import InputError
+from bench.training.batches import BatchesInOrder, TrainingBatches, fit_in_one_go
 from bench.training.building import build_model
-from bench.training.collate import Collator, augmented
-from bench.training.direct import Direct, is_ordinary
-from bench.training.recipe import Recipe, Step
+from bench.training.fast_loop import fastest_arithmetic, train_by_milestones
+from bench.training.module import GraphClassifier
+from bench.training.recipe import Recipe
+from bench.training.step import Step
+from bench.training.step_adapters import adapter_for, defined_hooks
+from bench.training.trajectory import Trajectory
 
 logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
 logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
 
-
-def _epochs(step: Step) -> Iterator[Sequence[Sequence[int]]]:
-    """The batches of one epoch after another, as positions."""
-    yield (first := step.batches())
-    while len(batches := step.batches()) == len(first):
-        yield batches
-    raise ValueError(f"every epoch must have {len(first)} batches like the first, not {len(batches)}")
+_VALIDATION_HOOKS = [name for name in vars(pl.Callback) if name.startswith("on_validation")]
 
 
-class _Batches:
-    """Each pass gives one epoch's batches, wrapped so that Lightning neither skips nor walks them."""
+@torch.enable_grad()
+def fit_model(recipe: Recipe, device: str, trajectory: Trajectory | None = None) -> tuple[nn.Module, Step]:
+    """Build the recipe's model and train it. Randomness comes from the global generators, which the caller seeds.
 
-    def __init__(self, epochs: Iterator[Sequence[Sequence[int]]]) -> None:
-        first = next(epochs)
-        self._length, self._epochs = len(first), itertools.chain([first], epochs)
+    Args:
+        recipe: The run to train.
+        device: "cpu" or "cuda".
+        trajectory: An empty record that is filled as training goes, if the caller wants one.
 
-    def __len__(self) -> int:
-        return self._length
+    Returns:
+        The trained model on the CPU, and the step that trained it. A private step has lost its accountant if the
+        callbacks did something that its epsilon does not cover.
 
-    def __iter__(self) -> Iterator[torch.Tensor]:
-        for positions in next(self._epochs):
-            yield torch.as_tensor(positions, dtype=torch.int64)
-
-
-class _Spans:
-    """The numbers of the epochs, ten at a time."""
-
-    def __init__(self, epochs: int) -> None:
-        self._spans = torch.arange(epochs).split(10)
-
-    def __len__(self) -> int:
-        return len(self._spans)
-
-    def __iter__(self) -> Iterator[torch.Tensor]:
-        return iter(self._spans)
-
-
-class GraphClassifier(pl.LightningModule):
-    """Trains `model` by a recipe. Optimisation is manual, because Lightning's own clears per-graph gradients."""
-
-    def __init__(self, recipe: Recipe, model: nn.Module, step: Step) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.recipe, self.model, self.step = recipe, model, step
-        self.epochs = _epochs(step)
-        self._validation = step.in_batches(recipe.validation) if recipe.validation and recipe.callbacks else []
-
-    @cached_property
-    def _collate(self) -> Collator:
-        return Collator(self.recipe.graphs)
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self.step.optimizer
-
-    def transfer_batch_to_device(self, batch: torch.Tensor, device: torch.device, dataloader_idx: int) -> torch.Tensor:
-        return batch  # positions, which are needed on the CPU
-
-    def _batch(self, positions: Sequence[int]) -> Batch | None:
-        if not len(positions):
-            return None
-        batch = self._collate(positions)
-        if self.device.type != "cpu":
-            batch = batch.to(self.device)
-        return augmented(batch, self.recipe.augmentations)
-
-    def learn(self, positions: Sequence[int], epoch: int, optimizer: Any = None) -> None:
-        self.step.optimizer.zero_grad()
-        self.step.backward(self._batch(positions), epoch)
-        (optimizer or self.step.optimizer).step()
-
-    def training_step(self, positions: torch.Tensor) -> None:
-        self.learn(positions.tolist(), self.current_epoch, self.optimizers())  # Lightning's counts steps for callbacks
-
-    @torch.no_grad()
-    def on_train_batch_end(self, outputs: object, batch: object, batch_idx: int) -> None:
-        # Here and not in Lightning's validation loop, whose set-up each epoch costs more than a small epoch does.
-        if self._validation and self.trainer.is_last_batch:
-            self.model.eval()
-            losses = [self.recipe.plain_loss(call_model(self.model, batch), batch) for batch in self._validation]
-            self.log("val_loss", torch.cat(losses).mean())
-            self.model.train()
-
-
-class _ByEpochs(GraphClassifier):
-    """One Lightning step is several epochs, whose numbers it is given. Lightning's work for a step rivals a batch's."""
-
-    def on_fit_start(self) -> None:
-        ordinary = is_ordinary(self.recipe, self.model)
-        self._direct = Direct(self.recipe, self.model, self._batch) if ordinary else None  # type: ignore[arg-type]
-
-    def training_step(self, epochs: torch.Tensor) -> None:
-        learn = self._direct.learn if self._direct else self.learn
-        for epoch in epochs.tolist():
-            for positions in next(self.epochs):
-                learn(positions, epoch)
-
-    def on_train_end(self) -> None:
-        if self._direct:
-            self._direct.write_back()
-
-
-class _InOneGo(GraphClassifier):
-    def training_step(self, _: torch.Tensor) -> None:
-        self.step.fit(augmented(batch, self.recipe.augmentations) for batch in self.step.in_batches(self.recipe.graphs))
-
-
-def _module(recipe: Recipe, model: nn.Module, step: Step) -> tuple[GraphClassifier, Any, int]:
-    """With what Lightning is to pass it in one of its epochs, and the number of those."""
-    if step.fits_in_one_go:
-        return _InOneGo(recipe, model, step), _Spans(1), 1
-    if recipe.callbacks:
-        return (module := GraphClassifier(recipe, model, step)), _Batches(module.epochs), recipe.epochs
-    return _ByEpochs(recipe, model, step), _Spans(recipe.epochs), 1
-
-
-def fit_model(recipe: Recipe, device: str) -> tuple[nn.Module, Step]:
-    """Build the recipe's model and train it. Randomness comes from the global generators, which the caller seeds."""
+    Raises:
+        InputError: If a callback cannot work with the recipe's step.
+        FloatingPointError: If training ends with weights that are not finite.
+    """
+    trajectory = trajectory or Trajectory()
     model = build_model(recipe).to(device)
     step = recipe.step(recipe, model)
-    module, steps, epochs = _module(recipe, model.train(), step)
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+    model.train()
+
+    if recipe.callbacks:
+        _fit_with_lightning(recipe, step, device, trajectory)
+    elif step.fits_in_one_go:
+        fit_in_one_go(step, recipe.graphs)
+    else:
+        trajectory.arithmetic = fastest_arithmetic(recipe, model)
+        for _ in train_by_milestones(recipe, step, trajectory.arithmetic):
+            trajectory.record(model)
+
+    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        raise FloatingPointError("training diverged: the weights are NaN or infinite")
+    return model.cpu(), step
+
+
+def build_callbacks(recipe: Recipe) -> list[pl.Callback]:
+    """Return a new callback from each function in `recipe.callbacks`.
+
+    Raises:
+        InputError: If the recipe holds a callback itself, or a function that returns something else.
+    """
+    callbacks = []
+    for build in recipe.callbacks:
+        callback = build() if callable(build) else None
+        if not isinstance(callback, pl.Callback):
+            raise InputError(
+                "`Recipe.callbacks` must hold functions that each build a `pytorch_lightning.Callback`, such as "
+                f"`lambda: EarlyStopping('val_loss')`, so that every run gets its own. It holds {build!r}."
+            )
+        callbacks.append(callback)
+    return callbacks
+
+
+def _fit_with_lightning(recipe: Recipe, step: Step, device: str, trajectory: Trajectory) -> None:
+    callbacks = build_callbacks(recipe)
+    adapter = adapter_for(step, callbacks)
+    training = BatchesInOrder(recipe.graphs, len(recipe.graphs)) if step.fits_in_one_go else TrainingBatches(step)
+    validation = None
+    unwatched_validation = []
+    if recipe.validation and any(defined_hooks(callback, _VALIDATION_HOOKS) for callback in callbacks):
+        validation = BatchesInOrder(recipe.validation, recipe.batch_size)
+    elif recipe.validation:
+        unwatched_validation = step.in_batches(recipe.validation)
+    module = GraphClassifier(recipe, adapter, trajectory, unwatched_validation)
+
+    # Checkpoints hold weights that were trained on secret graphs, so they go to a folder that is removed.
+    with _usual_signals(), warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric|torch.optim.lr_scheduler")
         trainer = pl.Trainer(
             accelerator=device,
             devices=1,
-            max_epochs=epochs,
-            callbacks=[make() for make in recipe.callbacks],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
+            max_epochs=1 if step.fits_in_one_go else recipe.epochs,
+            callbacks=callbacks,
+            logger=DummyLogger(),  # it writes nothing, but callbacks that log refuse to run without a logger
+            enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+            enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in callbacks),
             enable_model_summary=False,
+            num_sanity_val_steps=0,
+            limit_val_batches=None if validation else 0,
             # Under SLURM, Lightning would otherwise expect one process a task, and resume any checkpoint lying about.
-            plugins=[LightningEnvironment()],
-            default_root_dir=empty,
+            plugins=[LightningEnvironment(), _UpdateByAdapter()],
+            default_root_dir=folder,
         )
-        try:
-            trainer.fit(module, steps)
-        except SystemExit as stop:
-            # Lightning turns Ctrl-C into exit status 1 and SIGTERM into 0, and may leave its handlers in place.
-            for number, handler in handlers.items():
-                if signal.getsignal(number) is not handler:
-                    signal.signal(number, handler)
-            if isinstance(stop.__context__, KeyboardInterrupt):
-                raise stop.__context__ from None
-            if trainer.received_sigterm:
-                signal.raise_signal(signal.SIGTERM)
-            raise
-    if not all(value.isfinite().all() for value in model.parameters()):
-        raise FloatingPointError("training diverged: the weights are NaN or infinite")
-    return model, step
+        trainer.fit(module, training, validation)
+
+    for callback in callbacks:
+        if isinstance(callback, ModelPruning):
+            callback.make_pruning_permanent(module)  # stored weights must fit a model that has no masks
+
+    unaccounted = "callbacks saw the loss of validation graphs" if recipe.validation else adapter.unaccounted
+    if unaccounted and step.accountant is not None:
+        warnings.warn(f"This run has no epsilon, because {unaccounted}.", stacklevel=2)
+        step.accountant = None
+
+
+class _UpdateByAdapter(Precision):
+    """Computes the gradients before the optimiser is stepped, and not inside its `step`.
+
+    Lightning hands the optimiser a closure that computes the gradients. A `Step` is promised that `optimizer.step()`
+    is called after `backward` and without arguments.
+    """
+
+    def optimizer_step(self, optimizer: Any, model: Any, closure: Callable[[], Any], **kwargs: Any) -> Any:
+        loss = self._wrap_closure(model, optimizer, closure)  # this also calls `on_before_optimizer_step`
+        model.adapter.update_weights(optimizer)
+        return loss
+
+
+@contextmanager
+def _usual_signals() -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM act as they do outside Lightning, which turns them into the exit statuses 1 and 0."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except SystemExit as stop:
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise stop.__context__ from None
+        if isinstance(stop, SIGTERMException):
+            signal.raise_signal(signal.SIGTERM)
+        raise
