@@ -10,7 +10,6 @@ from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
-from torch import nn
 
 from bench.attacks import signals
 from bench.attacks.attack import Attack, Known, Verdict
@@ -20,8 +19,7 @@ from bench.attacks.edits import Edit
 from bench.attacks.gradient_balance import gradient_balance
 from bench.attacks.neighbours import neighbour_means
 from bench.attacks.oracle import FoldOf, Oracle, once_per_model
-from bench.attacks.weights import weight_signals
-from bench.data.dataset import Dataset
+from bench.attacks.weights import read_weights
 
 SignalName = Literal[
     "confidence",  # how sure the model is of the true label
@@ -110,16 +108,10 @@ def _robustness_under(edits: tuple[Edit, ...], oracle: Oracle) -> np.ndarray:
     return signals.robustness(oracle, edits)
 
 
-@dataclass(frozen=True)
-class _WeightReading:
-    """Reads the weights for one task, or for all. Two readings of one task are equal, so an observer does it once."""
-
-    task: int | None
-
-    def __call__(self, models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
-        return weight_signals(models, data, self.task)
-
-
 @once_per_model
 def _read_weights(oracle: Oracle) -> np.ndarray:
-    return oracle._read(_WeightReading(oracle.task))
+    signals = oracle._read(read_weights)
+    if oracle.task is None:
+        return signals["joint"]
+    # A task's own signals come from the last layer. The joint summary adds what the other layers give away.
+    return np.hstack([signals["by_task"][:, oracle.task], signals["joint"][:, :1]])
