@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from bench.assessing.modules import OpenedModule, module_of, unwrapped
+from bench.assessing.modules import OpenedModule, module_of, uncompiled, unwrapped
 from bench.assessing.population import Population, dots
 from bench.assessing.units import Conversion
 from bench.attacks.asking import ask_each, differ
@@ -100,10 +100,10 @@ class Given(Observer):
 
     def read(self, reading: Reading) -> np.ndarray:
         """Return the signals [graphs, signals] that a reading finds in the weights."""
-        if reading not in self._read:
+        if reading not in self._remembered_readings:
             with torch.enable_grad():
-                self._read[reading] = reading(*self._weights)
-        return self._read[reading]
+                self._remembered_readings[reading] = reading(*self._weights)
+        return self._remembered_readings[reading]
 
     @cached_property
     def _weights(self) -> Weights:
@@ -132,7 +132,7 @@ def observe_graphs(model: Any, graphs: Sequence[Data], population: Population, p
     device = _device_of(model, graphs[0])
 
     def outputs(batch: Batch) -> Tensor:
-        with evaluating(model), torch.no_grad():
+        with evaluating(model), uncompiled(), torch.no_grad():
             return call_model(model, batch.to(device), data.classes).double().cpu()
 
     def answer(batch: Batch) -> Tensor:

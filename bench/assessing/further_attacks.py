@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from bench.assessing.asking import Given
@@ -17,6 +16,14 @@ from bench.rates import auc
 
 _PLACES = np.linspace(0, 1, 11)
 """Where the graphs without an answer may be ranked among the others, from below all to above all."""
+
+
+@dataclass(frozen=True)
+class MatchedError(Attack):
+    """The error once the predictions are stretched to the distribution of the members' labels."""
+
+    name = "matched_error"
+    access = "probabilities"
 
 
 @dataclass(frozen=True)
@@ -94,37 +101,35 @@ def _on_numbers(population: Population, target: Given) -> list[Scored]:
     labels = population.given_numbers
     predictions = target.predictions
     assert labels is not None and predictions is not None
-    ranked = [
-        _ranked_errors(population, labels[:, task], predictions[:, task], target.answered[:, task])
-        for task in range(labels.shape[1])
-    ]
-    found = [_of_tasks(RankedError(), -np.column_stack(ranked), target.answered)]
+    ranks = rankdata(labels, axis=0, nan_policy="omit") / np.isfinite(labels).sum(axis=0)
+    assert population.data.tasks is not None
+    found = []
+    for attack, scaled in ((MatchedError(), population.data.tasks.values), (RankedError(), ranks)):
+        by_task = zip(scaled.T, predictions.T, target.answered.T, strict=True)
+        errors = np.column_stack([_matched_errors(population, *columns) for columns in by_task])
+        found.append(_of_tasks(attack, -errors, target.answered))
     if any(units != Units() for units in population.units):
         errors = np.abs(labels - predictions) / np.nanstd(labels, axis=0)
         found.append(_of_tasks(ErrorAsGiven(), -errors, target.answered))
     return found
 
 
-def _ranked_errors(
+def _matched_errors(
     population: Population, labels: np.ndarray, predictions: np.ndarray, answered: np.ndarray
 ) -> np.ndarray:
-    """Return one task's errors [graphs] in normal scores of the labels.
+    """Return one task's errors [graphs], whatever rising or falling function the predictions went through.
 
     A prediction is read as the label of the same rank among the members of the other folds.
     """
     errors = np.zeros(len(labels))
-    if not answered.any():
-        return errors
-    normal_scores = np.zeros(len(labels))
-    normal_scores[answered] = ndtri((rankdata(labels[answered]) - 0.5) / answered.sum())
     for fold in _folds(population):
         known = answered & population.member & ~fold
         if not known.any():
             continue
-        rising = predictions * (-1 if rank_correlation(labels[known], predictions[known]) < 0 else 1)
+        rising = -predictions if rank_correlation(labels[known], predictions[known]) < 0 else predictions
         scored = answered & fold
-        predicted = np.interp(rising[scored], np.sort(rising[known]), np.sort(normal_scores[known]))
-        errors[scored] = np.abs(normal_scores[scored] - predicted)
+        matched = np.interp(rising[scored], np.sort(rising[known]), np.sort(labels[known]))
+        errors[scored] = np.abs(labels[scored] - matched)
     return errors
 
 

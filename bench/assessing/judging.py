@@ -48,7 +48,10 @@ def record_for(population: Population, log_probs: np.ndarray, attacks: Sequence[
     attacked = []
     for scored in attacks:
         by_fold = [scores_of(scored, fold) for fold in folds]
-        attacked.append(Attacked(scored.label, scored.attack.access, scored.attack.knowledge, "{}", False, by_fold))
+        attack = scored.attack
+        attacked.append(
+            Attacked(scored.label, attack.access, attack.knowledge, "{}", False, by_fold, attack.asks_about)
+        )
     pool = Pool("clean", _recorded_graphs(population), targets, attacked, released=targets)
     entry = {"dataset": "given", "model": "given", "defense": "none", "utility_metric": _utility_metric(population)}
     return record_of(Measured(entry, data.class_names, [pool], {}, {}))

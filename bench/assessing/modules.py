@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._dynamo import OptimizedModule
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.data import Batch, Data
 
 from bench.models.calling import evaluating
@@ -23,6 +24,11 @@ def unwrapped(model: Any) -> Any:
     while isinstance(model, OptimizedModule | nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model._orig_mod if isinstance(model, OptimizedModule) else model.module
     return model
+
+
+def uncompiled() -> Any:
+    """Return a context in which compiled code runs as written. Hooks then work, and no new shape is compiled for."""
+    return torch.compiler.set_stance("force_eager")
 
 
 def module_of(model: Any) -> nn.Module | None:
@@ -50,6 +56,7 @@ class OpenedModule(nn.Module):
         """
         super().__init__()
         originals = list(module.parameters())
+        is_scripted = any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
         self.weights = nn.ParameterList(
             nn.Parameter(weight.detach().cpu().clone(), requires_grad=weight.is_floating_point())
             for weight in originals
@@ -58,8 +65,8 @@ class OpenedModule(nn.Module):
         def call_with(weights: Sequence[Tensor], positions: Tensor) -> Tensor:
             batch = Batch.from_data_list([graphs[int(position)] for position in positions]).cpu()
             replacements = {id(original): weight for original, weight in zip(originals, weights, strict=True)}
-            with evaluating(module), _lending(module, replacements), _differentiable():
-                return call(batch)
+            with evaluating(module), uncompiled(), _lending(module, replacements), _differentiable():
+                return _call_showing_layers(call, batch) if is_scripted else call(batch)
 
         # `copy.deepcopy` does not look inside a function, so it never reaches the user's module.
         self._call_with = call_with
@@ -111,3 +118,42 @@ def _differentiable() -> Iterator[None]:
 
     with torch.autocast("cpu", enabled=False), nn.modules.module.register_module_forward_pre_hook(before_layer):
         yield
+
+
+def _call_showing_layers(call: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
+    """Call a TorchScript module, and then show its linear layers to the forward hooks, which TorchScript passes by.
+
+    The attacks on a last layer find that layer by such a hook.
+    """
+    with torch.jit.optimized_execution(False), _LinearMaps() as linear_maps:
+        outputs = call(batch)
+    for layer, inputs, output in linear_maps.calls:
+        layer(inputs, output)
+    return outputs
+
+
+class _FinishedLayer(nn.Module):
+    """Looks to a forward hook like a linear layer, and returns the output that the real one gave."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = weight
+        self.bias = bias
+
+    def forward(self, inputs: Tensor, output: Tensor) -> Tensor:
+        return output
+
+
+class _LinearMaps(TorchDispatchMode):
+    """Notes every product of two matrices that torch works out meanwhile."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[tuple[_FinishedLayer, Tensor, Tensor]] = []
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = operation(*args, **(kwargs or {}))
+        if operation in (torch.ops.aten.addmm.default, torch.ops.aten.mm.default):
+            *bias, inputs, weight = args
+            self.calls.append((_FinishedLayer(weight, bias[0] if bias else None), inputs, output))
+        return output

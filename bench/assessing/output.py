@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 
 from bench.assessing.assessment import FLAGS, Assessment
 from bench.errors import InputError
-from bench.files import require_writable
+from bench.files import require_lockable
 from bench.report.drawing import saved, styled
 from bench.report.figures.style import COLOURS, GREY
 from bench.report.folder import Folder
 from bench.report.page import PAGE, render
+from bench.report.structures import GRAPH_COLUMNS
 from bench.results.tables import FILES
 from bench.spreadsheet_text import escape_cell, escape_frame, unescape_cell
 from bench.version import __version__
@@ -24,7 +25,7 @@ MOST_EXPOSED = 20
 _TABLES = ("attacks", "classes", "graphs", "roc")
 _SUMMARY = "assessment.json"
 _FIGURES = [field.name for field in fields(Assessment) if field.name not in _TABLES]
-_OWN_COLUMNS = ("member", "index", "line", "label", "left_out", "exposure", "score", "attack", "smiles")
+_OWN_COLUMNS = (*GRAPH_COLUMNS, "smiles")
 
 
 def passed_through(rows: pd.DataFrame, given: pd.DataFrame, smiles: Any) -> pd.DataFrame:
@@ -46,7 +47,7 @@ def passed_through(rows: pd.DataFrame, given: pd.DataFrame, smiles: Any) -> pd.D
 
 def require_free(path: Path) -> None:
     """Raise an InputError unless an assessment can be written to this folder."""
-    require_writable(path, "the output folder")
+    require_lockable(path, "the output folder")
     if (path / FILES["leaderboard"]).exists():
         raise InputError(f"{path} holds a board, which has files of the same names. Choose another folder.")
 
@@ -67,7 +68,9 @@ def write_assessment(result: Assessment, path: Path) -> list[str]:
         downloads=list(files),
         version=__version__,
     )
-    return [*Folder(path).write(files | roc.files | {PAGE: page.encode()}), f"Wrote {path / PAGE}."]
+    has_structures = not set(result.graphs) <= set(GRAPH_COLUMNS)
+    notes = Folder(path).write(files | roc.files | {PAGE: page.encode()}, shareable=not has_structures)
+    return [*notes, f"Wrote {path / PAGE}."]
 
 
 def read_assessment(folder: str | Path) -> Assessment:

@@ -74,7 +74,10 @@ def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, 
     assert result.weights_leakage_lo > 0.5 and result.member_utility == 1 > result.utility
     assert auc_of(result) == pytest.approx(loss_auc(model))
     assert len(result.graphs) == 100 and result.graphs.exposure.is_monotonic_decreasing
-    assert result.graphs.member[:20].mean() >= 0.7 and "The measured leak in this model" in Path("out/report.html").read_text()
+    assert (
+        result.graphs.member[:20].mean() >= 0.7
+        and "The measured leak in this model" in Path("out/report.html").read_text()
+    )
     assert not any(b"SECRET" in path.read_bytes() for path in Path("out").rglob("*.*"))
     again = bench.read_assessment("out")
     assert (str(again), again.weights_leakage, len(again.graphs)) == (str(result), result.weights_leakage, 100)

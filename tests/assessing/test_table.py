@@ -84,15 +84,19 @@ def test_a_leak_in_the_rare_class_alone_is_found_and_named():
     rare = predictions(160, lead=2.5, usual=0.75).query("label == 1")
     result = assessed(pd.concat([table[table.label == 0], rare]), "--max-leakage", 0.7, status=1)
     assert result.leaks and result.leakage_hi < 0.7 and result.rare_class == result.worst_class == "1"
-    assert result.worst_class_leakage_lo > 0.7 and f"rarest class, 1, the AUC is {result.rare_class_leakage:.2f}" in str(
-        result
+    assert (
+        result.worst_class_leakage_lo > 0.7
+        and f"rarest class, 1, the AUC is {result.rare_class_leakage:.2f}" in str(result)
     )
 
 
 def test_of_equal_classes_the_verdict_gives_the_worst_and_calls_none_rare():
     safe, leaky = predictions(600, lead=0).query("label == 0"), predictions(600, lead=2.5).query("label == 1")
     result = assessed(pd.concat([safe, leaky]))
-    assert f"worst class, 1, the AUC is {result.worst_class_leakage:.2f}" in result.verdict and "rare" not in result.verdict
+    assert (
+        f"worst class, 1, the AUC is {result.worst_class_leakage:.2f}" in result.verdict
+        and "rare" not in result.verdict
+    )
 
 
 def test_a_score_that_depends_on_the_class_alone_reads_one_half_whatever_the_mix():
