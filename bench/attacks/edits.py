@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from bench.attacks.changes import atoms, features, structure
-from bench.attacks.changes.dice import Dice
+from bench.attacks.changes.randomness import GraphRandom
 from bench.data.dataset import Dataset
 from bench.data.graphs import Graphs
 from bench.hashing import derive_seed, digest
@@ -110,17 +110,15 @@ def kinds_for(data: Dataset) -> frozenset[str]:
     return frozenset(kinds)
 
 
-def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Graphs]:
-    """Make the copies of an edit of any kind but "perturb".
+def edited_copy(data: Dataset, graphs: Graphs, edit: Edit, number: int, seed: int) -> Graphs:
+    """Make one copy of each of some graphs, under an edit of any kind but "perturb".
 
     Args:
         data: The dataset, from which some edits borrow nodes or whole graphs.
         graphs: The graphs of that dataset to copy.
         edit: The edit.
+        number: Which of the edit's copies to make, from 0.
         seed: The run's seed.
-
-    Yields:
-        One copy of all the graphs, `edit.copies` times.
 
     Raises:
         ValueError: The edit is for molecules, and the data has none.
@@ -129,10 +127,15 @@ def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Gra
         raise ValueError(f"{edit.kind} needs a table of molecules. `Oracle.edits` has the kinds that suit the data.")
     edit_seed = np.uint64(int(digest(seed, edit.kind, float(edit.size), edit.stream)[:16], 16))
     graph_seeds = edit_seed + graphs.ids.astype(np.uint64) * _SEED_STRIDE
-    for copy in range(edit.copies):
-        draw, is_opposite = divmod(copy, 2 if edit.kind in MIRRORED else 1)
-        size = -edit.size if is_opposite else edit.size
-        yield _CHANGES[edit.kind](graphs, size, Dice(graph_seeds, int(edit_seed), draw), data)
+    draw, is_opposite = divmod(number, 2 if edit.kind in MIRRORED else 1)
+    size = -edit.size if is_opposite else edit.size
+    return _CHANGES[edit.kind](graphs, size, GraphRandom(graph_seeds, int(edit_seed), draw), data)
+
+
+def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Graphs]:
+    """Yield `edited_copy` for each of the edit's copies in turn."""
+    for number in range(edit.copies):
+        yield edited_copy(data, graphs, edit, number, seed)
 
 
 def perturbed(data: Dataset, positions: np.ndarray, edit: Edit, seed: int, first: int, copies: int) -> Queries:
