@@ -40,7 +40,7 @@ class _Numbers(NamedTuple):
 
 def column_names_for(labels: Iterable[str]) -> list[str]:
     """Return the names that the columns of these labels may have. The label "log10(IC50)" may be the column "IC50"."""
-    names = []
+    names: list[str] = []
     for label in labels:
         logarithm = _LOGARITHM_OF.fullmatch(label)
         names += [label, logarithm[1]] if logarithm else [label]

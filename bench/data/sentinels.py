@@ -70,10 +70,10 @@ def find_sentinels(
                 "for no result. If it is no result, empty those cells. If it is a limit of the assay, write it as a "
                 f"bound, such as {bound}{value:g}. If it is a measurement, write ~{value:g}."
             )
-        elif distance > 0:
+        elif distance > 0:  # notes are shared, so this one does not quote what may be a measurement
             notes.append(
-                f"{cells.name!r} is {value:g} on line {line}, which is read as a measurement; "
-                "if it is a code for no result, empty those cells"
+                f"{cells.name!r} on line {line} looks like a code for no result, but is read as a measurement; "
+                "if it is none, empty those cells"
             )
     return is_sentinel, notes
 

@@ -193,7 +193,7 @@ def test_a_frequent_number_that_may_be_a_sentinel_is_refused(code, scale):
 
 def test_a_rare_number_that_may_be_a_sentinel_is_kept_and_pointed_out():
     data = read_frame(with_first([-1]))
-    assert values_of(data)[0] == -1 and "'potency' is -1 on line 2" in notes_of(data)
+    assert values_of(data)[0] == -1 and "'potency' on line 2 looks like a code" in notes_of(data)
 
 
 @pytest.mark.parametrize("classes", [(0, 1), (-1, 1)])
