@@ -48,9 +48,6 @@ COMMON_ATOMS = (
     (0, 1),  # IN_RING
 )
 COMMON_BONDS = ((SINGLE, DOUBLE, TRIPLE, AROMATIC), (0,), (0, 1))
-# For each column, every code that any molecule can have. RDKit has 22 types of bond.
-ALL_ATOMS = tuple(tuple(range(largest + 1)) for largest in _LARGEST_ATOM_CODES)
-ALL_BONDS = (tuple(range(22)), (0,), (0, 1))
 
 
 class Parser:

@@ -45,7 +45,7 @@ def smiles_list_layout(
     if not _is_list(list(entries.values()), suffix):
         return None
     first_molecule = next(line for line, (smiles, _) in entries.items() if resembles_smiles(smiles))
-    rests = [rest for line, (_, rest) in entries.items() if line >= first_molecule and rest.strip()]
+    rests = [rest for smiles, rest in entries.values() if resembles_smiles(smiles) and rest.strip()]
     above = [line for line in lines if line < first_molecule]
     headers = [line for line in above if _is_header(lines[line], rests, expected)]
     if not headers and above and suffix not in SMILES_SUFFIXES and _could_name_columns(lines[above[-1]], rests):
@@ -56,8 +56,9 @@ def smiles_list_layout(
         if suffix not in SMILES_SUFFIXES and "\t" in header and "\t" in lines[first_molecule]:
             return None  # an ordinary table with tabs
         separator = "\t" if "\t" in header else ALIGNED
-        is_one_name = not rests and "\t" not in header and not names_structures(header.split()[0])
-        names = [header] if is_one_name else [name.strip() for name in split_line(header, separator)]
+        is_smi_header = suffix in SMILES_SUFFIXES and names_structures(header.split()[0])
+        is_one_name = not rests and "\t" not in header and not is_smi_header
+        names = [_unquoted(header)] if is_one_name else [name.strip() for name in split_line(header, separator)]
         if len(names) == 1 and rests:
             names.append("name")
         name_places = [place for place, name in enumerate(names) if place and _NAME_COLUMN.fullmatch(folded(name))]
@@ -136,7 +137,8 @@ def _width(rests: list[str], needs_label: bool) -> int:
 
 def _width_of_whole_file(file: IO[bytes], encoding: str) -> int:
     """Return the number of columns of a list whose first molecules have no names: 2 if any line has one, or else 1."""
-    has_names = any(len(text.split(maxsplit=1)) > 1 and not _is_comment(text) for text in text_lines(file, encoding))
+    entries = map(_smiles_and_rest, text_lines(file, encoding))
+    has_names = any(rest.strip() and resembles_smiles(smiles) for smiles, rest in entries)
     return 2 if has_names else 1
 
 
@@ -146,7 +148,9 @@ def _rows(file: IO[bytes], encoding: str, width: int, name_place: int | None, is
         if _is_comment(text):
             continue
         smiles, rest = _smiles_and_rest(text)
-        if not smiles and not rest.strip() and width > 1:
+        if width == 1 and not (rest.strip() and resembles_smiles(smiles)):
+            yield line, [_unquoted(text.strip())]
+        elif not smiles and not rest.strip():
             yield line, []
         elif is_tabbed:
             yield line, [smiles, *split_line(rest, "\t")]

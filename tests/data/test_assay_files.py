@@ -288,6 +288,12 @@ def test_a_title_above_a_list_with_labels_is_no_header_and_no_row():
     assert values_of(data) == POTENCY and not data.dropped
 
 
+@pytest.mark.parametrize("header", ["Canonical SMILES", "SMILES string", "My molecules"])
+def test_in_a_single_column_a_space_separates_nothing_and_a_blank_line_is_a_row(header):
+    cells = ["CCO", "", "CCN", "CCCC", "not a molecule"]
+    assert read_list("a.csv", [header, *cells])[0].cells.to_dict("list") == {header: cells}
+
+
 def test_a_name_is_kept_however_late_the_first_one_comes():
     assert read_list("a.smi", ["CCO"] * 300 + ["CCN ethyl amine"])[0].cells.iloc[-1].tolist() == ["CCN", "ethyl amine"]
 
