@@ -29,10 +29,14 @@ def merge(
 
     def change(on_board: list[Record]) -> list[Record]:
         # If the output folder is also an input, an update may have added entries to it since it was read.
-        current = {name: Results(on_board) for name in boards if Path(name).samefile(out)}
-        if not current:
+        entries_now = [record.entry for record in on_board]
+        changed_boards = {}
+        for name, results in boards.items():
+            if Path(name).samefile(out) and [record.entry for record in results.records] != entries_now:
+                changed_boards[name] = Results(on_board)
+        if not changed_boards:
             return merged.records
-        return merging.merge(boards | current)[0].records
+        return merging.merge(boards | changed_boards)[0].records
 
     results, saving_notes = Output(out, structures=structures, brief=brief).save(change)
     for note in [*notes, *saving_notes]:

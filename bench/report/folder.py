@@ -109,8 +109,13 @@ class Folder:
         removed = [name for name in remove if name not in files]
         displaced = [name for name in (*changed, *removed) if (self.path / name).is_file()]
         record_files = [name for name in displaced if name.startswith(f"{RECORDS}/")]
-        retired = sorted(set(record_files) - self._superseded(record_files, files))
-        unique_records = [name for name in retired if not self._has_copy(name)]
+        superseded = self._superseded(record_files, files)
+        retired = [name for name in record_files if name not in superseded]
+        unique_records = []
+        for name in sorted(record_files):
+            disposable = name in superseded and self.untouched(name)
+            if not disposable and not self._has_copy(name):
+                unique_records.append(name)
         edited = sorted(name for name in displaced if name not in record_files and not self.untouched(name))
         kept = [name for name in keep if (self.path / name).is_file()]
 
@@ -120,7 +125,7 @@ class Folder:
         contents[self.path / MANIFEST] = _manifest_content(written)
         with staged(contents):
             copies = self._copy_to(self.path / REPLACED, {*unique_records, *edited, *kept})
-            # Records that have a copy go before the new ones appear, so that a kill never leaves old and new mixed.
+            # Retired records have a copy by now, and go before the new ones appear. So a kill never mixes the two.
             for name in retired:
                 (self.path / name).unlink()
         # Superseded records go only now that their successors are there.
@@ -132,7 +137,7 @@ class Folder:
             return [f"The earlier board is kept in {copies}."]
         notes = []
         if unique_records:
-            notes.append(f"Kept in {copies}, as no file of the board holds the same: {listed(unique_records, 8)}.")
+            notes.append(f"Kept in {copies}, as the board may not hold the same: {listed(unique_records, 8)}.")
         if edited:
             notes.append(f"Kept in {copies}, as they may hold your own work: {', '.join(edited)}.")
         return notes
@@ -142,12 +147,11 @@ class Folder:
 
     def _superseded(self, names: Collection[str], files: Mapping[str, bytes]) -> set[str]:
         """Find those of these files in `records/` of which the new `files` hold everything."""
-        candidates = [name for name in names if self.untouched(name)]
-        if not candidates:
+        if not names:
             return set()
         new_records = [Record.parse(content) for name, content in files.items() if name.endswith(RECORD_SUFFIX)]
         superseded = set()
-        for name in candidates:
+        for name in names:
             record_name = name.removesuffix(SCORES_SUFFIX).removesuffix(RECORD_SUFFIX) + RECORD_SUFFIX
             try:
                 earlier = Record.parse((self.path / record_name).read_bytes())
@@ -215,9 +219,9 @@ class Folder:
     def _find_structures(self, displaced: Collection[str]) -> dict[str, Finding]:
         """Search the files that Leakboard wrote or is about to copy. Files under other names are the user's own."""
         remove_temporaries(self.path / REPLACED)
-        for subfolder in self.path.glob(f"{REPLACED}/*/**/"):
+        for subfolder in self.path.glob(f"{REPLACED}/[0-9]*/**/"):
             remove_temporaries(subfolder)
-        paths = [*self.path.glob(f"{RECORDS}/*"), *self.path.glob(f"{REPLACED}/**/*")]
+        paths = [*self.path.glob(f"{RECORDS}/*"), *self.path.glob(f"{REPLACED}/[0-9]*/**/*")]
         names = {path.relative_to(self.path).as_posix() for path in paths}
         names |= {*displaced, PAGE, FILES["at_risk"]}
         if GRAPHS in self.written or (self.path / "assessment.json").exists():

@@ -15,7 +15,7 @@ from pathlib import Path
 from bench.errors import InputError
 from bench.report.run_log import FAILURE_START, LOG
 from bench.results.columns import TABLES
-from bench.results.record import RECORDS, SCORES_SUFFIX, Record
+from bench.results.record import RECORD_SUFFIX, RECORDS, SCORES_SUFFIX, Record
 from bench.results.tables import FILES
 from bench.sheets import read_sheet
 
@@ -62,7 +62,7 @@ def find_structures(path: Path) -> Finding | None:
         OSError: If the file cannot be read.
     """
     if path.parent.name == RECORDS:
-        return None if path.name.endswith(SCORES_SUFFIX) else _in_record(path.read_bytes())
+        return _in_record(path.read_bytes()) if _is_a_record(path) else None
     if path.name == FILES["at_risk"]:
         return _in_molecules_at_risk(path)
     if path.name == GRAPHS:
@@ -95,6 +95,15 @@ def hide_structures(text: str, structures: Iterable[str]) -> str:
         return text
     longest_first = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
     return re.sub(rf"(?<![A-Za-z0-9])(?:{longest_first})(?![A-Za-z0-9])", "<SMILES>", text)
+
+
+def _is_a_record(path: Path) -> bool:
+    """Return whether the file is a record, even one that was damaged, renamed or unpacked."""
+    if path.name.endswith(SCORES_SUFFIX):
+        return False
+    with path.open("rb") as file:
+        start = file.read(_CHUNK)
+    return RECORD_SUFFIX in path.name or start.startswith((_GZIP_START, b'{"format":'))
 
 
 def _in_record(content: bytes) -> Finding | None:

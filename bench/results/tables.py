@@ -14,7 +14,6 @@ from bench.spreadsheet_text import escape_frame, unescape_cell
 FILES = {name: f"{name}.csv" for name in TABLES} | {"scores": "scores.csv.gz"}
 """The name of each table's file."""
 PACKAGE = "datapackage.json"
-FORMULA_START = r"'*(?:[=+@\t\r]|-(?!\d+$))"
 MOST_PLAIN_SCORES = 2_000_000
 """With more rows than this, the text columns of `scores` are categorical, which halves its memory."""
 

@@ -14,11 +14,17 @@ from bench.results.files import read_results
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT, cli
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = pytest.mark.usefixtures("undrawn", "no_terminal")
 OUT = Path("out")
 RELEASES = ROOT / "tests" / "release"
 SECRET = "CCOc1ccccc1"
 SMALL, LARGE = board_of({"none": (0.6, 0.8)}), board_of({"none": (0.6, 0.8), "dropout": (0.6, 0.7)})
+
+
+@pytest.fixture
+def no_terminal(monkeypatch):
+    """Showing a board takes longer than saving it."""
+    monkeypatch.setattr("bench.cli.terminal.show_board", lambda *_: None)
 
 
 def write_output(results, path):
@@ -177,3 +183,18 @@ def test_an_earlier_assessments_further_columns_do_not_stay():
 def test_only_whole_smiles_are_hidden_in_a_text():
     text = r"KeyError: 'C/C=C\\CO' in COCKTAIL (CO)"
     assert hide_structures(text, ["CO", r"C/C=C\CO", "CCN"]) == "KeyError: '<SMILES>' in COCKTAIL (<SMILES>)"
+
+
+def test_a_board_without_its_undefended_entry_is_still_drawn_and_updated():
+    write_output(LARGE, OUT)
+    (OUT / LARGE.records[0].file_name).write_bytes(b"damaged")
+    assert cli("report", OUT) == 0
+    assert "dropout" in (OUT / "report.html").read_text()
+    assert Output(OUT, update=True).save(list)[0].leaderboard.defense.tolist() == ["dropout"]
+
+
+def test_a_merge_into_an_input_keeps_an_entry_that_was_added_meanwhile(monkeypatch):
+    write_output(SMALL, OUT)
+    monkeypatch.setattr("bench.files.require_lockable", lambda *_: write_output(LARGE, OUT))
+    assert cli("merge", OUT, "--out", OUT) == 0
+    assert read_results(OUT).leaderboard.equals(LARGE.leaderboard)

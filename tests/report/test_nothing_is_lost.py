@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from bench.cli import boards
@@ -42,6 +42,19 @@ def record(defense, epochs=1, leakage=0.7):
     )
 
 
+class UnrankedBoard:
+    """A board without ranks and their intervals, which would take most of the time and decide nothing here."""
+
+    def __init__(self, records):
+        self.records = list(records)
+        self.about = {"protocols": {record.entry["protocol"]: record.about["protocol"] for record in self.records}}
+
+    def __getattr__(self, name):
+        if name == "leaderboard":
+            return pd.DataFrame([record.entry for record in self.records])
+        return pd.DataFrame([record.names | row for record in self.records for row in record.rows.get(name, [])])
+
+
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
     """A board with structures, and another to merge it with. Pages are slow to make, and are tested elsewhere."""
@@ -49,6 +62,8 @@ def start(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bench.report.output.report_files", lambda *_, **__: {"report.html": b"a page"})
         patch.setattr("bench.cli.terminal.show_board", lambda *_: None)
+        for module in ("report.output", "results.files", "results.merging", "results.board"):
+            patch.setattr(f"bench.{module}.Results", UnrankedBoard)
         Output(folder / "board", structures=True).save(lambda _: [record(name) for name in DEFENSES], "D: a note\n")
         Output(folder / "other").save(lambda _: [record("none", leakage=0.9), record("third")])
         yield folder
@@ -57,7 +72,9 @@ def start(tmp_path_factory):
 def whole_contents(folder):
     """What each whole record and each whole file of scores says, read without Leakboard's code."""
     found = set()
-    for path in folder.rglob("records/*"):
+    for path in folder.rglob("records/*.gz"):
+        if ".part" in str(path.relative_to(folder)):  # A killed command had not finished saving it.
+            continue
         with suppress(OSError, EOFError, zlib.error, ValueError, KeyError):
             text = gzip.decompress(path.read_bytes())
             if text.startswith(b"{"):
@@ -152,7 +169,7 @@ accidents = st.none() | st.tuples(st.integers(0, 30), st.sampled_from([Killed(),
 steps = st.tuples(st.lists(damages, max_size=3), st.sampled_from(list(COMMANDS)), new_records, accidents)
 
 
-@settings(max_examples=int(os.environ.get("LEAKBOARD_TEST_EXAMPLES", "30")))
+@settings(max_examples=50, phases=[Phase.generate])  # Shrinking a failure would take minutes.
 @given(st.lists(steps, min_size=1, max_size=3))
 def test_no_command_loses_a_whole_record_whatever_was_done_to_the_folder(start, history):
     with tempfile.TemporaryDirectory() as scratch:
@@ -192,5 +209,4 @@ def test_no_edit_to_a_view_takes_an_entry_off_the_board(start, damage, command):
                 DAMAGE[kind](board / name)
         COMMANDS[command](board, [record("third")])
         expected = {*DEFENSES, "third"} if command == "update" else set(DEFENSES)
-        results = read_results(board)
-        assert set(results.leaderboard.defense) == set(results.scores.defense) == expected
+        assert {record.entry["defense"] for record in read_results(board).records if record.scores} == expected
