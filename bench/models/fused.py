@@ -1,5 +1,13 @@
-"""The bridge between PyG's parameters and the kernels."""
+"""The bridge between a built-in model's PyG parameters and the kernels.
 
+    Layout  says where each parameter lies in the kernels' table of weights. A model makes it once.
+    Packed  is that table, filled with the parameters' values at one moment. It also puts graphs into the kernels' form.
+    Pass    is one forward pass over a batch. It has the embeddings, and can give the gradients.
+
+The docstring of `bench.models.kernels` explains stages, tables and planes.
+"""
+
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,183 +19,306 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bench.models.kernels.arrays import MESSAGES, Input, Sparse, Tape, Weights, adjacency, compress
+from bench.models.kernels.arrays import MESSAGES, Input, Sparse, Tape, Weights, build_adjacency, compress
 from bench.models.kernels.backward import backward
 from bench.models.kernels.forward import embed_batch, embed_copies
 from bench.models.kernels.rows import BLOCK
 from bench.models.union import Union
 
-_NO_EDGES = Sparse(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))
+_NO_EDGE_FEATURES = Sparse(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))
 
 
 class Stage(NamedTuple):
-    kind: int
+    """One step of a model, as the kernels see it.
+
+    Attributes:
+        operation: What it computes, as one of the constants in `kernels/arrays.py`.
+        parameters: W, b and any others, in the order that `Weights.table` has them.
+        ends_layer: Whether dropout follows it.
+    """
+
+    operation: int
     parameters: Sequence[Tensor]
-    """W, b and any others, in the order of `Weights`."""
     ends_layer: bool = True
-
-
-def _empty(*shape: int) -> np.ndarray:
-    # torch aligns to 64 bytes and NumPy does not; a row that straddles cache lines is loaded at half the rate.
-    return torch.empty(shape, dtype=torch.float32).numpy()
 
 
 @contextmanager
 def without_subnormals() -> Iterator[None]:
-    """Count numbers below 1e-38 as zero. Weight decay makes many, and Intel processors are very slow on them.
+    """Count numbers below 1e-38 as zero within the block. Weight decay makes many, and Intel is very slow on them.
 
-    Only around the kernels: elsewhere the setting would also take the smallest float64 probabilities.
+    Use it only around float32 arithmetic, because it also wipes out the smallest float64 probabilities.
     """
-    before = sys.float_info.min / 2 == 0  # torch cannot be asked
+    was_flushing = sys.float_info.min / 2 == 0  # torch has no way to ask for the setting.
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(before)
+        torch.set_flush_denormal(was_flushing)
 
 
-def _padded(size: int) -> int:
-    return -(-size // BLOCK) * BLOCK
+def _aligned_empty(*shape: int) -> np.ndarray:
+    """Return an uninitialised float32 array whose rows do not straddle cache lines, which would halve their speed."""
+    # torch aligns its memory to 64 bytes, and NumPy does not.
+    return torch.empty(shape, dtype=torch.float32).numpy()
 
 
 class Layout:
-    """Where each message-passing parameter of a model lies in one table of rows."""
+    """Where each of a model's parameters, other than the head's, lies in the kernels' table.
+
+    Args:
+        stages: The model up to its readout. Only the shapes of the parameters are read.
+        readout: One of the readouts in `kernels/arrays.py`.
+
+    Attributes:
+        width: The model's width.
+        features: The width of `x`.
+        edge_features: The width of `edge_attr`, or 0 if the model reads none.
+        planes: The number of planes that the width takes.
+        height: The number of rows in each plane.
+        parameter_rows: The rows of each parameter, stage after stage.
+        square_starts: The first row of each matrix that maps the width to the width.
+        neighbour_operation: The operation for which the adjacency matrix is to be built.
+    """
 
     def __init__(self, stages: Sequence[Stage], readout: int) -> None:
-        self.width, self.features = len(stages[0].parameters[0]), stages[0].parameters[0].shape[1]
-        self.edge_features = next((s.parameters[0].shape[1] for s in stages if s.kind == MESSAGES), 0)
-        self.planes, self.readout = _padded(self.width) // BLOCK, readout
-        self.rows: list[slice] = []
-        self.squares: list[int] = []
-        """The first rows of the matrices from one layer's width to the next's."""
-        firsts, end = [], 0
-        for s, stage in enumerate(stages):
-            firsts.append(len(self.rows))
-            for parameter in stage.parameters:
-                size = parameter.shape[1] if parameter.dim() == 2 else 1
-                self.rows.append(slice(end, end + size))
-                if parameter.dim() == 2 and s > 0 and stage.kind != MESSAGES:
-                    self.squares.append(end)
-                    size = _padded(size)
-                end += size
-        self.height, kinds = end, [stage.kind for stage in stages]
-        start, bias = (np.array([self.rows[first + place].start for first in firsts]) for place in (0, 1))
-        self.stages = (np.array(kinds), start, bias, np.array([stage.ends_layer for stage in stages]))
-        self.neighbours = MESSAGES if MESSAGES in kinds else kinds[0]
+        self.width, self.features = stages[0].parameters[0].shape
+        self.edge_features = 0
+        self.planes = math.ceil(self.width / BLOCK)
+        self.height = 0
+        self.parameter_rows: list[slice] = []
+        self.square_starts: list[int] = []
+        self.neighbour_operation = stages[0].operation
 
-    def blank(self, *leading: int) -> np.ndarray:
+        matrix_rows = []
+        bias_rows = []
+        for position, stage in enumerate(stages):
+            if stage.operation == MESSAGES:
+                self.edge_features = stage.parameters[0].shape[1]
+                self.neighbour_operation = MESSAGES
+            takes_width = position > 0 and stage.operation != MESSAGES
+            starts = [self._reserve_rows(parameter, takes_width) for parameter in stage.parameters]
+            matrix_rows.append(starts[0])
+            bias_rows.append(starts[1])
+
+        operations = np.array([stage.operation for stage in stages])
+        ends_layer = np.array([stage.ends_layer for stage in stages])
+        self._description = (operations, np.array(matrix_rows), np.array(bias_rows), ends_layer, readout)
+
+    def _reserve_rows(self, parameter: Tensor, takes_width: bool) -> int:
+        """Give a parameter the next free rows, and return the first. `takes_width` says if its stage's matrices do."""
+        start = self.height
+        is_matrix = parameter.dim() == 2
+        rows = parameter.shape[1] if is_matrix else 1
+        self.parameter_rows.append(slice(start, start + rows))
+        if is_matrix and takes_width:
+            # It is padded to whole blocks, so that it can be transposed block by block.
+            self.square_starts.append(start)
+            rows = self.planes * BLOCK
+        self.height += rows
+        return start
+
+    def zeros(self, *leading: int) -> np.ndarray:
+        """Return tables of zeros, [*leading, planes, height, BLOCK]."""
         return torch.zeros(*leading, self.planes, self.height, BLOCK, dtype=torch.float32).numpy()
+
+    def weights(self, table: np.ndarray) -> Weights:
+        """Return a filled table together with the description of the stages, as the kernels take them."""
+        return Weights(table, *self._description)
 
 
 class Packed:
-    """A snapshot of a model's message-passing parameters."""
+    """A copy of a model's parameters, other than the head's, in the kernels' table.
+
+    Args:
+        layout: The model's layout.
+        parameters: Its parameters, stage after stage.
+
+    Attributes:
+        weights: What the kernels read. It does not follow later changes to the parameters.
+    """
 
     def __init__(self, layout: Layout, parameters: Sequence[Tensor]) -> None:
-        self.layout, self.parameters = layout, parameters
-        table = layout.blank()
-        for rows, parameter in zip(layout.rows, parameters, strict=True):
+        self.layout = layout
+        self.parameters = parameters
+        table = layout.zeros()
+        for rows, parameter in zip(layout.parameter_rows, parameters, strict=True):
             values = parameter.detach().numpy()
+            # torch keeps a matrix as [outputs, inputs], and the table has a row for each input.
             matrix = values.T if values.ndim == 2 else values.reshape(1, -1)
             for plane, start in enumerate(range(0, matrix.shape[1], BLOCK)):
                 block = matrix[:, start : start + BLOCK]
                 table[plane, rows, : block.shape[1]] = block
-        self.weights = Weights(table, *layout.stages, layout.readout)
+        self.weights = layout.weights(table)
 
     def transposed(self) -> np.ndarray:
-        """Only the square matrices are filled in."""
-        table, planes = self.weights.table, self.layout.planes
-        turned = _empty(*table.shape)
-        for start in self.layout.squares:
+        """Return a table with each square matrix transposed, for the backward pass. Its other rows are left unset."""
+        table = self.weights.table
+        planes = self.layout.planes
+        transposed = _aligned_empty(*table.shape)
+        for start in self.layout.square_starts:
             rows = slice(start, start + planes * BLOCK)
             blocks = table[:, rows].reshape(planes, planes, BLOCK, BLOCK)
-            turned[:, rows] = blocks.transpose(1, 0, 3, 2).reshape(planes, -1, BLOCK)
-        return turned
+            transposed[:, rows] = blocks.transpose(1, 0, 3, 2).reshape(planes, -1, BLOCK)
+        return transposed
 
     def unpack(self, tables: np.ndarray) -> list[Tensor]:
-        """Split tables: [n, planes, rows, BLOCK] into one tensor [n, *shape] for each parameter."""
-        columns = tables.swapaxes(2, 3).reshape(len(tables), -1, self.layout.height)[:, : self.layout.width]
-        return [
-            torch.from_numpy(np.ascontiguousarray(columns[:, : p.numel(), rows]).reshape(-1, *p.shape))
-            for p, rows in zip(self.parameters, self.layout.rows, strict=True)
-        ]
+        """Split tables of weights or gradients, [n, planes, rows, BLOCK], into a tensor [n, *shape] a parameter."""
+        layout = self.layout
+        by_output = tables.swapaxes(2, 3).reshape(len(tables), -1, layout.height)[:, : layout.width]
+        tensors = []
+        for parameter, rows in zip(self.parameters, layout.parameter_rows, strict=True):
+            # The cut by `numel` matters for eps, which fills only the first place of its row.
+            values = np.ascontiguousarray(by_output[:, : parameter.numel(), rows])
+            tensors.append(torch.from_numpy(values.reshape(-1, *parameter.shape)))
+        return tensors
 
     def input(self, x: np.ndarray, edge_index: np.ndarray, graph_of: np.ndarray, edge_attr: np.ndarray | None) -> Input:
-        """Without `edge_attr`, a model that reads edges takes each to have the one feature 0."""
+        """Put graphs into the form in which the kernels read them for this model.
+
+        Args:
+            x: The nodes' features, [nodes, features].
+            edge_index: The source and the target of each edge, [2, edges].
+            graph_of: The position of each node's graph, [nodes].
+            edge_attr: The edges' features. Without them, a model that reads edges takes each to have the one feature 0.
+
+        Raises:
+            ValueError: If the features do not have the shapes that the model takes.
+            IndexError: If an edge names a node outside its graph.
+        """
         layout = self.layout
         if x.shape != (len(graph_of), layout.features):
             raise ValueError(
                 f"the model takes {layout.features} features for each of {len(graph_of)} nodes, not {x.shape}"
             )
-        a, origin = adjacency(layout.neighbours, np.ascontiguousarray(edge_index), np.ascontiguousarray(graph_of))
-        edges = _NO_EDGES
-        if layout.edge_features:
-            shape = (edge_index.shape[1], layout.edge_features)
-            edge_attr = np.zeros((shape[0], 1), np.float32) if edge_attr is None else edge_attr
-            if (edge_attr := edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr).shape != shape:
-                raise ValueError(f"the model takes edge_attr of the shape {shape}, not {edge_attr.shape}")
-            edges = compress(np.ascontiguousarray(edge_attr, np.float32))
-        return Input(compress(np.ascontiguousarray(x)), a, edges, origin)
+        adjacency, origin = build_adjacency(
+            layout.neighbour_operation, np.ascontiguousarray(edge_index), np.ascontiguousarray(graph_of)
+        )
+        edge_features = self._edge_features(edge_attr, edge_index.shape[1])
+        return Input(compress(np.ascontiguousarray(x)), adjacency, edge_features, origin)
 
-    def tape(self, graphs: Input) -> Tape:
-        stages = len(self.weights.kind)
-        rows = stages * (len(graphs.a.pointer) - 1)
-        z, h = _empty(2, self.layout.planes, rows, BLOCK)
-        return Tape(z, h, np.empty((rows, 2), np.float32), graphs.a.value[None].repeat(stages, 0))
+    def _edge_features(self, edge_attr: np.ndarray | None, edges: int) -> Sparse:
+        """Return what the model reads of so many edges, as `Input.edge_attr`."""
+        if not self.layout.edge_features:
+            return _NO_EDGE_FEATURES
+        if edge_attr is None:
+            edge_attr = np.zeros((edges, 1), np.float32)
+        elif edge_attr.ndim == 1:
+            edge_attr = edge_attr[:, None]
+        shape = (edges, self.layout.edge_features)
+        if edge_attr.shape != shape:
+            raise ValueError(f"the model takes edge_attr of the shape {shape}, not {edge_attr.shape}")
+        return compress(np.ascontiguousarray(edge_attr, np.float32))
 
-    def embedded(self, count: int, fill: Callable[[np.ndarray], None]) -> Tensor:
-        """[count, width], from a kernel that fills [count, planes, BLOCK]."""
-        out = _empty(count, self.layout.planes, BLOCK)
+    def new_tape(self, graphs: Input) -> Tape:
+        """Allocate the tape for a forward pass over these graphs."""
+        stages = len(self.weights.operation)
+        rows = stages * (len(graphs.adjacency.pointer) - 1)
+        projected, output = _aligned_empty(2, self.layout.planes, rows, BLOCK)
+        adjacency_values = graphs.adjacency.value[None].repeat(stages, 0)
+        return Tape(projected, output, np.empty((rows, 2), np.float32), adjacency_values)
+
+    def run_kernel(self, count: int, fill: Callable[[np.ndarray], None]) -> Tensor:
+        """Return embeddings [count, width], from a kernel that fills an array [count, planes, BLOCK]."""
+        padded = _aligned_empty(count, self.layout.planes, BLOCK)
         with without_subnormals():
-            fill(out)
-        return torch.from_numpy(out.reshape(count, -1)[:, : self.layout.width])
+            fill(padded)
+        return torch.from_numpy(padded.reshape(count, -1)[:, : self.layout.width])
 
     def embed_copies(self, graph: Input, values: np.ndarray) -> Tensor:
-        """The embeddings of one graph with each row of `values` in place of the non-zeros of its x."""
+        """Embed copies of one graph, without dropout.
+
+        Args:
+            graph: The one graph.
+            values: What each copy has in place of the graph's non-zero features, [copies, non-zeros].
+
+        Returns:
+            The embeddings, [copies, width].
+
+        Raises:
+            ValueError: If `values` does not have a column for each non-zero feature.
+        """
         if values.shape[1] != len(graph.x.column):
             raise ValueError("the copies do not match the graph's non-zero features")
-        values = np.ascontiguousarray(values)
-        return self.embedded(len(values), partial(embed_copies, self.weights, graph, self.tape(graph), values))
+        fill = partial(embed_copies, self.weights, graph, self.new_tape(graph), np.ascontiguousarray(values))
+        return self.run_kernel(len(values), fill)
 
-    def embed_union(self, union: Union, edges: bool) -> Tensor:
+    def embed_union(self, union: Union, reads_edge_attr: bool) -> Tensor:
+        """Return the embeddings [graphs, width] of a union's graphs, without dropout."""
         graph_of = np.repeat(np.arange(union.size), np.diff(union.node_ptr))
-        graphs = self.input(union.x, union.edge_index, graph_of, union.edge_attr if edges else None)
+        graphs = self.input(union.x, union.edge_index, graph_of, union.edge_attr if reads_edge_attr else None)
         return Pass(self, graphs, union.node_ptr, 0.0).embeddings
 
 
 class Pass:
-    """One forward pass, in which graph g has the nodes ptr[g] to ptr[g + 1], and the gradients that follow from it."""
+    """One forward pass of the kernels, which runs when this object is made, and the gradients that follow from it.
 
-    def __init__(self, packed: Packed, graphs: Input, ptr: np.ndarray, dropout: float) -> None:
-        self.packed, self._largest = packed, int(np.diff(ptr).max())
-        self._forward = (graphs, packed.tape(graphs), ptr, float(dropout))
+    Args:
+        packed: The weights. They must stay as they are until the gradients have been taken.
+        graphs: The batch.
+        node_ptr: Graph g has the nodes from node_ptr[g] up to node_ptr[g + 1], [graphs + 1].
+        dropout: The chance of dropout. If it is not 0, a seed is drawn from torch's generator.
+
+    Attributes:
+        embeddings: The graphs' embeddings, [graphs, width]. Autograd knows nothing of them (see `differentiable`).
+        tape: What the forward pass left for the backward pass.
+    """
+
+    def __init__(self, packed: Packed, graphs: Input, node_ptr: np.ndarray, dropout: float) -> None:
+        self.packed = packed
+        self.tape = packed.new_tape(graphs)
+        self._graphs = graphs
+        self._node_ptr = node_ptr
+        self._dropout = float(dropout)
         seed = int(torch.randint(2**32, ())) if dropout else 0
-        self.embeddings = packed.embedded(len(ptr) - 1, partial(embed_batch, packed.weights, *self._forward, seed))
+        fill = partial(embed_batch, packed.weights, graphs, self.tape, node_ptr, self._dropout, seed)
+        self.embeddings = packed.run_kernel(len(node_ptr) - 1, fill)
 
-    def gradients(self, dout: Tensor, *, per_graph: bool) -> list[Tensor]:
-        """Given the embeddings' gradient, each parameter's: [graphs, *shape] if `per_graph`, else [1, *shape]."""
-        return self.packed.unpack(self.table_gradient(dout.numpy(), per_graph))
+    def gradients(self, d_embeddings: Tensor, *, per_graph: bool) -> list[Tensor]:
+        """Return the gradient of each of `packed.parameters`.
 
-    def table_gradient(self, dout: np.ndarray, per_graph: bool = False) -> np.ndarray:
-        packed, layout = self.packed, self.packed.layout
-        padded = np.zeros((len(dout), layout.planes, BLOCK), np.float32)
-        padded.reshape(len(dout), -1)[:, : layout.width] = dout
-        grads, work = layout.blank(len(dout) if per_graph else 1), _empty(3, layout.planes, self._largest, BLOCK)
+        Args:
+            d_embeddings: The gradient of the embeddings, [graphs, width].
+            per_graph: Whether each result is [graphs, *shape], and not the sum over the graphs, [1, *shape].
+        """
+        return self.packed.unpack(self.table_gradient(d_embeddings.numpy(), per_graph))
+
+    def table_gradient(self, d_embeddings: np.ndarray, per_graph: bool = False) -> np.ndarray:
+        """Return the same as `gradients`, but as the kernels' tables, [graphs or 1, planes, rows, BLOCK]."""
+        layout = self.packed.layout
+        graphs = len(d_embeddings)
+        padded = np.zeros((graphs, layout.planes, BLOCK), np.float32)
+        padded.reshape(graphs, -1)[:, : layout.width] = d_embeddings
+        gradients = layout.zeros(graphs if per_graph else 1)
+        workspace = _aligned_empty(3, layout.planes, int(np.diff(self._node_ptr).max()), BLOCK)
         with without_subnormals():
-            backward(packed.weights, packed.transposed(), *self._forward, padded, work, grads)
-        return grads
+            backward(
+                self.packed.weights,
+                self.packed.transposed(),
+                self._graphs,
+                self.tape,
+                self._node_ptr,
+                self._dropout,
+                padded,
+                workspace,
+                gradients,
+            )
+        return gradients
 
     def differentiable(self) -> Tensor:
-        """The embeddings [graphs, width], joined to autograd."""
-        return _Embed.apply(self, *self.packed.parameters)
+        """Return the embeddings [graphs, width] as a tensor through which autograd reaches the model's parameters."""
+        return _KernelFunction.apply(self, *self.packed.parameters)
 
 
-class _Embed(torch.autograd.Function):
+class _KernelFunction(torch.autograd.Function):
+    """Presents a finished `Pass` to autograd as a function of the parameters."""
+
     @staticmethod
-    def forward(ctx: Any, done: Pass, *parameters: Tensor) -> Tensor:
-        ctx.done = done
-        return done.embeddings.detach()
+    def forward(ctx: Any, forward_pass: Pass, *parameters: Tensor) -> Tensor:
+        ctx.forward_pass = forward_pass
+        return forward_pass.embeddings.detach()
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *(grad[0] for grad in ctx.done.gradients(dout, per_graph=False))
+    def backward(ctx: Any, d_embeddings: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = ctx.forward_pass.gradients(d_embeddings, per_graph=False)
+        return None, *(gradient[0] for gradient in gradients)

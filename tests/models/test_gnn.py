@@ -116,9 +116,9 @@ def test_per_graph_gradients_follow_dropped_edges():
 def test_dropout_has_the_gradient_of_its_own_mask(name):
     model, graphs = awkward(name, 1)
     model.dropout, batch = 0.4, Batch.from_data_list(graphs)
-    tape = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
-    outputs = torch.from_numpy(tape._forward[1].h).view(-1, len(batch.x), 64)
-    kept = outputs[torch.from_numpy(tape.packed.weights.ends_layer)] > 0
+    forward_pass = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    outputs = torch.from_numpy(forward_pass.tape.output).view(-1, len(batch.x), 64)
+    kept = outputs[torch.from_numpy(forward_pass.packed.weights.ends_layer)] > 0
     x, shares = model.encoder(batch.x) if name == "gine" else batch.x, []
     for conv, mask in zip(model.convs, kept, strict=True):
         x = conv(x, batch.edge_index, *[batch.edge_attr] * (name == "gine")).relu()
@@ -127,7 +127,8 @@ def test_dropout_has_the_gradient_of_its_own_mask(name):
     twin = plain.global_mean_pool(x, batch.batch)
     assert shares == pytest.approx([0.6, 0.6], abs=0.06)
     gradients = [
-        torch.autograd.grad(z.square().sum(), list(model.convs.parameters())) for z in (tape.differentiable(), twin)
+        torch.autograd.grad(z.square().sum(), list(model.convs.parameters()))
+        for z in (forward_pass.differentiable(), twin)
     ]
     torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)
 

@@ -1,4 +1,7 @@
-"""What the kernels work on."""
+"""The arrays that the kernels read and write, and the functions that put graphs into them.
+
+The package's docstring explains stages, planes and the matrices A, W and R.
+"""
 
 from typing import NamedTuple
 
@@ -6,120 +9,190 @@ import numpy as np
 
 from bench.data.compiling import compiled
 
+# What a stage computes.
 GCN, GAT, SAGE, GIN, DENSE, LINEAR, MESSAGES = range(7)
+# The readouts.
 MEAN, SUM, MAX = range(3)
 
 
 class Weights(NamedTuple):
-    """Stage s has W at rows start[s] to bias[s] of `table`, then b, then R, the two attention vectors or eps."""
+    """All of a model's weights but the head's, and its chain of stages.
 
-    table: np.ndarray  # [planes, rows, BLOCK]
-    kind: np.ndarray  # [stages]
-    start: np.ndarray  # [stages]
-    bias: np.ndarray  # [stages]
-    ends_layer: np.ndarray  # so that dropout follows it: [stages]
+    Attributes:
+        table: The weights, [planes, rows, BLOCK]. Each stage has its W, with a row for each input, and then a row for
+            b. After that come SAGE's R, GAT's two attention vectors, or a row whose first number is eps.
+        operation: What each stage computes, as one of the constants above, [stages].
+        matrix_row: The row at which each stage's W starts, [stages].
+        bias_row: The row of each stage's b, [stages].
+        ends_layer: Whether each stage is the last of a layer, so that dropout follows it, [stages].
+        readout: MEAN, SUM or MAX.
+    """
+
+    table: np.ndarray
+    operation: np.ndarray
+    matrix_row: np.ndarray
+    bias_row: np.ndarray
+    ends_layer: np.ndarray
     readout: int
 
 
 class Sparse(NamedTuple):
-    """A matrix in compressed rows."""
+    """A sparse matrix in the compressed-row form.
 
-    pointer: np.ndarray  # [rows + 1]
-    column: np.ndarray  # [entries]
-    value: np.ndarray  # [entries]
+    Attributes:
+        pointer: Row i has the entries from pointer[i] up to pointer[i + 1], [rows + 1].
+        column: Each entry's column, [entries].
+        value: Each entry's value, [entries].
+    """
+
+    pointer: np.ndarray
+    column: np.ndarray
+    value: np.ndarray
 
 
 class Input(NamedTuple):
-    """Graphs whose nodes are numbered end to end."""
+    """Graphs as the kernels read them, with their nodes numbered end to end.
+
+    Attributes:
+        x: The nodes' features, [nodes, features].
+        adjacency: A, [target nodes, source nodes]. The first entry of each row is that of the node itself.
+        edge_attr: The edges' features, [edges, edge features]. It has no rows unless the model reads them.
+        origin: For each entry of A, its edge's row in `edge_attr`, [entries].
+    """
 
     x: Sparse
-    a: Sparse
+    adjacency: Sparse
     edge_attr: Sparse
-    origin: np.ndarray  # for each entry of A, its row of `edge_attr`
+    origin: np.ndarray
+
+    @property
+    def a(self) -> Sparse:
+        """The name by which `bench.training` still reads `adjacency`."""
+        return self.adjacency
 
 
 class Tape(NamedTuple):
-    """What the forward pass leaves for the backward pass. Node i of stage s is at row s * nodes + i."""
+    """What the forward pass leaves for the backward pass. A stage has a node at the row `stage * nodes + node`.
 
-    z: np.ndarray  # h W: [planes, stages * nodes, BLOCK]
-    h: np.ndarray  # the stage's output: [planes, stages * nodes, BLOCK]
-    score: np.ndarray  # GAT's, as source and as target: [stages * nodes, 2]
-    edge: np.ndarray  # the entries of A: [stages, entries]
+    Attributes:
+        projected: The stage's input times W, [planes, stages * nodes, BLOCK].
+        output: The stage's output, after any dropout, [planes, stages * nodes, BLOCK].
+        score: GAT's attention score for the node as a source and as a target, [stages * nodes, 2].
+        adjacency_values: Each stage's values for the entries of A, some of which depend on weights, [stages, entries].
+    """
 
-
-@compiled
-def compress(x: np.ndarray) -> Sparse:
-    """The non-zero entries of x: [nodes, features]."""
-    pointer = np.zeros(len(x) + 1, np.uint32)
-    column = np.empty(x.size, np.uint32)
-    value = np.empty(x.size, np.float32)
-    count = 0
-    for i in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            if x[i, j] != 0:
-                column[count], value[count] = j, x[i, j]
-                count += 1
-        pointer[i + 1] = count
-    return Sparse(pointer, column[:count], value[:count])
+    projected: np.ndarray
+    output: np.ndarray
+    score: np.ndarray
+    adjacency_values: np.ndarray
 
 
 @compiled
-def adjacency(kind: int, edge_index: np.ndarray, graph_of: np.ndarray) -> tuple[Sparse, np.ndarray]:
-    """A by target node, each row starting with the node itself. The entries that depend on weights are left at 1.
+def compress(matrix: np.ndarray) -> Sparse:
+    """Return the entries of a dense matrix that are not zero."""
+    pointer = np.zeros(len(matrix) + 1, np.uint32)
+    column = np.empty(matrix.size, np.uint32)
+    value = np.empty(matrix.size, np.float32)
+    entries = 0
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            if matrix[i, j] != 0:
+                column[entries] = j
+                value[entries] = matrix[i, j]
+                entries += 1
+        pointer[i + 1] = entries
+    return Sparse(pointer, column[:entries], value[:entries])
 
-    Also, for each entry, its column of `edge_index`.
+
+@compiled
+def build_adjacency(operation: int, edge_index: np.ndarray, graph_of: np.ndarray) -> tuple[Sparse, np.ndarray]:
+    """Build A. The values that depend on weights are left at 1, for the forward pass to fill in.
+
+    Args:
+        operation: That of the model's stages which pass messages.
+        edge_index: The source and the target of each edge, [2, edges].
+        graph_of: The position of each node's graph, [nodes].
+
+    Returns:
+        The fields `adjacency` and `origin` of an `Input`.
+
+    Raises:
+        IndexError: If an edge names a node that does not exist, or joins two graphs.
     """
     nodes = len(graph_of)
-    keeps_loops = kind in (SAGE, GIN, MESSAGES)
+    # GCN and GAT replace any self-loops by one of their own. To the others, a self-loop is an edge like any other.
+    keeps_loops = operation in (SAGE, GIN, MESSAGES)
+
+    # Count each row's entries: the node itself, and its incoming edges.
     degree = np.ones(nodes, np.int64)
-    for e in range(edge_index.shape[1]):
-        source, target = edge_index[0, e], edge_index[1, e]
+    for edge in range(edge_index.shape[1]):
+        source = edge_index[0, edge]
+        target = edge_index[1, edge]
         if min(source, target) < 0 or max(source, target) >= nodes or graph_of[source] != graph_of[target]:
             raise IndexError("edge_index names a node that is not in the edge's graph")
         degree[target] += keeps_loops or source != target
+
+    # Put each node first in its row, and then its edges in the order in which they were given.
     pointer = np.zeros(nodes + 1, np.uint32)
     column = np.empty(degree.sum(), np.uint32)
-    value = np.ones(len(column), np.float32)
     origin = np.zeros(len(column), np.uint32)
-    free = np.empty(nodes, np.int64)
-    for i in range(nodes):
-        pointer[i + 1] = pointer[i] + degree[i]
-        column[pointer[i]] = i
-        free[i] = pointer[i] + 1
-    for e in range(edge_index.shape[1]):
-        source, target = edge_index[0, e], edge_index[1, e]
+    next_free = np.empty(nodes, np.int64)
+    for node in range(nodes):
+        pointer[node + 1] = pointer[node] + degree[node]
+        column[pointer[node]] = node
+        next_free[node] = pointer[node] + 1
+    for edge in range(edge_index.shape[1]):
+        source = edge_index[0, edge]
+        target = edge_index[1, edge]
         if keeps_loops or source != target:
-            column[free[target]], origin[free[target]] = source, e
-            free[target] += 1
+            column[next_free[target]] = source
+            origin[next_free[target]] = edge
+            next_free[target] += 1
+
+    value = np.ones(len(column), np.float32)
     scale = 1 / np.sqrt(degree)
-    for i in range(nodes):
-        for e in range(pointer[i], pointer[i + 1]):
-            if kind == GCN:
-                value[e] = scale[i] * scale[column[e]]
-            elif kind == SAGE:
-                value[e] = 0 if e == pointer[i] else 1 / (degree[i] - 1)
+    for node in range(nodes):
+        for entry in range(pointer[node], pointer[node + 1]):
+            if operation == GCN:
+                value[entry] = scale[node] * scale[column[entry]]
+            elif operation == SAGE:
+                value[entry] = 0 if entry == pointer[node] else 1 / (degree[node] - 1)
     return Sparse(pointer, column, value), origin
 
 
 @compiled
-def gathered(matrix: Sparse, ptr: np.ndarray, chosen: np.ndarray, square: bool) -> tuple[Sparse, np.ndarray]:
-    """The rows ptr[g] to ptr[g + 1] for each chosen g, and where each of their entries was.
+def gathered(matrix: Sparse, node_ptr: np.ndarray, chosen: np.ndarray, square: bool) -> tuple[Sparse, np.ndarray]:
+    """Select the rows of some graphs from a matrix that has a row for each node.
 
-    If the matrix is `square`, its columns move with its rows.
+    Args:
+        matrix: The matrix of all graphs.
+        node_ptr: Graph g has the rows from node_ptr[g] up to node_ptr[g + 1], [graphs + 1].
+        chosen: The positions of the graphs to select, in the order wanted.
+        square: Whether the columns are nodes too, as in A, and so must be renumbered along with the rows.
+
+    Returns:
+        The matrix of the chosen graphs, and the position that each of its entries had in `matrix`.
     """
-    rows, entries = 0, 0
-    for g in chosen:
-        rows += ptr[g + 1] - ptr[g]
-        entries += int(matrix.pointer[ptr[g + 1]]) - int(matrix.pointer[ptr[g]])
-    pointer, column = np.zeros(rows + 1, np.uint32), np.empty(entries, np.uint32)
-    value, was = np.empty(entries, np.float32), np.empty(entries, np.uint32)
-    row, at = 0, np.uint64(0)
-    for g in chosen:
-        moved = row - ptr[g] if square else 0
-        for i in range(ptr[g], ptr[g + 1]):
-            for e in range(matrix.pointer[i], matrix.pointer[i + 1]):
-                column[at], value[at], was[at] = matrix.column[e] + moved, matrix.value[e], e
-                at += np.uint64(1)
+    rows = 0
+    entries = 0
+    for graph in chosen:
+        rows += node_ptr[graph + 1] - node_ptr[graph]
+        entries += int(matrix.pointer[node_ptr[graph + 1]]) - int(matrix.pointer[node_ptr[graph]])
+
+    pointer = np.zeros(rows + 1, np.uint32)
+    column = np.empty(entries, np.uint32)
+    value = np.empty(entries, np.float32)
+    old_entries = np.empty(entries, np.uint32)
+    row = 0
+    entry = np.uint64(0)  # An unsigned index spares Numba's test for a negative one.
+    for graph in chosen:
+        column_shift = row - node_ptr[graph] if square else 0
+        for old_row in range(node_ptr[graph], node_ptr[graph + 1]):
+            for old_entry in range(matrix.pointer[old_row], matrix.pointer[old_row + 1]):
+                column[entry] = matrix.column[old_entry] + column_shift
+                value[entry] = matrix.value[old_entry]
+                old_entries[entry] = old_entry
+                entry += np.uint64(1)
             row += 1
-            pointer[row] = at
-    return Sparse(pointer, column, value), was
+            pointer[row] = entry
+    return Sparse(pointer, column, value), old_entries

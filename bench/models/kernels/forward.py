@@ -1,141 +1,210 @@
-"""The forward pass. A helper works on stage s of one graph, whose nodes are `first` to `last`."""
+"""The forward pass: from graphs to their embeddings, with a tape for the backward pass.
+
+`embed_batch` and `embed_copies`, at the end, are the entry points. Both call `_embed_graph` for one graph at a time,
+which takes it through each stage with the helpers above it. A helper works on the graph whose nodes are numbered from
+`first` up to `stop`, reads the stage's input, and writes the stage's output to the tape.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from bench.models.draws import draw
+from bench.models.draws import random_bits
 from bench.models.kernels.arrays import DENSE, GAT, GIN, LINEAR, MAX, MEAN, MESSAGES, SAGE, Input, Sparse, Tape, Weights
-from bench.models.kernels.products import ONE, SLOPE, helper, input_times, kernel, message, node_count, sparse_times
-from bench.models.kernels.rows import BLOCK, dot, fma, gate, larger, load, store, zeros
+from bench.models.kernels.products import (
+    LEAKY_SLOPE,
+    ONE,
+    helper,
+    input_times,
+    kernel,
+    message,
+    node_count,
+    sparse_times,
+    tape_offset,
+)
+from bench.models.kernels.rows import BLOCK, dot, gate, load, maximum, multiply_add, store, zeros
 
 
 @helper
-def _dense(w: Weights, graphs: Input, tape: Tape, s: int, first: int, last: int) -> None:
-    base, start, bias, relu = s * node_count(graphs), w.start[s], w.bias[s], w.kind[s] == DENSE
-    for plane in range(len(w.table)):
-        table, h = w.table[plane], tape.h[plane]
-        for i in range(first, last):
-            row = input_times(graphs, tape.h, s, i, table, start, load(table, bias))
-            store(h, base + i, gate(row, row) if relu else row)
+def _dense_stage(weights: Weights, graphs: Input, tape: Tape, stage: int, first: int, stop: int) -> None:
+    """Compute `h W + b`, with a ReLU for a DENSE stage and without for a LINEAR one."""
+    offset = tape_offset(graphs, stage)
+    matrix_row = weights.matrix_row[stage]
+    bias_row = weights.bias_row[stage]
+    has_relu = weights.operation[stage] == DENSE
+    for plane in range(len(weights.table)):
+        table = weights.table[plane]
+        output = tape.output[plane]
+        for node in range(first, stop):
+            row = input_times(graphs, tape.output, stage, node, table, matrix_row, load(table, bias_row))
+            store(output, offset + node, gate(row, row) if has_relu else row)
 
 
 @helper
-def _messages(w: Weights, graphs: Input, tape: Tape, s: int, first: int, last: int) -> None:
-    base, before, start, bias = s * node_count(graphs), (s - 1) * node_count(graphs), w.start[s], w.bias[s]
-    own = ONE + w.table[0, bias + 1, 0]
-    for plane in range(len(w.table)):
-        table, h = w.table[plane], tape.h[plane]
-        for i in range(first, last):
-            total = fma(own, load(h, before + i), zeros())
-            for e in range(graphs.a.pointer[i] + 1, graphs.a.pointer[i + 1]):
-                row = message(graphs, e, h, before, table, start, bias)
-                total = fma(ONE, gate(row, row), total)
-            store(h, base + i, total)
+def _messages_stage(weights: Weights, graphs: Input, tape: Tape, stage: int, first: int, stop: int) -> None:
+    """Compute GINE's sum: (1 + eps) times the node's input, plus the ReLU of each incoming message."""
+    offset = tape_offset(graphs, stage)
+    input_offset = tape_offset(graphs, stage - 1)
+    matrix_row = weights.matrix_row[stage]
+    bias_row = weights.bias_row[stage]
+    one_plus_eps = ONE + weights.table[0, bias_row + 1, 0]
+    for plane in range(len(weights.table)):
+        table = weights.table[plane]
+        output = tape.output[plane]
+        for node in range(first, stop):
+            total = multiply_add(one_plus_eps, load(output, input_offset + node), zeros())
+            # The row's first entry is the node itself, and the others are its incoming edges.
+            for entry in range(graphs.adjacency.pointer[node] + 1, graphs.adjacency.pointer[node + 1]):
+                row = message(graphs, entry, output, input_offset, table, matrix_row, bias_row)
+                total = multiply_add(ONE, gate(row, row), total)
+            store(output, offset + node, total)
 
 
 @helper
-def _attend(a: Sparse, score: Any, base: int, i: int, edge: Any) -> None:
-    """Fill row i of GAT's A."""
+def _fill_attention(adjacency: Sparse, score: Any, offset: int, node: int, values: Any) -> None:
+    """Write one node's row of GAT's A to `values`: the softmax of LeakyReLU(source's score + target's score)."""
     largest = np.float32(-np.inf)
-    for e in range(a.pointer[i], a.pointer[i + 1]):
-        logit = score[base + a.column[e], 0] + score[base + i, 1]
-        edge[e] = max(logit, SLOPE * logit)
-        largest = max(largest, edge[e])
+    for entry in range(adjacency.pointer[node], adjacency.pointer[node + 1]):
+        logit = score[offset + adjacency.column[entry], 0] + score[offset + node, 1]
+        values[entry] = max(logit, LEAKY_SLOPE * logit)
+        largest = max(largest, values[entry])
     total = np.float32(0)
-    for e in range(a.pointer[i], a.pointer[i + 1]):
-        edge[e] = math.exp(edge[e] - largest)
-        total += edge[e]
+    for entry in range(adjacency.pointer[node], adjacency.pointer[node + 1]):
+        values[entry] = math.exp(values[entry] - largest)
+        total += values[entry]
     inverse = ONE / total
-    for e in range(a.pointer[i], a.pointer[i + 1]):
-        edge[e] *= inverse
+    for entry in range(adjacency.pointer[node], adjacency.pointer[node + 1]):
+        values[entry] *= inverse
 
 
 @helper
-def _weigh_edges(w: Weights, graphs: Input, tape: Tape, s: int, first: int, last: int) -> None:
-    """The entries of A that depend on the weights."""
-    base, bias, edge = s * node_count(graphs), w.bias[s], tape.edge[s]
-    if w.kind[s] == GIN:
-        for i in range(first, last):
-            edge[graphs.a.pointer[i]] = ONE + w.table[0, bias + 1, 0]
-    elif w.kind[s] == GAT:
-        for i in range(base + first, base + last):
-            for side in range(2):
+def _fill_adjacency(weights: Weights, graphs: Input, tape: Tape, stage: int, first: int, stop: int) -> None:
+    """Write to the tape those values of A that depend on the weights: GIN's 1 + eps, and GAT's attention."""
+    offset = tape_offset(graphs, stage)
+    bias_row = weights.bias_row[stage]
+    values = tape.adjacency_values[stage]
+    if weights.operation[stage] == GIN:
+        for node in range(first, stop):
+            values[graphs.adjacency.pointer[node]] = ONE + weights.table[0, bias_row + 1, 0]
+    elif weights.operation[stage] == GAT:
+        for tape_row in range(offset + first, offset + stop):
+            for end in range(2):  # The node as an edge's source, and then as its target.
                 score = np.float32(0)
-                for plane in range(len(w.table)):
-                    score += dot(load(tape.z[plane], i), load(w.table[plane], bias + 1 + side))
-                tape.score[i, side] = score
-        for i in range(first, last):
-            _attend(graphs.a, tape.score, base, i, edge)
+                for plane in range(len(weights.table)):
+                    score += dot(load(tape.projected[plane], tape_row), load(weights.table[plane], bias_row + 1 + end))
+                tape.score[tape_row, end] = score
+        for node in range(first, stop):
+            _fill_attention(graphs.adjacency, tape.score, offset, node, values)
 
 
 @helper
-def _convolve(w: Weights, graphs: Input, tape: Tape, s: int, first: int, last: int) -> None:
-    base, start, bias, rooted = s * node_count(graphs), w.start[s], w.bias[s], w.kind[s] == SAGE
-    for plane in range(len(w.table)):
-        table, z = w.table[plane], tape.z[plane]
-        for i in range(first, last):
-            store(z, base + i, input_times(graphs, tape.h, s, i, table, start, zeros()))
-    _weigh_edges(w, graphs, tape, s, first, last)
-    a = Sparse(graphs.a.pointer, graphs.a.column, tape.edge[s])
-    for plane in range(len(w.table)):
-        table, z, h = w.table[plane], tape.z[plane], tape.h[plane]
-        for i in range(first, last):
-            row = load(table, bias)
-            if rooted:
-                row = input_times(graphs, tape.h, s, i, table, bias + 1, row)
-            row = sparse_times(a, i, z, base, row)
-            store(h, base + i, gate(row, row))
+def _convolution_stage(weights: Weights, graphs: Input, tape: Tape, stage: int, first: int, stop: int) -> None:
+    """Compute `relu(A (h W) + b)` for a GCN, GAT, SAGE or GIN stage. SAGE adds `h R` before the ReLU."""
+    offset = tape_offset(graphs, stage)
+    matrix_row = weights.matrix_row[stage]
+    bias_row = weights.bias_row[stage]
+    adds_own_input = weights.operation[stage] == SAGE
+    for plane in range(len(weights.table)):
+        table = weights.table[plane]
+        projected = tape.projected[plane]
+        for node in range(first, stop):
+            store(projected, offset + node, input_times(graphs, tape.output, stage, node, table, matrix_row, zeros()))
+
+    _fill_adjacency(weights, graphs, tape, stage, first, stop)
+    adjacency = Sparse(graphs.adjacency.pointer, graphs.adjacency.column, tape.adjacency_values[stage])
+
+    for plane in range(len(weights.table)):
+        table = weights.table[plane]
+        projected = tape.projected[plane]
+        output = tape.output[plane]
+        for node in range(first, stop):
+            row = load(table, bias_row)
+            if adds_own_input:
+                row = input_times(graphs, tape.output, stage, node, table, bias_row + 1, row)
+            row = sparse_times(adjacency, node, projected, offset, row)
+            store(output, offset + node, gate(row, row))
 
 
 @helper
-def _drop(planes: Any, first: int, last: int, p: float, seed: int) -> None:
-    limit, scale = np.uint32(p * 2**32), np.float32(1 / (1 - p))
-    for plane in range(len(planes)):
-        h = planes[plane]
-        for i in range(first, last):
-            for k in range(BLOCK):
-                h[i, k] *= scale if draw(seed, i, plane * BLOCK + k) >= limit else np.float32(0)
+def _apply_dropout(outputs: Any, first_row: int, stop_row: int, dropout: float, seed: int) -> None:
+    """Set each number in these rows of the tape to 0 with the chance `dropout`, and scale up the others."""
+    threshold = np.uint32(dropout * 2**32)
+    scale = np.float32(1 / (1 - dropout))
+    for plane in range(len(outputs)):
+        output = outputs[plane]
+        for tape_row in range(first_row, stop_row):
+            for column in range(BLOCK):
+                is_kept = random_bits(seed, tape_row, plane * BLOCK + column) >= threshold
+                output[tape_row, column] *= scale if is_kept else np.float32(0)
 
 
 @helper
-def _read_out(readout: int, planes: Any, first: int, last: int, out: Any) -> None:
-    share = ONE / np.float32(max(last - first, 1)) if readout == MEAN else ONE
-    for plane in range(len(planes)):
-        h, total = planes[plane], zeros()
-        for i in range(first, last):
-            total = larger(load(h, i), total) if readout == MAX else fma(share, load(h, i), total)
-        store(out, plane, total)
+def _read_out(readout: int, outputs: Any, first_row: int, stop_row: int, embedding: Any) -> None:
+    """Write the mean, sum or maximum of these rows of the tape to `embedding`, [planes, BLOCK]."""
+    share = ONE / np.float32(max(stop_row - first_row, 1)) if readout == MEAN else ONE
+    for plane in range(len(outputs)):
+        output = outputs[plane]
+        total = zeros()  # The rows have been through a ReLU, so 0 also serves as the start of a maximum.
+        for tape_row in range(first_row, stop_row):
+            row = load(output, tape_row)
+            total = maximum(row, total) if readout == MAX else multiply_add(share, row, total)
+        store(embedding, plane, total)
 
 
 @kernel
-def _embed(w: Weights, graphs: Input, tape: Tape, first: int, last: int, p: float, seed: int, out: Any) -> None:
-    """Run one graph with dropout p, and write its embedding to out: [planes, BLOCK]."""
-    base = 0
-    for s in range(len(w.kind)):
-        base = s * node_count(graphs)
-        if w.kind[s] == DENSE or w.kind[s] == LINEAR:
-            _dense(w, graphs, tape, s, first, last)
-        elif w.kind[s] == MESSAGES:
-            _messages(w, graphs, tape, s, first, last)
+def _embed_graph(
+    weights: Weights, graphs: Input, tape: Tape, first: int, stop: int, dropout: float, seed: int, embedding: Any
+) -> None:
+    """Take one graph through all stages and the readout, and write the result to `embedding`, [planes, BLOCK]."""
+    offset = 0
+    for stage in range(len(weights.operation)):
+        offset = tape_offset(graphs, stage)
+        if weights.operation[stage] == DENSE or weights.operation[stage] == LINEAR:
+            _dense_stage(weights, graphs, tape, stage, first, stop)
+        elif weights.operation[stage] == MESSAGES:
+            _messages_stage(weights, graphs, tape, stage, first, stop)
         else:
-            _convolve(w, graphs, tape, s, first, last)
-        if p > 0 and w.ends_layer[s]:
-            _drop(tape.h, base + first, base + last, p, seed)
-    _read_out(w.readout, tape.h, base + first, base + last, out)
+            _convolution_stage(weights, graphs, tape, stage, first, stop)
+        if dropout > 0 and weights.ends_layer[stage]:
+            _apply_dropout(tape.output, offset + first, offset + stop, dropout, seed)
+    _read_out(weights.readout, tape.output, offset + first, offset + stop, embedding)
 
 
 @kernel
-def embed_batch(w: Weights, graphs: Input, tape: Tape, ptr: Any, p: float, seed: int, out: Any) -> None:
-    """The embedding of each graph, whose nodes are ptr[g] to ptr[g + 1], into out: [graphs, planes, BLOCK]."""
-    for g in range(len(ptr) - 1):
-        _embed(w, graphs, tape, ptr[g], ptr[g + 1], p, seed, out[g])
+def embed_batch(
+    weights: Weights, graphs: Input, tape: Tape, node_ptr: Any, dropout: float, seed: int, embeddings: Any
+) -> None:
+    """Compute the embedding of each graph of a batch.
+
+    Args:
+        weights: The model.
+        graphs: The batch.
+        tape: It is filled with what the backward pass needs.
+        node_ptr: Graph g has the nodes from node_ptr[g] up to node_ptr[g + 1], [graphs + 1].
+        dropout: The chance with which a number is dropped after each layer.
+        seed: The seed of the dropout.
+        embeddings: It is filled with the result, [graphs, planes, BLOCK].
+    """
+    for graph in range(len(node_ptr) - 1):
+        _embed_graph(weights, graphs, tape, node_ptr[graph], node_ptr[graph + 1], dropout, seed, embeddings[graph])
 
 
 @kernel
-def embed_copies(w: Weights, graph: Input, tape: Tape, values: Any, out: Any) -> None:
-    """The embedding of one graph for each row of values: [copies, entries of x], into out: [copies, planes, BLOCK]."""
+def embed_copies(weights: Weights, graph: Input, tape: Tape, values: Any, embeddings: Any) -> None:
+    """Compute, without dropout, the embeddings of copies of one graph that differ only in the values of its features.
+
+    Args:
+        weights: The model.
+        graph: The one graph.
+        tape: Working space, which every copy overwrites.
+        values: What each copy has in place of `graph.x.value`, [copies, entries of x].
+        embeddings: It is filled with the result, [copies, planes, BLOCK].
+    """
+    # Numba would compile `_embed_graph` a second time for a literal 0.
+    first = np.int64(0)
+    seed = np.int64(0)
     for copy in range(len(values)):
-        changed = Input(Sparse(graph.x.pointer, graph.x.column, values[copy]), graph.a, graph.edge_attr, graph.origin)
-        _embed(w, changed, tape, np.int64(0), node_count(graph), 0.0, np.int64(0), out[copy])
+        x = Sparse(graph.x.pointer, graph.x.column, values[copy])
+        changed = Input(x, graph.adjacency, graph.edge_attr, graph.origin)
+        _embed_graph(weights, changed, tape, first, node_count(graph), 0.0, seed, embeddings[copy])

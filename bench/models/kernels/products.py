@@ -1,4 +1,9 @@
-"""The products that both passes are made of. `table` is one plane, and `planes` are all of them."""
+"""The products of a vector and a matrix that both passes are made of, and the decorators that compile the passes.
+
+A matrix is given as `table` and `start`: it has one row for each of the vector's numbers, and these lie in one plane of
+the weights or of their gradient, from the row `start` on. A stage's *input* is `x` for the first stage, and for any
+other the output of the stage before it. `outputs` is `Tape.output`, with all its planes.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,81 +14,107 @@ from numba import njit
 from bench.data.compiling import compiler
 from bench.models import draws
 from bench.models.kernels.arrays import Input, Sparse
-from bench.models.kernels.rows import BLOCK, entry, fma, load, lowest_bit, nonzero_bits, store
+from bench.models.kernels.rows import BLOCK, load, load_number, lowest_bit, multiply_add, nonzero_bits, store
 
 ONE = np.float32(1)
-SLOPE = np.float32(0.2)  # of GATConv's LeakyReLU
+"""A plain 1 would make Numba compute in float64."""
+LEAKY_SLOPE = np.float32(0.2)
+"""The slope below 0 of the LeakyReLU in PyG's GATConv."""
 
-# Without reference counting, handing arrays to a helper costs nothing; in return these functions cannot allocate.
-kernel = compiler([*Path(__file__).parent.glob("*.py"), Path(draws.__file__)], error_model="numpy", _nrt=False)
+_KERNEL_FILES = [*Path(__file__).parent.glob("*.py"), Path(draws.__file__)]
+
+# Both decorators switch off Numba's reference counting (`_nrt`). Handing an array to a helper then costs nothing, but
+# these functions cannot allocate, so their callers pass in every array that they write to.
+kernel = compiler(_KERNEL_FILES, error_model="numpy", _nrt=False)
+"""The decorator for a function that is compiled on its own, and cached."""
 helper = njit(error_model="numpy", _nrt=False, forceinline=True)  # type: ignore[call-overload]
+"""The decorator for a function that is compiled into each kernel that calls it."""
+
+
+@helper
+def tape_offset(graphs: Input, stage: int) -> int:
+    """Return the row at which a stage's nodes start on the tape."""
+    return stage * node_count(graphs)
 
 
 @helper
 def node_count(graphs: Input) -> int:
+    """Return the number of nodes in all the graphs together."""
     return len(graphs.x.pointer) - 1
 
 
 @helper
-def sparse_times(matrix: Sparse, i: int, table: Any, start: int, total: Any) -> Any:
-    """total + matrix[i] @ table[start:]"""
-    for e in range(matrix.pointer[i], matrix.pointer[i + 1]):
-        total = fma(matrix.value[e], load(table, start + matrix.column[e]), total)
+def sparse_times(vectors: Sparse, index: int, table: Any, start: int, total: Any) -> Any:
+    """Return the row `total + vectors[index] @ table[start:]`."""
+    for entry in range(vectors.pointer[index], vectors.pointer[index + 1]):
+        total = multiply_add(vectors.value[entry], load(table, start + vectors.column[entry]), total)
     return total
 
 
 @helper
-def dense_times(planes: Any, i: int, table: Any, start: int, total: Any) -> Any:
-    """total + (row i of the planes, side by side) @ table[start:]"""
+def dense_times(planes: Any, index: int, table: Any, start: int, total: Any) -> Any:
+    """Return the row `total + vector @ table[start:]`, where the vector is row `index` of all planes, side by side."""
     for plane in range(len(planes)):
-        rows, first = planes[plane], start + plane * BLOCK
-        bits = nonzero_bits(load(rows, i))
-        while bits:
-            k = lowest_bit(bits)
-            total = fma(entry(rows, i, k), load(table, first + k), total)
-            bits &= bits - 1
+        vectors = planes[plane]
+        plane_start = start + plane * BLOCK
+        remaining = nonzero_bits(load(vectors, index))
+        while remaining:
+            column = lowest_bit(remaining)
+            total = multiply_add(load_number(vectors, index, column), load(table, plane_start + column), total)
+            remaining &= remaining - 1  # This clears the lowest bit.
     return total
 
 
 @helper
-def input_times(graphs: Input, h: Any, s: int, i: int, table: Any, start: int, total: Any) -> Any:
-    """total + (node i's input to stage s) @ table[start:]"""
-    if s == 0:
-        return sparse_times(graphs.x, i, table, start, total)
-    return dense_times(h, (s - 1) * node_count(graphs) + i, table, start, total)
+def input_times(graphs: Input, outputs: Any, stage: int, node: int, table: Any, start: int, total: Any) -> Any:
+    """Return the row `total + vector @ table[start:]`, where the vector is the node's input to the stage."""
+    if stage == 0:
+        return sparse_times(graphs.x, node, table, start, total)
+    return dense_times(outputs, tape_offset(graphs, stage - 1) + node, table, start, total)
 
 
 @helper
-def message(graphs: Input, e: int, h: Any, base: int, table: Any, start: int, bias: int) -> Any:
-    """GINE's message along entry e of A, before its ReLU. The stage's input starts at row `base` of the plane h."""
-    edge = sparse_times(graphs.edge_attr, graphs.origin[e], table, start, load(table, bias))
-    return fma(ONE, load(h, base + graphs.a.column[e]), edge)
+def message(graphs: Input, entry: int, inputs: Any, offset: int, table: Any, start: int, bias_row: int) -> Any:
+    """Return one plane of GINE's message `h + e W + b` along an edge, before its ReLU.
+
+    Args:
+        graphs: The graphs.
+        entry: The edge, as an entry of A.
+        inputs: The plane of `Tape.output` that holds the stage's input h.
+        offset: The row of `inputs` at which that input starts.
+        table: The same plane of the weights.
+        start: The row at which the stage's W starts.
+        bias_row: The row of its b.
+    """
+    edge_term = sparse_times(graphs.edge_attr, graphs.origin[entry], table, start, load(table, bias_row))
+    return multiply_add(ONE, load(inputs, offset + graphs.adjacency.column[entry]), edge_term)
 
 
 @helper
-def add(table: Any, i: int, factor: float, row: Any) -> None:
-    """table[i] += factor * row"""
-    store(table, i, fma(factor, row, load(table, i)))
+def add_to_row(table: Any, index: int, factor: float, row: Any) -> None:
+    """Add `factor * row` to `table[index]`."""
+    store(table, index, multiply_add(factor, row, load(table, index)))
 
 
 @helper
-def add_sparse_outer(matrix: Sparse, i: int, row: Any, table: Any, start: int) -> None:
-    """table[start:] += outer(matrix[i], row)"""
-    for e in range(matrix.pointer[i], matrix.pointer[i + 1]):
-        add(table, start + matrix.column[e], matrix.value[e], row)
+def add_sparse_outer(vectors: Sparse, index: int, row: Any, table: Any, start: int) -> None:
+    """Add the outer product of `vectors[index]` and the row to `table[start:]`."""
+    for entry in range(vectors.pointer[index], vectors.pointer[index + 1]):
+        add_to_row(table, start + vectors.column[entry], vectors.value[entry], row)
 
 
 @helper
-def add_input_outer(graphs: Input, h: Any, s: int, i: int, row: Any, table: Any, start: int) -> None:
-    """table[start:] += outer(node i's input to stage s, row)"""
-    if s == 0:
-        add_sparse_outer(graphs.x, i, row, table, start)
+def add_input_outer(graphs: Input, outputs: Any, stage: int, node: int, row: Any, table: Any, start: int) -> None:
+    """Add the outer product of the node's input to the stage and the row to `table[start:]`."""
+    if stage == 0:
+        add_sparse_outer(graphs.x, node, row, table, start)
         return
-    at = (s - 1) * node_count(graphs) + i
-    for plane in range(len(h)):
-        rows, first = h[plane], start + plane * BLOCK
-        bits = nonzero_bits(load(rows, at))
-        while bits:
-            k = lowest_bit(bits)
-            add(table, first + k, entry(rows, at, k), row)
-            bits &= bits - 1
+    index = tape_offset(graphs, stage - 1) + node
+    for plane in range(len(outputs)):
+        vectors = outputs[plane]
+        plane_start = start + plane * BLOCK
+        remaining = nonzero_bits(load(vectors, index))
+        while remaining:
+            column = lowest_bit(remaining)
+            add_to_row(table, plane_start + column, load_number(vectors, index, column), row)
+            remaining &= remaining - 1

@@ -1,8 +1,12 @@
-"""A Numba type for a block of one node's embedding, held in vector registers.
+"""A Numba type for one *row*, which is BLOCK numbers of a node's embedding, and the operations on it.
 
-Numba's own loops keep a running sum in memory. As one LLVM vector it stays in registers, and LLVM splits it to fit the
-processor (AVX-512, AVX2 or NEON). Tables are C-contiguous float32 arrays of shape [rows, BLOCK]; nothing here checks
-bounds.
+Numba's own loops keep a running sum in memory. As one LLVM vector, it stays in the processor's registers, and LLVM
+splits it to fit the processor (AVX-512, AVX2 or NEON). A *table* is a C-contiguous float32 array [rows, BLOCK].
+Nothing here checks bounds.
+
+Each operation is a Numba intrinsic, and can be called only from compiled code. Its Python function runs at compile
+time. It returns the operation's signature and a function `emit`, which writes the LLVM instructions. Callers leave out
+the first argument, `typing`, and the others reach `emit` as `args`.
 """
 
 from typing import Any
@@ -14,7 +18,8 @@ from numba.extending import models, register_model
 
 BLOCK = 64
 
-intrinsic: Any = extending.intrinsic  # Numba's hints keep the first argument, which callers do not pass
+# Numba's type hints keep an intrinsic's first argument, which callers do not pass, so they are switched off.
+intrinsic: Any = extending.intrinsic
 
 _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, BLOCK)
@@ -22,6 +27,8 @@ _ZERO = ir.Constant(_VECTOR, None)
 
 
 class _RowType(types.Type):
+    """The type by which Numba knows a row."""
+
     def __init__(self) -> None:
         super().__init__(name="Row")
 
@@ -31,33 +38,44 @@ _ROW = _RowType()
 
 @register_model(_RowType)
 class _RowModel(models.PrimitiveModel):
+    """Tells Numba to hold a row as one LLVM vector."""
+
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Emit the address of a row, where the first two arguments are its table and its index."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [args[1]])
 
 
 def _call(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -> Any:
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [a.type for a in args]), name)
+    """Emit a call of the LLVM function `name`, whose result has the type `result`."""
+    function_type = ir.FunctionType(result, [argument.type for argument in args])
+    function = cgutils.get_or_insert_function(builder.module, function_type, name)
     return builder.call(function, args, **flags)
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
+    """Emit a row that has `value` in every place."""
     first = builder.insert_element(_ZERO, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(ir.IntType(32), BLOCK), None))
 
 
 @intrinsic
 def zeros(typing: Any) -> Any:
-    return _ROW(), lambda context, builder, signature, args: _ZERO
+    """Return a row of zeros."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _ZERO
+
+    return _ROW(), emit
 
 
 @intrinsic
 def load(typing: Any, table: Any, index: Any) -> Any:
-    """table[index]"""
+    """Return the row `table[index]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4, typ=_VECTOR)
@@ -66,8 +84,8 @@ def load(typing: Any, table: Any, index: Any) -> Any:
 
 
 @intrinsic
-def entry(typing: Any, table: Any, index: Any, k: Any) -> Any:
-    """table[index, k], without the test for negative indices."""
+def load_number(typing: Any, table: Any, index: Any, column: Any) -> Any:
+    """Return `table[index, column]`, without Numba's test for negative indices."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         row = builder.bitcast(_address(context, builder, signature, args), _FLOAT.as_pointer())
@@ -78,7 +96,7 @@ def entry(typing: Any, table: Any, index: Any, k: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, table: Any, index: Any, row: Any) -> Any:
-    """table[index] = row"""
+    """Set `table[index]` to the row."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args), align=4)
@@ -87,8 +105,8 @@ def store(typing: Any, table: Any, index: Any, row: Any) -> Any:
 
 
 @intrinsic
-def fma(typing: Any, factor: Any, row: Any, total: Any) -> Any:
-    """factor * row + total, for a scalar factor."""
+def multiply_add(typing: Any, factor: Any, row: Any, total: Any) -> Any:
+    """Return `factor * row + total`, where `factor` is one number and the others are rows."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, f"llvm.fmuladd.v{BLOCK}f32", _VECTOR, [_broadcast(builder, args[0]), args[1], args[2]])
@@ -98,6 +116,8 @@ def fma(typing: Any, factor: Any, row: Any, total: Any) -> Any:
 
 @intrinsic
 def dot(typing: Any, left: Any, right: Any) -> Any:
+    """Return the dot product of two rows. LLVM may add up its terms in any order."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         terms = [_FLOAT(-0.0), builder.fmul(*args)]
         return _call(builder, f"llvm.vector.reduce.fadd.v{BLOCK}f32", _FLOAT, terms, fastmath=("reassoc",))
@@ -107,7 +127,7 @@ def dot(typing: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def gate(typing: Any, row: Any, by: Any) -> Any:
-    """`row` with zeros wherever `by` is at most 0. `gate(row, row)` is ReLU, and keeps NaN as torch's does."""
+    """Return `row` with zeros wherever `by` is at most 0. `gate(row, row)` is ReLU, and keeps NaN as torch's does."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<=", args[1], _ZERO), _ZERO, args[0])
@@ -116,8 +136,8 @@ def gate(typing: Any, row: Any, by: Any) -> Any:
 
 
 @intrinsic
-def larger(typing: Any, row: Any, other: Any) -> Any:
-    """Entry by entry. It keeps NaN, as torch's does."""
+def maximum(typing: Any, row: Any, other: Any) -> Any:
+    """Return the larger of two rows' numbers in each place. It keeps NaN, as torch's maximum does."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, f"llvm.maximum.v{BLOCK}f32", _VECTOR, list(args))
@@ -127,7 +147,7 @@ def larger(typing: Any, row: Any, other: Any) -> Any:
 
 @intrinsic
 def nonzero_bits(typing: Any, row: Any) -> Any:
-    """An integer whose bit k says whether entry k is not zero."""
+    """Return an integer whose bit k is set if the row's number k is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(builder.fcmp_unordered("!=", args[0], _ZERO), ir.IntType(BLOCK))
@@ -137,6 +157,8 @@ def nonzero_bits(typing: Any, row: Any) -> Any:
 
 @intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
+    """Return the position of the lowest bit that is set. `bits` must not be 0."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
