@@ -93,7 +93,7 @@ class Output:
             only_adds = before <= after.keys() and not board.problems
             if not (self._has_saved and is_large and only_adds):
                 return self._save(board, Results(records), log, final=False)
-            files = {}
+            files: dict[str, bytes] = {}
             for key, record in after.items():
                 if key not in before:
                     files |= (record if self._structures else record.without_structures()).files()

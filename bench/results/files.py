@@ -36,7 +36,7 @@ def board_files(results: Results, brief: bool = False) -> dict[str, bytes]:
         "leakboard": {**results.about, "entries": entries, "format": FORMAT},
         "resources": [_describe_table(name) for name in tables],
     }
-    files = {}
+    files: dict[str, bytes] = {}
     for record in results.records:
         files |= record.files()
     files[PACKAGE] = (json.dumps(package, indent=1) + "\n").encode()

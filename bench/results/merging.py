@@ -30,7 +30,7 @@ def merge(boards: Mapping[str, Results]) -> tuple[Results, list[str]]:
         InputError: If entries were measured in ways that cannot be compared, two different entries have one name, or
             a workload lacks the undefended entry.
     """
-    origins = {}
+    origins: dict[Record, str] = {}
     for name, results in boards.items():
         origins |= dict.fromkeys(results.records, name)
     merged = []
