@@ -1,4 +1,4 @@
-"""The one list of checks. A run, `check` and `assess` each make those for which they have what is needed."""
+"""The one list of checks. A run, `check` and `assess` each make the checks for which they have the inputs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from inspect import signature
@@ -9,7 +9,8 @@ import torch
 from torch_geometric.data import Batch, Data
 
 from bench.attacks.observer import Observer
-from bench.checks import of_answers, of_defenses, of_models
+from bench.checks import answer_checks, defense_checks, model_checks, stack_checks
+from bench.checks.model_checks import CHECKED_GRAPHS
 from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.models.calling import Model, evaluating
@@ -20,65 +21,93 @@ from bench.training.seeded import seeded
 
 
 class Check(NamedTuple):
+    """One fact that should hold of a model, a defense or a run."""
+
     fact: str
+    """The fact, as `leakboard check` prints it."""
     find: Callable[..., str]
-    """Says what is wrong, or nothing. Its parameters name what it needs."""
+    """A function that returns what is wrong, or an empty string. The names of its parameters say what it needs."""
     flag: str = ""
-    """With one, a failure is allowed and gets this flag. Without, it is a fault, and no later check is made."""
+    """The flag that a failure gets. Without one, a failure is a fault, and no later check is made."""
 
 
 CHECKS = (
-    Check("returns logits", of_models.not_logits),
-    Check("can learn", of_models.cannot_learn),
-    Check("keeps no state outside its weights", of_models.remembers),
-    Check("answers the same twice", of_models.answers_at_random, "random_in_eval"),
-    Check("keeps the graphs of a batch apart", of_models.mixes, "mixes_graphs"),
-    Check("goes together", of_defenses.conflicts),
-    Check("trains", of_defenses.fails_to_train),
-    Check("serves valid outputs", of_defenses.fails_to_serve),
-    Check("leaves its input unchanged", of_defenses.changes_input),
-    Check("is reproducible from its seed", of_defenses.varies),
-    Check("learns from its members' labels alone", of_defenses.knows_outside_labels),
-    Check("ignores the order of nodes", of_answers.depends_on_order, "order_sensitive"),
-    Check("treats a member like its near copies", of_answers.singles_out_members, "recognises_members"),
-    Check("answers for the features that it is asked about", of_answers.ignores_copies, "ignores_copies"),
-    Check("depends on its own members alone", of_answers.depends_on_other_targets),
+    Check("returns logits", model_checks.not_logits),
+    Check("can learn", model_checks.cannot_learn),
+    Check("keeps no state outside its weights", model_checks.remembers),
+    Check("answers the same twice", model_checks.answers_at_random, "random_in_eval"),
+    Check("keeps the graphs of a batch apart", model_checks.mixes, "mixes_graphs"),
+    Check("goes together", stack_checks.conflicts),
+    Check("trains", defense_checks.fails_to_train),
+    Check("serves valid outputs", defense_checks.fails_to_serve),
+    Check("leaves its input unchanged", defense_checks.changes_input),
+    Check("is reproducible from its seed", defense_checks.varies),
+    Check("learns from its members' labels alone", defense_checks.knows_outside_labels),
+    Check("ignores the order of nodes", answer_checks.depends_on_order, "order_sensitive"),
+    Check("treats a member like its near copies", answer_checks.singles_out_members, "recognises_members"),
+    Check("answers for the features that it is asked about", answer_checks.ignores_copies, "ignores_copies"),
+    Check("depends on its own members alone", answer_checks.depends_on_other_targets),
 )
 
 
-def findings(**at_hand: Any) -> Iterator[tuple[Check, str]]:
-    """Each check that can be made with these things, and what it found wrong."""
+def findings(**inputs: Any) -> Iterator[tuple[Check, str]]:
+    """Make each check whose function's parameters are all among the inputs, up to the first fault.
+
+    Yields:
+        The check, and what it found wrong or an empty string.
+    """
     for check in CHECKS:
-        if (needs := signature(check.find).parameters).keys() <= at_hand.keys():
-            with seeded(0):
-                problem = check.find(**{name: at_hand[name] for name in needs})
-            yield check, problem
-            if problem and not check.flag:
-                return
-
-
-def _flags(subject: str, **at_hand: Any) -> dict[str, str]:
-    """For each flag that applies, a sentence that says why. A fault raises InputError."""
-    found = {check.flag: f"{subject} {problem}".strip() for check, problem in findings(**at_hand) if problem}
-    if "" in found:
-        raise InputError(found[""])
-    return found
+        needed = signature(check.find).parameters.keys()
+        if not needed <= inputs.keys():
+            continue
+        with seeded(0):
+            problem = check.find(**{name: inputs[name] for name in needed})
+        yield check, problem
+        if problem and not check.flag:
+            return
 
 
 def vet_model(model: Model, graphs: Sequence[Data], classes: int, name: str = "") -> dict[str, str]:
-    """Try a model as it is on a few graphs."""
+    """Try a trained model, as it is, on a few graphs.
+
+    Args:
+        model: A module or a function that gives logits.
+        graphs: Graphs that it can answer about.
+        classes: The number of its classes or tasks.
+        name: Its name in messages.
+
+    Returns:
+        For each flag that applies, a sentence that says why.
+
+    Raises:
+        InputError: If the model has a fault.
+    """
+    batch = Batch.from_data_list(graphs[:CHECKED_GRAPHS])
     with torch.no_grad(), evaluating(model):
-        return _flags(f"The model {name}".strip(), model=model, batch=Batch.from_data_list(graphs[:5]), classes=classes)
+        return _flags(f"The model {name}".strip(), model=model, batch=batch, classes=classes)
 
 
 def require_sound_model(recipe: Recipe, name: str = "") -> list[str]:
-    """Try a user's model before it is trained. Returns notes on what is odd but can be run."""
+    """Try a user's model before it is trained.
+
+    Args:
+        recipe: The recipe that builds and would train the model.
+        name: The model's name in messages.
+
+    Returns:
+        Notes on what is odd about the model, but does not stop a run.
+
+    Raises:
+        InputError: If the model cannot be built, trained or measured.
+    """
     if isinstance(recipe.model, Architecture):
         return []
-    recipe, subject = with_safe_model(recipe), f"The model {name}".strip()
+    recipe = with_safe_model(recipe)
+    subject = f"The model {name}".strip()
     try:
         with seeded(0):
-            model, batch = build_model(recipe).eval(), Batch.from_data_list(recipe.graphs[:5])
+            model = build_model(recipe).eval()
+        batch = Batch.from_data_list(recipe.graphs[:CHECKED_GRAPHS])
         return list(_flags(subject, model=model, batch=batch, classes=recipe.classes, recipe=recipe).values())
     except InputError:
         raise
@@ -87,15 +116,49 @@ def require_sound_model(recipe: Recipe, name: str = "") -> list[str]:
 
 
 def require_sound_stack(stack: Stack, recipe: Recipe) -> None:
-    """Rehearse the defenses before they are trained."""
+    """Rehearse a stack of defenses on the undefended recipe, before it is trained.
+
+    Raises:
+        InputError: If the defenses cannot go together or with the model, or need what the run lacks.
+    """
     _flags(f"{label_of(stack)}:", stack=stack, base=with_safe_model(recipe))
 
 
 def inspect_model(observer: Observer, member: np.ndarray) -> dict[str, str]:
-    """The flags of a served model, whose members among the observer's graphs are these."""
-    return _flags("", served=of_answers.Served(observer, member))
+    """Check how a served model answers about renumbered and slightly changed graphs.
+
+    Args:
+        observer: The observer of the served model.
+        member: A mask that says which of the observer's graphs are members.
+
+    Returns:
+        For each flag that applies, a sentence that says why.
+    """
+    return _flags("", served=answer_checks.ServedAnswers(observer, member))
 
 
 def dependence(answers: Mapping[str, np.ndarray], members: np.ndarray, data: Dataset) -> str:
-    """What voids an entry, or nothing. Each target has log-probabilities [graphs, classes] and a row of `members`."""
+    """Check that each target of an entry depends on its own members alone.
+
+    Args:
+        answers: For each target's name, its log-probabilities, [graphs, classes].
+        members: A mask of each target's members, [targets, graphs].
+        data: The graphs.
+
+    Returns:
+        A sentence that says what voids the entry, or an empty string.
+    """
     return "".join(problem for _, problem in findings(answers=answers, members=members, data=data))
+
+
+def _flags(subject: str, **inputs: Any) -> dict[str, str]:
+    """Return a sentence about the subject for each flag that applies, and raise InputError for a fault."""
+    flags = {}
+    for check, problem in findings(**inputs):
+        if not problem:
+            continue
+        sentence = f"{subject} {problem}".strip()
+        if not check.flag:
+            raise InputError(sentence)
+        flags[check.flag] = sentence
+    return flags

@@ -1,6 +1,8 @@
-"""`leakboard check`: a defense on a few small graphs, for a few epochs, with each model."""
+"""`leakboard check`, which tries a defense with each built-in model, on a few small graphs and for a few epochs."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from itertools import product
@@ -10,50 +12,128 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bench.checks.checklist import CHECKS, findings, inspect_model
-from bench.checks.of_defenses import MEMBERS, Sample, Trial
+from bench.checks.answer_checks import ServedAnswers, answer_identically
+from bench.checks.checklist import CHECKS, findings
+from bench.checks.sample import TRYOUT_MEMBERS, Sample, Tryout
 from bench.data.dataset import Dataset
 from bench.data.digits import read_digits
+from bench.data.label_types import LABEL_TYPES
 from bench.data.molecules import read_structures
 from bench.data.preparing import prepare
-from bench.data.tasks import WORDS
 from bench.errors import InputError
 from bench.models.gnn import MODELS
-from bench.plugins.registry import Registry, label_of, where
+from bench.plugins.registry import Registry, Stack, label_of
+from bench.training.brief import Brief
 
-_CORES = ("c1ccccc1", "C1CCNCC1", "c1ccncc1", "C=C", "C#C")
-_CHAINS = ("C", "CC", "CC(C)", "C(=O)", "OC", "CCC")
-_ENDS = ("C", "O", "N", "Cl", "F", "C#N", "S", "C(=O)O")
+LONGER_EPOCHS = 80
+"""The epochs of the training whose answers are inspected. They are enough for a model to memorise its members."""
+MOST_GRAPHS = 1000
+
+_MOLECULE_CORES = ("c1ccccc1", "C1CCNCC1", "c1ccncc1", "C=C", "C#C")
+_MOLECULE_CHAINS = ("C", "CC", "CC(C)", "C(=O)", "OC", "CCC")
+_MOLECULE_ENDS = ("C", "O", "N", "Cl", "F", "C#N", "S", "C(=O)O")
 
 
 class Finding(NamedTuple):
+    """One line of the command's output."""
+
     text: str
     problem: str = ""
+    """What is wrong, if the check failed."""
     note: bool = False
-    """It is allowed, and a board will flag it."""
+    """Whether the text tells of something that is allowed, but that a board will flag."""
 
     def __str__(self) -> str:
         if self.problem:
             return f"FAILED  {self.text}\n        {self.problem}"
-        return f"{'note' if self.note else 'ok':8}{self.text}"
+        status = "note" if self.note else "ok"
+        return f"{status:8}{self.text}"
 
 
-def _molecules() -> Dataset:
-    """Made-up molecules, whose class is whether they have an aromatic ring. It needs RDKit."""
-    raw = read_structures(pd.Series(list(map("".join, product(_CORES, _CHAINS, _ENDS)))), Path("molecules"))
-    assert raw is not None and raw.rows is not None
-    y = np.array([int("c" in text) for text in raw.rows.smiles])
-    return prepare(raw._replace(y=y, rows=raw.rows._replace(class_names=("0", "1"))), standardise=False)
+def check_spec(spec: str, plugins: Iterable[Path], dataset: Dataset | None = None) -> Iterator[Finding]:
+    """Check each stack of defenses that a SPEC names.
+
+    Args:
+        spec: A defense, a stack or a sweep, as `--defense` takes it.
+        plugins: The files that define defenses of the user's own.
+        dataset: The graphs to check on. By default they are digits, and made-up molecules for `gine`.
+
+    Yields:
+        The findings, as soon as each is made.
+
+    Raises:
+        InputError: If the SPEC is not valid, or the dataset is too small or has labels that are not classes.
+    """
+    stacks = Registry(plugins).stacks(spec)
+    data_by_model = {model: _data_for(model, dataset) for model in MODELS}
+    for stack in stacks:
+        first_findings = _try_with_each_model(stack, data_by_model)
+        yield from first_findings
+        if not any(finding.problem for finding in first_findings):
+            model = "gine" if dataset and dataset.molecules else "gcn"
+            yield from _try_for_longer(Sample(stack, model, data_by_model[model]))
+
+
+def _try_with_each_model(stack: Stack, data_by_model: Mapping[str, Dataset]) -> list[Finding]:
+    """Return one finding for each check and each of its outcomes, which names the models that had that outcome."""
+    problems_by_model = {}
+    for model, data in data_by_model.items():
+        problems_by_model[model] = dict(findings(tryout=Tryout(Sample(stack, model, data))))
+
+    found = []
+    for check in CHECKS:
+        models_by_problem = defaultdict(list)
+        for model, problems in problems_by_model.items():
+            if check in problems:
+                models_by_problem[problems[check]].append(model)
+        for problem, models in models_by_problem.items():
+            found.append(Finding(f"{label_of(stack)} {check.fact} ({', '.join(models)})", problem))
+    return found
+
+
+def _try_for_longer(sample: Sample) -> Iterator[Finding]:
+    """Make the checks that need a model which has learnt something, and say which flags a board would raise."""
+    label = label_of(sample.stack)
+    setting = f"({sample.model} on {sample.data.name})"
+    try:
+        for check, problem in findings(sample=sample):
+            yield Finding(f"{label} {check.fact} {setting}", problem)
+
+        brief = Brief(LONGER_EPOCHS)
+        served = ServedAnswers(*sample.served(brief))
+        for check, problem in findings(served=served):
+            if problem:
+                yield Finding(f"{label} will be flagged {check.flag}: {problem}", note=True)
+
+        was_cut_short = any(run.epochs < run.planned_epochs for run in brief.runs)
+        if label != "none" and not was_cut_short and _answers_as_undefended(served, sample):
+            yield Finding(
+                f"{label} changes nothing: after {LONGER_EPOCHS} epochs it answers exactly as none does {setting}. "
+                "A board flags that no_effect.",
+                note=True,
+            )
+    except (Exception, SystemExit) as error:
+        yield Finding(f"{label} trains for longer and answers changed graphs {setting}", sample.describe(error))
+
+
+def _answers_as_undefended(served: ServedAnswers, sample: Sample) -> bool:
+    undefended = ServedAnswers(*replace(sample, stack=()).served(Brief(LONGER_EPOCHS)))
+    return answer_identically(served, undefended)
 
 
 def _data_for(model: str, given: Dataset | None) -> Dataset:
-    """In a random order. Unless a dataset is given, gine gets molecules if RDKit is there."""
-    if given is not None and given.tasks:
-        raise InputError(f"A check needs one label of classes, and {given.name} has {WORDS[given.kind]}.")
-    if given is not None and len(given) < 2 * MEMBERS:
-        raise InputError(f"{given.name} has {len(given)} usable graphs, and a check needs {2 * MEMBERS}.")
-    data = given or (_molecules() if model == "gine" and find_spec("rdkit") else _digits())
-    return data.take(np.random.default_rng(0).permutation(len(data))[:1000]).view(edges=model == "gine", codes=False)
+    """Return the graphs to try a model on, in a random order."""
+    if given is None:
+        data = _molecules() if model == "gine" and find_spec("rdkit") else _digits()
+    elif given.tasks:
+        labels = LABEL_TYPES[given.kind].description
+        raise InputError(f"A check needs one label of classes, and {given.name} has {labels}.")
+    elif len(given) < 2 * TRYOUT_MEMBERS:
+        raise InputError(f"{given.name} has {len(given)} usable graphs, and a check needs {2 * TRYOUT_MEMBERS}.")
+    else:
+        data = given
+    order = np.random.default_rng(0).permutation(len(data))
+    return data.take(order[:MOST_GRAPHS]).view(edges=model == "gine", codes=False)
 
 
 @cache
@@ -61,26 +141,11 @@ def _digits() -> Dataset:
     return prepare(read_digits(), standardise=True)
 
 
-def check_spec(spec: str, plugins: Iterable[Path], dataset: Dataset | None = None) -> Iterator[Finding]:
-    stacks, data = Registry(plugins).stacks(spec), {model: _data_for(model, dataset) for model in MODELS}
-    for stack in stacks:
-        found = {model: dict(findings(trial=Trial(Sample(stack, model, data[model])))) for model in MODELS}
-        for check in CHECKS:
-            tried = {model: problems[check] for model, problems in found.items() if check in problems}
-            for problem in dict.fromkeys(tried.values()):
-                models = ", ".join(model for model in tried if tried[model] == problem)
-                yield Finding(f"{label_of(stack)} {check.fact} ({models})", problem)
-        if not any(problem for problems in found.values() for problem in problems.values()):
-            model = "gine" if dataset and dataset.molecules else "gcn"
-            yield from _after_longer_training(Sample(stack, model, data[model]))
-
-
-def _after_longer_training(sample: Sample) -> Iterator[Finding]:
-    label, setting = label_of(sample.stack), f"({sample.model} on {sample.data.name})"
-    try:
-        yield from (Finding(f"{label} {check.fact} {setting}", problem) for check, problem in findings(sample=sample))
-        for flag, why in inspect_model(*sample.served(epochs=80)).items():
-            yield Finding(f"{label} will be flagged {flag}: {why}", note=True)
-    except (Exception, SystemExit) as error:
-        problem = f"{where(error, sample.paths)}{type(error).__name__}: {error}"
-        yield Finding(f"{label} trains for longer and answers changed graphs {setting}", problem)
+def _molecules() -> Dataset:
+    """Return made-up molecules, whose class is whether they have an aromatic ring. This needs RDKit."""
+    smiles = ["".join(parts) for parts in product(_MOLECULE_CORES, _MOLECULE_CHAINS, _MOLECULE_ENDS)]
+    raw = read_structures(pd.Series(smiles), Path("molecules"))
+    assert raw is not None and raw.rows is not None
+    is_aromatic = np.array([int("c" in text) for text in raw.rows.smiles])
+    rows = raw.rows._replace(class_names=("0", "1"))
+    return prepare(raw._replace(y=is_aromatic, rows=rows), standardise=False)

@@ -30,7 +30,7 @@ class Fitted:
     own_model: bool
     """Whether a defense replaced the model of any run."""
     guarantee: Callable[[], tuple[float, float] | None]
-    """A function that returns epsilon and delta, or None unless accountants bound all that the predictor learnt."""
+    """A function that returns epsilon and delta for one member replaced by another graph, or None if none holds."""
     provenance: Provenance
     public: PublicGraphs
     base: Recipe

@@ -69,12 +69,16 @@ def fit_model(recipe: Recipe, device: str, trajectory: Trajectory | None = None)
     return model.cpu(), step
 
 
-def build_callbacks(recipe: Recipe) -> list[pl.Callback]:
-    """Return a new callback from each function in `recipe.callbacks`.
+def require_usable_callbacks(recipe: Recipe, step: Step) -> None:
+    """Refuse, without training, the callbacks that `fit_model` would refuse.
 
     Raises:
-        InputError: If the recipe holds a callback itself, or a function that returns something else.
+        InputError: If the recipe's functions do not build callbacks, or a callback cannot work with the step.
     """
+    adapter_for(step, _build_callbacks(recipe))
+
+
+def _build_callbacks(recipe: Recipe) -> list[pl.Callback]:
     callbacks = []
     for build in recipe.callbacks:
         callback = build() if callable(build) else None
@@ -88,7 +92,7 @@ def build_callbacks(recipe: Recipe) -> list[pl.Callback]:
 
 
 def _fit_with_lightning(recipe: Recipe, step: Step, device: str, trajectory: Trajectory) -> None:
-    callbacks = build_callbacks(recipe)
+    callbacks = _build_callbacks(recipe)
     adapter = adapter_for(step, callbacks)
     training = BatchesInOrder(recipe.graphs, len(recipe.graphs)) if step.fits_in_one_go else TrainingBatches(step)
     validation = None

@@ -7,8 +7,9 @@ from opacus.optimizers import optimizer
 
 from bench.checks.audit import lower_bound, p_value
 from bench.checks.checklist import inspect_model
-from bench.checks.of_defenses import Sample
+from bench.checks.sample import Sample
 from bench.plugins.registry import Registry
+from bench.training.brief import Brief
 from tests.support import ROOT, cli, digits, write_plugin
 
 SHAPE = """
@@ -52,7 +53,8 @@ def test_check_points_at_the_line_that_is_wrong(capsys, monkeypatch, fault, chec
 
 def test_check_catches_a_defense_that_reads_the_true_labels_from_elsewhere(capsys):
     body = """
-    from tests.support import digits
+    from bench.training.brief import Brief
+from tests.support import digits
     class Peeks(Defense):
         name = "peeks"
         def fit(self, recipe, train):
@@ -80,7 +82,7 @@ def test_check_catches_a_defense_that_reads_the_true_labels_from_elsewhere(capsy
 def test_check_says_which_flags_a_board_will_raise(spec, flags):
     [stack] = Registry([ROOT / "tests" / "attacks" / "cheats.py"]).stacks(spec)
     data = digits().take(np.random.default_rng(0).permutation(len(digits()))[:200])
-    assert set(inspect_model(*Sample(stack, "gcn", data).served(epochs=80))) == flags
+    assert set(inspect_model(*Sample(stack, "gcn", data).served(Brief(80)))) == flags
 
 
 def test_the_audits_p_value_and_bound_match_hand_calculations():
