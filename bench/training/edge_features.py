@@ -1,4 +1,7 @@
-"""Refuse graphs whose edge features a defense has left behind. Row i of `edge_attr` belongs to edge i, as in PyG."""
+"""Keep edge features in line with edges that a defense has changed, or refuse the graphs if that cannot be done.
+
+As in PyG, row i of a graph's `edge_attr` belongs to edge i of its `edge_index`.
+"""
 
 from collections.abc import Sequence
 
@@ -13,37 +16,80 @@ _LEFT_BEHIND = (
 )
 
 
-def _find(wanted: Tensor, edge_index: Tensor) -> np.ndarray:
-    """The position of each wanted edge in `edge_index`, or -1."""
-    keys, own = (source << 32 | target for source, target in (wanted.numpy(force=True), edge_index.numpy(force=True)))
-    order = np.append(own.argsort(), -1)
-    found = order[own.searchsorted(keys, sorter=order[:-1])]
-    return np.where(np.append(own, -1)[found] == keys, found, -1)
-
-
-def _alike_both_ways(graph: Data) -> bool:
-    reverse, rows = _find(graph.edge_index.flip(0), graph.edge_index), graph.edge_attr.numpy(force=True)
-    return np.array_equal(rows[reverse >= 0], rows[reverse[reverse >= 0]])
-
-
 def require_edge_features(graphs: Sequence[Data], given: Sequence[Data]) -> None:
-    """A given graph's rows under other edges show in that an edge and its reverse no longer agree."""
-    own = set(map(id, given))
-    made = [graph for graph in graphs if id(graph) not in own]
-    if any(graph.edge_attr is None or len(graph.edge_attr) != graph.edge_index.shape[1] for graph in made):
+    """Refuse graphs that a defense made without edge features, or with those of the edges that it replaced.
+
+    The second mistake shows in a graph that has exactly the rows of a given one, though an edge and its reverse had
+    the same features there and no longer do.
+
+    Args:
+        graphs: The graphs that the defense wants to train on or ask about.
+        given: The graphs that the defense was given.
+
+    Raises:
+        ValueError: If a graph's edge features do not belong to its edges.
+    """
+    given_ids = {id(graph) for graph in given}
+    made = [graph for graph in graphs if id(graph) not in given_ids]
+    if not all(_has_row_for_each_edge(graph) for graph in made):
         raise ValueError(_LEFT_BEHIND)
-    odd = {graph.edge_attr.numpy(force=True).tobytes() for graph in made if not _alike_both_ways(graph)}
-    if odd and any(graph.edge_attr.numpy(force=True).tobytes() in odd and _alike_both_ways(graph) for graph in given):
+    suspect_rows = {_row_bytes(graph) for graph in made if not _is_symmetric(graph)}
+    if suspect_rows and any(_row_bytes(graph) in suspect_rows and _is_symmetric(graph) for graph in given):
         raise ValueError(_LEFT_BEHIND)
 
 
 def keep_edge_features(batch: Data, x: Tensor, edge_index: Tensor, edge_attr: Tensor) -> None:
-    """After an augmentation of a batch that had these. If only its edges changed, those that stay keep their rows."""
+    """Mend the edge features of an augmented batch, in place.
+
+    If only the edges were changed, those that stay keep their features, and new ones get zeros.
+
+    Args:
+        batch: The batch after the augmentation.
+        x: Its node features before, [nodes, features].
+        edge_index: Its edges before, [2, edges].
+        edge_attr: Its edge features before, [edges, edge features].
+
+    Raises:
+        ValueError: If the nodes were changed too, so that the edges cannot be recognised.
+    """
     if batch.edge_attr is edge_attr and not torch.equal(batch.edge_index, edge_index):
         if torch.equal(batch.x, x):
+            # A new edge is found at position -1, which is this last row of zeros.
             padded = torch.cat([edge_attr, edge_attr.new_zeros(1, *edge_attr.shape[1:])])
-            batch.edge_attr = padded[torch.from_numpy(_find(batch.edge_index, edge_index))]
-        elif not torch.equal(batch.x[batch.edge_index], x[edge_index]):  # equal where nodes only changed places
+            batch.edge_attr = padded[torch.from_numpy(_find_edges(batch.edge_index, edge_index))]
+        elif not torch.equal(batch.x[batch.edge_index], x[edge_index]):  # these are equal if nodes were only renumbered
             raise ValueError(_LEFT_BEHIND)
-    if batch.edge_attr is None or len(batch.edge_attr) != batch.edge_index.shape[1]:
+    if not _has_row_for_each_edge(batch):
         raise ValueError(_LEFT_BEHIND)
+
+
+def _has_row_for_each_edge(graph: Data) -> bool:
+    return graph.edge_attr is not None and len(graph.edge_attr) == graph.edge_index.shape[1]
+
+
+def _row_bytes(graph: Data) -> bytes:
+    return graph.edge_attr.numpy(force=True).tobytes()
+
+
+def _is_symmetric(graph: Data) -> bool:
+    """Return whether every edge that has a reverse has the same features as its reverse."""
+    reverse = _find_edges(graph.edge_index.flip(0), graph.edge_index)
+    has_reverse = reverse >= 0
+    rows = graph.edge_attr.numpy(force=True)
+    return np.array_equal(rows[has_reverse], rows[reverse[has_reverse]])
+
+
+def _find_edges(wanted: Tensor, edge_index: Tensor) -> np.ndarray:
+    """Return the position of each wanted edge in `edge_index`, or -1 where it is not there."""
+    wanted_keys = _edge_keys(wanted)
+    keys = _edge_keys(edge_index)
+    order = keys.argsort()
+    # A key beyond all the others is sorted to one place past the end, where these arrays have a -1.
+    candidates = np.append(order, -1)[keys.searchsorted(wanted_keys, sorter=order)]
+    return np.where(np.append(keys, -1)[candidates] == wanted_keys, candidates, -1)
+
+
+def _edge_keys(edge_index: Tensor) -> np.ndarray:
+    """Return one integer for each edge, which holds both of its nodes."""
+    source, target = edge_index.numpy(force=True)
+    return source << 32 | target

@@ -1,111 +1,139 @@
-"""Per-graph gradients. No mode of Opacus gives them: those that run on a GNN clip each node, not each graph."""
+"""The gradient of each graph's own loss, which DP-SGD clips.
+
+No mode of Opacus gives it: those that run on a GNN clip each node, and not each graph.
+"""
 
 import copy
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from bench.data.tasks import LOSSES
+from bench.data.label_types import LABEL_TYPES
 from bench.errors import InputError
 from bench.models.calling import call_model
 from bench.models.gnn import GNN
-from bench.training.collate import augmented
-from bench.training.recipe import Recipe, cross_entropy, mean_loss
+from bench.training.collate import augmented, separate_graphs
+from bench.training.recipe import Recipe, mean_loss
 from bench.training.seeded import seeded
+from bench.training.step import device_of
 
 Loss = Callable[[Tensor, Batch], Tensor]
+"""A function from logits [graphs, classes] and their batch to a loss for each graph."""
+LogitGradient = Callable[[Tensor, Batch], Tensor]
+"""A function from logits and their batch to the gradient of each graph's loss by its logits, [graphs, classes]."""
+
+_PLAIN_LOSSES = [label_type.loss for label_type in LABEL_TYPES.values()]
 
 
 def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> dict[nn.Parameter, Tensor]:
-    """For each trainable parameter, the gradient of each graph's own loss: [graphs, *shape]."""
-    parameters = [p for p in model.parameters() if p.requires_grad]
+    """Return the gradient of each graph's own loss.
+
+    Args:
+        model: The module to differentiate.
+        batch: The graphs, or None if there are none.
+        loss: Gives a loss for each graph. Unless it is a plain loss, it might look across the batch, and so it is
+            only ever shown one graph.
+
+    Returns:
+        For each trainable parameter, a tensor [graphs, *the parameter's shape].
+    """
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     if batch is None:
-        return {p: p.new_zeros(0, *p.shape) for p in parameters}
-    # A loss of a defense's own may look across the batch, so it is only ever shown one graph.
-    from_logits = _all_at_once(loss) if loss in (cross_entropy, *LOSSES.values()) else _one_by_one(loss)
+        return {parameter: parameter.new_zeros(0, *parameter.shape) for parameter in parameters}
+
     if type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr):
-        gradients = _in_one_pass(model, batch, from_logits)
-        return {p: gradients[p] for p in parameters}
-    rows = []
-    for graph in _singles(batch):
-        value = loss(call_model(model, graph), graph).sum()
-        rows.append(torch.autograd.grad(value, parameters, materialize_grads=True))
-    return {p: torch.stack(column) for p, column in zip(parameters, zip(*rows, strict=True), strict=True)}
+        differentiate = _differentiate_together if loss in _PLAIN_LOSSES else _differentiate_one_by_one
+        gradients = _in_one_pass(model, batch, partial(differentiate, loss))
+        return {parameter: gradients[parameter] for parameter in parameters}
+
+    by_graph = []
+    for graph in _batches_of_one(batch):
+        graph_loss = loss(call_model(model, graph), graph).sum()
+        by_graph.append(torch.autograd.grad(graph_loss, parameters, materialize_grads=True))
+    by_parameter = zip(*by_graph, strict=True)
+    return {parameter: torch.stack(rows) for parameter, rows in zip(parameters, by_parameter, strict=True)}
 
 
-def _singles(batch: Batch) -> list[Batch]:
-    """A batch of one for each graph."""
-    nodes, edges, owner = batch.num_nodes, batch.edge_index, batch.batch
-    if not torch.equal(owner[edges[0]], owner[edges[1]]) or nodes != batch.ptr[-1]:
-        raise ValueError("an augmentation joined graphs, or changed their node counts without rebuilding the batch")
-    without_edges = copy.copy(batch)  # `to_data_list` would cut the edges as they were before any augmentation
-    without_edges._slice_dict = {
-        key: ends for key, ends in batch._slice_dict.items() if key not in ("edge_index", "edge_attr")
-    }
-    graphs = without_edges.to_data_list()
-    for i, graph in enumerate(graphs):
-        own = owner[edges[0]] == i
-        graph.edge_index = edges[:, own] - batch.ptr[i]
-        graph.edge_attr = None if batch.edge_attr is None else batch.edge_attr[own]
-    return [Batch.from_data_list([graph]) for graph in graphs]
+def _in_one_pass(model: GNN, batch: Batch, logit_gradient: LogitGradient) -> dict[Tensor, Tensor]:
+    """Return every parameter's per-graph gradients from one backward pass of the fused kernels."""
+    forward = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    embeddings = forward.embeddings  # [graphs, width]
+    by_logit = logit_gradient(model.head(embeddings).detach().requires_grad_(), batch)
+    below_head = forward.gradients(by_logit @ model.head.weight.detach(), per_graph=True)
+    gradients = dict(zip(forward.packed.parameters, below_head, strict=True))
+    gradients[model.head.weight] = by_logit[:, :, None] * embeddings[:, None]
+    gradients[model.head.bias] = by_logit
+    return gradients
 
 
-def _all_at_once(loss: Loss) -> Loss:
-    return lambda logits, batch: torch.autograd.grad(loss(logits, batch).sum(), logits)[0]
+def _differentiate_together(loss: Loss, logits: Tensor, batch: Batch) -> Tensor:
+    return torch.autograd.grad(loss(logits, batch).sum(), logits)[0]
 
 
-def _one_by_one(loss: Loss) -> Loss:
-    def gradient(logits: Tensor, batch: Batch) -> Tensor:
-        total = sum(loss(row, graph).sum() for row, graph in zip(logits.split(1), _singles(batch), strict=True))
-        return torch.autograd.grad(total, logits)[0]  # type: ignore[arg-type]
-
-    return gradient
+def _differentiate_one_by_one(loss: Loss, logits: Tensor, batch: Batch) -> Tensor:
+    losses = [loss(row, graph).sum() for row, graph in zip(logits.split(1), _batches_of_one(batch), strict=True)]
+    return torch.autograd.grad(torch.stack(losses).sum(), logits)[0]
 
 
-def _in_one_pass(model: GNN, batch: Batch, from_logits: Loss) -> dict[Tensor, Tensor]:
-    done = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
-    embeddings = done.embeddings
-    dlogits = from_logits(model.head(embeddings).detach().requires_grad_(), batch)
-    below = done.gradients(dlogits @ model.head.weight.detach(), per_graph=True)
-    head = {model.head.weight: dlogits[:, :, None] * embeddings[:, None], model.head.bias: dlogits}
-    return {**dict(zip(done.packed.parameters, below, strict=True)), **head}
-
-
-def _differing_in_second_graph(recipe: Recipe) -> tuple[Batch, Batch]:
-    """Two batches of the same shape. Whole numbers may be codes, so they change only to others of their column."""
-    usual, changed = (Batch.from_data_list([recipe.graphs[0], recipe.graphs[-1]]) for _ in range(2))
-    for key, second in (("x", usual.batch == 1), ("edge_attr", usual.batch[usual.edge_index[0]] == 1)):
-        if key in usual and second.any():
-            values = torch.cat([graph[key] for graph in (*recipe.graphs[:64], recipe.graphs[-1])])
-            low, high, old = values.amin(0), values.amax(0), usual[key][second]
-            whole = (values == values.round()).all(0)
-            changed[key][second] = torch.where(whole, torch.where(old < high, high, low), old + 1 + values.abs().max())
-            if key == "x" and torch.equal(changed.x, usual.x):  # all nodes are alike, so these are no codes
-                changed.x[second] += 1
-    return usual, changed
+def _batches_of_one(batch: Batch) -> list[Batch]:
+    return [Batch.from_data_list([graph]) for graph in separate_graphs(batch)]
 
 
 def require_separate_graphs(recipe: Recipe, model: nn.Module) -> None:
     """Refuse a recipe under which one graph can change another's gradient, or the model other than by its gradient.
 
     The model and the augmentations are tried on two batches that differ only in the second graph's features.
+
+    Args:
+        recipe: The run that is to be private.
+        model: Its model, which is left unchanged.
+
+    Raises:
+        InputError: If the loss is not reduced by its mean, if the model or an augmentation mixes graphs, or if the
+            model keeps statistics of its batches.
     """
     if recipe.reduce is not mean_loss:
         raise InputError("Private training needs the mean of per-graph losses, and another defense replaced `reduce`.")
-    device = next(model.parameters()).device
-    outputs = []
-    for batch in _differing_in_second_graph(recipe):
-        probe, batch = copy.deepcopy(model).train(), batch.to(device)
+    logits_of_first_graph = []
+    for batch in _batches_differing_in_second_graph(recipe):
+        probe = copy.deepcopy(model).train()
         with torch.no_grad(), seeded(0):
-            outputs.append(call_model(probe, augmented(batch, recipe.augmentations))[0])
+            logits = call_model(probe, augmented(batch.to(device_of(model)), recipe.augmentations))
+        logits_of_first_graph.append(logits[0])
         after = probe.state_dict()
         for name, before in model.state_dict().items():
             if not torch.equal(before, after[name]):
                 raise InputError(f"Private training refuses a model that mixes graphs: {name} records the batches.")
-    if not torch.allclose(outputs[0], outputs[1], rtol=1e-4, atol=1e-6):
+    if not torch.allclose(logits_of_first_graph[0], logits_of_first_graph[1], rtol=1e-4, atol=1e-6):
         raise InputError(
             "Private training refuses a model or augmentation that mixes graphs within a batch, "
             "as BatchNorm does, and PyG's LayerNorm without `batch`."
         )
+
+
+def _batches_differing_in_second_graph(recipe: Recipe) -> tuple[Batch, Batch]:
+    """Return two batches of two graphs that have the same shape, and differ in the second graph's features."""
+    pair = [recipe.graphs[0], recipe.graphs[-1]]
+    usual = Batch.from_data_list(pair)
+    changed = Batch.from_data_list(pair)
+    rows_of_second = {"x": usual.batch == 1, "edge_attr": usual.batch[usual.edge_index[0]] == 1}
+    for key, rows in rows_of_second.items():
+        if key not in usual or not rows.any():
+            continue
+        known_values = torch.cat([graph[key] for graph in (*recipe.graphs[:64], recipe.graphs[-1])])
+        changed[key][rows] = _other_values(usual[key][rows], known_values)
+        if key == "x" and torch.equal(changed.x, usual.x):  # all nodes are alike, so their features are no codes
+            changed.x[rows] += 1
+    return usual, changed
+
+
+def _other_values(values: Tensor, known_values: Tensor) -> Tensor:
+    """Return other features. Whole numbers may be category codes, so they change only to known ones of their column."""
+    lowest = known_values.amin(0)
+    highest = known_values.amax(0)
+    is_whole = (known_values == known_values.round()).all(0)
+    other_codes = torch.where(values < highest, highest, lowest)
+    return torch.where(is_whole, other_codes, values + 1 + known_values.abs().max())

@@ -1,4 +1,8 @@
-"""Keep one target's graphs and models from reaching another, as they do through anything that a plug-in keeps."""
+"""Keep one target's graphs and models from reaching another target.
+
+They would do so through anything that a plug-in keeps between calls. The entry would then be judged against members
+that its model never had, and would look private.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,70 +12,111 @@ from functools import cached_property
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from bench.data.tasks import Kind
+from bench.data.label_types import Kind
 from bench.hashing import digest
 from bench.models.predictor import ModelPredictor
 from bench.models.queries import Queries
 from bench.training.edge_features import require_edge_features
 
 KEEP_NOTHING = "Keep nothing between calls of `fit`: no module variable, class attribute or file."
+
 _at_work: ContextVar[tuple[int, Queries | None]] = ContextVar("at_work")
-"""The seed of the target whose defenses are running, and what they were asked."""
-
-
-def _content(graph: Data) -> str:
-    return digest(graph.x.numpy(force=True), graph.edge_index.numpy(force=True))
+"""The seed of the target whose defenses are running, and the queries that they are answering, if any."""
 
 
 class Provenance:
-    """Of one target, known by its seed. `outside` gives the population's other graphs, and is called only in doubt."""
+    """Knows which graphs belong to one target.
+
+    Args:
+        seed: The target's seed, by which it is told from other targets.
+        members: The graphs that it may train on.
+        public: The public graphs.
+        outside: A function that gives the population's other graphs. It is called only if a defense makes graphs.
+
+    Attributes:
+        given: The members and the public graphs.
+    """
 
     def __init__(
         self, seed: int, members: Sequence[Data], public: Sequence[Data], outside: Callable[[], Iterable[Data]]
     ) -> None:
-        self.seed, self.given, self._outside = seed, [*members, *public], outside
-        self._public = set(map(_content, public))
-
-    @cached_property
-    def _foreign(self) -> set[str]:
-        return set(map(_content, self._outside())) - set(map(_content, self.given))
+        self.seed = seed
+        self.given = [*members, *public]
+        self._outside = outside
+        self._public_digests = {_digest_of(graph) for graph in public}
 
     def are_public(self, graphs: Sequence[Data]) -> bool:
-        return bool(self._public) and all(_content(graph) in self._public for graph in graphs)
+        """Return whether each of these graphs has the nodes and edges of a public one."""
+        return bool(self._public_digests) and all(_digest_of(graph) in self._public_digests for graph in graphs)
 
     def require_own(self, graphs: Sequence[Data]) -> None:
-        """A few may be equal by chance, when a defense makes small graphs of its own."""
-        own = set(map(id, self.given))
-        others = [graph for graph in graphs if id(graph) not in own]
-        if (count := sum(_content(graph) in self._foreign for graph in others)) > len(graphs) // 20:
+        """Refuse to train on non-members.
+
+        Raises:
+            ValueError: If more than a twentieth of the graphs are non-members. A few may equal non-members by chance,
+                when a defense makes small graphs of its own.
+        """
+        given_ids = {id(graph) for graph in self.given}
+        made = [graph for graph in graphs if id(graph) not in given_ids]
+        count = sum(_digest_of(graph) in self._non_member_digests for graph in made)
+        if count > len(graphs) // 20:
             raise ValueError(
                 f"the defense trains on {count} graphs that are non-members of this target. {KEEP_NOTHING}"
             )
 
     @contextmanager
     def at_work(self, asked: Queries | None = None) -> Iterator[None]:
+        """Mark the code in the block as this target's defenses, which may be answering the `asked` queries."""
         token = _at_work.set((self.seed, asked))
         try:
             yield
         finally:
             _at_work.reset(token)
 
+    @cached_property
+    def _non_member_digests(self) -> set[str]:
+        return {_digest_of(graph) for graph in self._outside()} - {_digest_of(graph) for graph in self.given}
+
 
 class Trained(ModelPredictor):
-    """What `train` returns: a predictor whose `model` is the trained module. It answers for its own target only."""
+    """The predictor that `train` returns to a defense. It answers only for the target that it was trained for.
 
-    def __init__(self, model: nn.Module, device: str, provenance: Provenance, edges: bool, kind: Kind) -> None:
+    Args:
+        model: The trained module, which is also the attribute `model`.
+        device: "cpu" or "cuda".
+        provenance: That of its target.
+        needs_edge_features: Whether the model reads edge features, which every graph must then have.
+        kind: The kind of the labels.
+
+    Attributes:
+        spent: Whether it was the teacher of a private run, whose epsilon would not cover any later answer.
+    """
+
+    def __init__(
+        self, model: nn.Module, device: str, provenance: Provenance, needs_edge_features: bool, kind: Kind
+    ) -> None:
         super().__init__(model, device, kind)
-        self._provenance, self._edges = provenance, edges
         self.spent = False
-        """Whether it was the teacher of a private run, whose epsilon would not cover any later answer."""
+        self._provenance = provenance
+        self._needs_edge_features = needs_edge_features
 
     def __call__(self, queries: Queries) -> Tensor:
+        """Return the model's answers, [graphs, copies, classes].
+
+        Raises:
+            ValueError: If another target's defense asks, if the model is spent, or if a defense made graphs without
+                their edge features.
+        """
         seed, asked = _at_work.get((self._provenance.seed, queries))
         if seed != self._provenance.seed:
             raise ValueError(f"the defense uses a model that was trained for another target. {KEEP_NOTHING}")
         if self.spent:
             raise ValueError("the defense asks a model after naming it in `Recipe.teachers`")
-        if self._edges and queries is not asked and queries._union is None:
+        made_by_defense = queries is not asked and queries._union is None
+        if self._needs_edge_features and made_by_defense:
             require_edge_features(queries.graphs, self._provenance.given if asked is None else asked.graphs)
         return super().__call__(queries)
+
+
+def _digest_of(graph: Data) -> str:
+    return digest(graph.x.numpy(force=True), graph.edge_index.numpy(force=True))

@@ -1,4 +1,4 @@
-"""Seed the global generators for a while."""
+"""Seed the global random generators for one block of code, if need be with a secret."""
 
 import hashlib
 import random
@@ -11,12 +11,42 @@ import numpy as np
 import torch
 
 _secret: ContextVar[bytes] = ContextVar("secret", default=b"")
-_TWISTER = slice(3, 3 + 624)  # in a CPU generator's state, read as 64-bit words
+
+_TWISTER_WORDS = 624
+"""The number of 32-bit words in the state of a Mersenne Twister, which torch, NumPy and `random` all use."""
+_TWISTER_IN_TORCH_STATE = slice(3, 3 + _TWISTER_WORDS)
+"""Where those words lie in the state of torch's CPU generator, when that is read as 64-bit integers."""
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch, NumPy and `random` for the block, and restore their states after it.
+
+    Because they are restored, a defense's own draws are the same whether `train` trains or reads the store.
+    """
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus), _deterministic_algorithms() if gpus else nullcontext():
+        reseed(torch.default_generator, seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        if _secret.get():
+            np.random.seed(_secret_words(seed, "numpy"))
+            random.seed(_secret_words(seed, "random").tobytes())
+        else:
+            np.random.seed(seed)
+            random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 @contextmanager
 def secret_seeds() -> Iterator[None]:
-    """Meanwhile, what a seed gives on the CPU also depends on 256 bits from the system, which are then forgotten."""
+    """In the block, make what a seed gives on the CPU depend also on 256 random bits, which are then forgotten."""
     token = _secret.set(secrets.token_bytes(32))
     try:
         yield
@@ -24,23 +54,29 @@ def secret_seeds() -> Iterator[None]:
         _secret.reset(token)
 
 
-def _secret_words(seed: int, library: str) -> np.ndarray:
-    return np.frombuffer(hashlib.shake_256(_secret.get() + f"{library} {seed}".encode()).digest(4 * 624), np.uint32)
-
-
 def reseed(generator: torch.Generator, seed: int) -> torch.Generator:
-    """`manual_seed` keeps 32 bits, few enough to try them all. So a secret fills the generator's whole state."""
+    """Seed a CPU generator, and return it.
+
+    `manual_seed` keeps only 32 bits, which are few enough to try them all. So within `secret_seeds`, the generator's
+    whole state is filled from the secret.
+    """
     generator.manual_seed(seed)
     if _secret.get():
         state = generator.get_state()
-        state.numpy().view(np.uint64)[_TWISTER] = _secret_words(seed, "torch")
+        state.numpy().view(np.uint64)[_TWISTER_IN_TORCH_STATE] = _secret_words(seed, "torch")
         generator.set_state(state)
     return generator
 
 
+def _secret_words(seed: int, library: str) -> np.ndarray:
+    """Return a whole state for one library's generator, derived from the secret and the seed."""
+    stream = hashlib.shake_256(_secret.get() + f"{library} {seed}".encode())
+    return np.frombuffer(stream.digest(4 * _TWISTER_WORDS), np.uint32)
+
+
 @contextmanager
-def _in_fixed_order() -> Iterator[None]:
-    """A GPU otherwise adds up a node's neighbours as its threads finish, and so never answers the same twice."""
+def _deterministic_algorithms() -> Iterator[None]:
+    """Make a GPU add up in a fixed order. It otherwise does so as its threads finish, and never repeats an answer."""
     if torch.are_deterministic_algorithms_enabled():
         yield
         return
@@ -49,24 +85,3 @@ def _in_fixed_order() -> Iterator[None]:
         yield
     finally:
         torch.use_deterministic_algorithms(False)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch, NumPy and `random`, and restore them afterwards.
-
-    The restoring makes a defense's own draws the same whether `train` trains or reads the store.
-    """
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(gpus), _in_fixed_order() if gpus else nullcontext():
-        reseed(torch.default_generator, seed)
-        if gpus:
-            torch.cuda.manual_seed(seed)
-        np.random.seed(_secret_words(seed, "numpy") if _secret.get() else seed)
-        random.seed(_secret_words(seed, "random").tobytes() if _secret.get() else seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
