@@ -18,6 +18,8 @@ class EarlyStopping(Defense):
     """Hold out a share of the members, stop when their loss stops falling, and restore the best weights."""
 
     name = "early_stopping"
+    title = "Early stopping"
+    summary = "Stops training when held-out members stop improving."
     version = 1
     ranges = "holdout=linear(0.05, 0.7), patience=log(1, 100)"
     any_label = True

@@ -53,8 +53,7 @@ def test_check_points_at_the_line_that_is_wrong(capsys, monkeypatch, fault, chec
 
 def test_check_catches_a_defense_that_reads_the_true_labels_from_elsewhere(capsys):
     body = """
-    from bench.training.brief import Brief
-from tests.support import digits
+    from tests.support import digits
     class Peeks(Defense):
         name = "peeks"
         def fit(self, recipe, train):
