@@ -70,9 +70,9 @@ def test_a_column_with_two_readings_is_refused(columns, message):
 def test_a_gap_keeps_its_row_and_a_repeat_fills_it():
     Path("t.csv").write_text("smiles,a,b\nCC,1.5,\nCCC,,4\nCCO,,\nC(C),9.5,2.5\nbad,1,1\nCCN,3.5,\n")
     data = read_table("t.csv", label=["a", "b"])
-    np.testing.assert_array_equal(data.tasks.given, [[1.5, 2.5], [NAN, 4], [3.5, NAN]])
-    np.testing.assert_array_equal(torch.cat([data.data(i).y for i in (0, 1, 2)]), [[-1, -1], [NAN, 1], [1, NAN]])
-    assert data.graphs.lines.tolist() == [2, 3, 7] and "1 of them with a conflicting" in data.notes[-1]
+    np.testing.assert_array_equal(data.tasks.given, [[5.5, 2.5], [NAN, 4], [3.5, NAN]])
+    np.testing.assert_array_equal(torch.cat([data.data(i).y for i in (0, 1, 2)]), [[1, -1], [NAN, 1], [-1, NAN]])
+    assert data.graphs.lines.tolist() == [2, 3, 7] and "1 molecules have conflicting labels" in data.notes[-1]
     Path("t.csv").write_text(Path("t.csv").read_text().replace("3.5", "3.6"))
     assert read_table("t.csv", label=["a", "b"]).fingerprint != data.fingerprint
 
