@@ -6,7 +6,6 @@ that apply to them are in `label_types.py`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -132,11 +131,6 @@ class Tasks:
 # The names below serve the modules that do not yet ask a `LabelType`.
 WORDS = {kind: label_type.description for kind, label_type in LABEL_TYPES.items()}
 LOSSES = {kind: label_type.loss for kind, label_type in TASK_TYPES.items()}
-
-
-def prediction_columns(kind: Kind, names: Sequence[str]) -> list[str]:
-    """Return the names of `LabelType.prediction_columns`."""
-    return list(LABEL_TYPES[kind].prediction_columns(names))
 
 
 def errors(kind: Kind, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
