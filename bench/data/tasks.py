@@ -130,7 +130,6 @@ class Tasks:
 
 # The names below serve the modules that do not yet ask a `LabelType`.
 WORDS = {kind: label_type.description for kind, label_type in LABEL_TYPES.items()}
-LOSSES = {kind: label_type.loss for kind, label_type in TASK_TYPES.items()}
 
 
 def errors(kind: Kind, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
