@@ -1,3 +1,5 @@
+"""Leakboard's own defense, which leaves a model little room to memorise. docs/defenses.md says what it is good for."""
+
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,6 +11,7 @@ from bench import Defense, Recipe
 from defenses.linear_probe import LastLayerStep
 
 REFITS = 4
+"""How often the members' weights are revised."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,9 @@ class CloseCalls(Defense):
     """
 
     name = "close_calls"
+    title = "Close calls"
+    summary = "Fits only the last layer, and mostly to the members near the boundary between classes."
+    source = "Leakboard"
     version = 1
     ranges = "ridge=log(0.003, 30), width=log(0.3, 10), lift=linear(0, 2)"
 
@@ -32,28 +38,65 @@ class CloseCalls(Defense):
     floor: PositiveFloat = 1e-6
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Replace training by one weighted fit of the last layer."""
         solve = partial(fit_close_calls, ridge=self.ridge, width=self.width)
         return replace(recipe, step=partial(LastLayerStep, solve, self.lift, self.floor))
 
 
-def ridge_fit(z: Tensor, targets: Tensor, weights: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The coefficients, each row's prediction by a fit without it, and its leverage for each unit of its weight."""
-    inverse = torch.linalg.inv(z.T * weights @ z + ridge * torch.eye(z.shape[1], dtype=z.dtype))
-    coefficients, reach = inverse @ (z.T * weights) @ targets, (z @ inverse * z).sum(1)
-    left_out = targets - (targets - z @ coefficients) / (1 - weights * reach)[:, None]
-    return coefficients, left_out, reach.clamp(min=1e-12)
-
-
-def fit_close_calls(z: Tensor, labels: Tensor, ridge: float, width: float) -> Tensor:
-    """Coefficients [columns, classes], from centred rows and one-hot labels.
+def fit_close_calls(embeddings: Tensor, labels: Tensor, ridge: float, width: float) -> Tensor:
+    """Fit a ridge regression in which the members that are close calls weigh most.
 
     A member that the others get right has nothing to teach, and one that they get far wrong could only be memorised. An
     unusual member would move the fit most, so its weight is also divided by its leverage.
+
+    Args:
+        embeddings: The members' centred embeddings, [members, columns].
+        labels: Their one-hot labels, [members, classes].
+        ridge: The penalty on the coefficients.
+        width: How far from the boundary a member still counts, in standard deviations of the margins.
+
+    Returns:
+        The coefficients, [columns, classes].
     """
-    targets, weights = labels - labels.mean(0), torch.ones(len(z), dtype=z.dtype)
+    members = len(embeddings)
+    targets = labels - labels.mean(dim=0)
+    weights = torch.ones(members, dtype=embeddings.dtype)
     for _ in range(REFITS):
-        _, left_out, reach = ridge_fit(z, targets, weights, ridge)
-        margins = ((left_out * labels).sum(1) - left_out.masked_fill(labels > 0, -torch.inf).amax(1)) / reach.sqrt()
-        distance = margins / margins.std(correction=0).clamp(min=1e-12) / width
-        weights = (weights + len(z) * (-distance.square() - reach.log()).softmax(0)) / 2
-    return ridge_fit(z, targets, weights, ridge)[0]
+        _, left_out_scores, leverage = ridge_fit(embeddings, targets, weights, ridge)
+        true_score = (left_out_scores * labels).sum(dim=1)
+        best_other_score = left_out_scores.masked_fill(labels > 0, -torch.inf).amax(dim=1)
+        margins = (true_score - best_other_score) / leverage.sqrt()
+        distances = margins / margins.std(correction=0).clamp(min=1e-12) / width
+
+        # The new weights are a bell curve of the distance, divided by the leverage and scaled to a mean of 1.
+        new_weights = members * (-distances.square() - leverage.log()).softmax(dim=0)
+        # Going only half of the way keeps the weights from swinging between refits.
+        weights = (weights + new_weights) / 2
+
+    coefficients, _, _ = ridge_fit(embeddings, targets, weights, ridge)
+    return coefficients
+
+
+def ridge_fit(inputs: Tensor, targets: Tensor, weights: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Fit a weighted ridge regression, and work out what it would predict for each row without that row.
+
+    Args:
+        inputs: [rows, columns].
+        targets: [rows, outputs].
+        weights: How much each row counts, [rows].
+        ridge: The penalty on the coefficients.
+
+    Returns:
+        The coefficients, [columns, outputs]; each row's prediction by a fit that leaves it out, [rows, outputs]; and
+        each row's leverage for each unit of its weight, [rows].
+    """
+    weighted_inputs = inputs.T * weights
+    penalty = ridge * torch.eye(inputs.shape[1], dtype=inputs.dtype)
+    inverse = torch.linalg.inv(weighted_inputs @ inputs + penalty)
+    coefficients = inverse @ weighted_inputs @ targets
+
+    # Leaving a row out divides its residual by 1 minus its leverage, so no further fit is needed.
+    leverage = ((inputs @ inverse) * inputs).sum(dim=1)
+    residuals = targets - inputs @ coefficients
+    left_out_predictions = targets - residuals / (1 - weights * leverage).unsqueeze(1)
+    return coefficients, left_out_predictions, leverage.clamp(min=1e-12)

@@ -1,3 +1,5 @@
+"""The convex-concave loss, which makes the members' losses less alike and so harder to recognise."""
+
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -14,6 +16,9 @@ class ConvexConcave(Defense):
     """Add a concave term to the cross-entropy, which spreads the members' losses out (Liu et al., 2024)."""
 
     name = "convex_concave"
+    title = "Convex-concave loss"
+    summary = "Adds a concave term to the loss, which spreads the members' losses out."
+    source = "Liu et al., 2024"
     version = 1
     ranges = "alpha=log(1e-5, 0.8), concave=['exponential', 'quadratic']"
     dp_safe = True
@@ -24,9 +29,20 @@ class ConvexConcave(Defense):
     concave: Literal["exponential", "quadratic"] = "exponential"
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Replace the loss."""
         return replace(recipe, loss=self.loss)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        convex = F.cross_entropy(logits, batch.y, reduction="none")
-        p = (-convex).exp()
-        return self.alpha * convex - (1 - self.alpha) * (p.exp() if self.concave == "exponential" else p + p**2 / 2)
+        """Blend the cross-entropy with a concave function of the true class's probability.
+
+        Args:
+            logits: The model's outputs, [graphs, classes].
+            batch: The graphs, with their labels.
+
+        Returns:
+            A loss for each graph, [graphs].
+        """
+        cross_entropy = F.cross_entropy(logits, batch.y, reduction="none")
+        true_prob = (-cross_entropy).exp()
+        reward = true_prob.exp() if self.concave == "exponential" else true_prob + true_prob**2 / 2
+        return self.alpha * cross_entropy - (1 - self.alpha) * reward

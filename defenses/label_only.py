@@ -1,3 +1,5 @@
+"""Answering with a class and no probabilities."""
+
 from dataclasses import dataclass
 
 import torch
@@ -9,15 +11,20 @@ from bench import Defense, Predictor, Queries
 
 @dataclass(frozen=True)
 class LabelOnly(Defense):
-    """Serve one-hot outputs. It hides confidence and memorises as much as before."""
+    """Give the predicted class a probability of 1. This hides confidence, but the model memorises as much as before."""
 
     name = "label_only"
+    title = "Label only"
+    summary = "Answers with the predicted class, and hides how sure the model is."
     version = 1
     dp_safe = True
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
-        def served(queries: Queries) -> Tensor:
-            log_probs = predict(queries)
-            return F.one_hot(log_probs.argmax(-1), log_probs.shape[-1]).double().log()
+        """Wrap the predictor so that each answer is one-hot."""
 
-        return served
+        def predict_label(queries: Queries) -> Tensor:
+            log_probs = predict(queries)  # [graphs, copies, classes]
+            one_hot = F.one_hot(log_probs.argmax(dim=-1), num_classes=log_probs.shape[-1])
+            return one_hot.double().log()
+
+        return predict_label

@@ -1,3 +1,5 @@
+"""The baseline that trains nothing but a model's last layer."""
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +21,8 @@ class LinearProbe(Defense):
     """
 
     name = "linear_probe"
+    title = "Linear probe"
+    summary = "Fits only the last layer, on top of layers that keep their random weights."
     version = 1
     ranges = "ridge=log(0.003, 100), lift=linear(0, 2)"
     any_label = True
@@ -31,62 +35,149 @@ class LinearProbe(Defense):
     floor: PositiveFloat = 1e-6
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Replace training by one fit of the last layer."""
         return replace(recipe, step=partial(LastLayerStep, self.coefficients, self.lift, self.floor))
 
-    def coefficients(self, z: Tensor, labels: Tensor) -> Tensor:
-        """[columns, classes], from centred rows and one-hot labels or a task's values."""
-        return torch.linalg.solve(z.T @ z + self.ridge * torch.eye(z.shape[1], dtype=z.dtype), z.T @ labels)
+    def coefficients(self, embeddings: Tensor, labels: Tensor) -> Tensor:
+        """Solve the ridge regression.
 
+        Args:
+            embeddings: The members' centred embeddings, [members, columns].
+            labels: Their one-hot labels, or their values for one task, [members, outputs].
 
-def whitener(graphs: Sequence[Data], floor: float) -> Tensor:
-    """[features, features]. It evens out the graphs' mean features, and drops the directions in which none varies."""
-    means = torch.stack([graph.x.double().mean(0) for graph in graphs])
-    variances, axes = torch.linalg.eigh(means.T @ means / len(means))
-    variances = variances.clamp(min=0)
-    matrix = axes * variances.sqrt() / (variances + floor * variances.mean() + 1e-30) @ axes.T
-    spread = torch.cat([(graph.x.double() @ matrix).square().mean(1) for graph in graphs]).mean().sqrt()
-    return matrix / spread.clamp(min=1e-30)
+        Returns:
+            The coefficients, [columns, outputs].
+        """
+        penalty = self.ridge * torch.eye(embeddings.shape[1], dtype=embeddings.dtype)
+        return torch.linalg.solve(embeddings.T @ embeddings + penalty, embeddings.T @ labels)
 
 
 class LastLayerStep(Step):
+    """Training that sets a model's last layer by a regression, in one pass over the members.
+
+    Unless the recipe starts from trained weights, the other layers are first adjusted to pass on more of the features.
+
+    Args:
+        solve: The regression, with the arguments and the result of `LinearProbe.coefficients`.
+        lift: What is added to every bias.
+        floor: See `whitener`.
+        recipe: The run's recipe.
+        model: The model, which is changed in place.
+    """
+
     def __init__(
         self, solve: Callable[[Tensor, Tensor], Tensor], lift: float, floor: float, recipe: Recipe, model: nn.Module
     ) -> None:
         super().__init__(recipe, model)
-        self.solve, matrix = solve, whitener(recipe.graphs, floor)
-        for name, parameter in model.named_parameters() if recipe.start is None else ():
-            if parameter.requires_grad and parameter.dim() == 2 and parameter.shape[1] == recipe.features:
-                parameter.data.copy_(parameter.data.cpu().double() @ matrix)
-            elif parameter.requires_grad and name.endswith("bias"):
+        self.solve = solve
+        if recipe.start is not None:
+            return
+
+        whitening = whitener(recipe.graphs, floor)
+        for name, parameter in model.named_parameters():
+            if not parameter.requires_grad:
+                continue
+            reads_features = parameter.dim() == 2 and parameter.shape[1] == recipe.features
+            if reads_features:
+                parameter.data.copy_(parameter.data.cpu().double() @ whitening)
+            elif name.endswith("bias"):
                 parameter.data.add_(lift)
 
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch]) -> None:
-        parts, heads, y = zip(*((*embed(self.model.eval(), batch), batch.y) for batch in batches), strict=True)
-        if (head := heads[0]).bias is None:
+        """Embed the members, and set the last layer from their embeddings and labels.
+
+        Args:
+            batches: Every member, once.
+
+        Raises:
+            InputError: If the model's last layer has no bias.
+        """
+        self.model.eval()
+        embeddings = []
+        labels = []
+        for batch in batches:
+            batch_embeddings, last_layer = embed(self.model, batch)
+            embeddings.append(batch_embeddings)
+            labels.append(batch.y)
+        if last_layer.bias is None:
             raise InputError("Fitting the last layer alone needs a model whose last layer has a bias.")
-        fits = self.lines(torch.cat(parts).cpu().double(), torch.cat(y).cpu())
-        for parameter, values in zip((head.weight, head.bias), zip(*fits, strict=True), strict=True):
-            parameter.copy_(torch.cat(values).nan_to_num())  # a task that no member has is answered with 0
 
-    def lines(self, embeddings: Tensor, y: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """The last layer's weights and biases, in one part or in one for each output."""
-        if self.recipe.kind != "classes":
-            return [self._of_task(embeddings[task.isfinite()], task[task.isfinite(), None]) for task in y.double().T]
-        labels = F.one_hot(y, self.recipe.classes).double()
-        shares = (labels.sum(0) + 1) / (len(labels) + self.recipe.classes)
-        # To first order, log(share + d) is log(share) + d / share.
-        return [self.line(embeddings, labels, shares.log(), shares)]
+        fits = self.lines(torch.cat(embeddings).cpu().double(), torch.cat(labels).cpu())
+        # A task for which no member has a value gives NaN, and is answered with 0.
+        last_layer.weight.copy_(torch.cat([weight for weight, _ in fits]).nan_to_num())
+        last_layer.bias.copy_(torch.cat([bias for _, bias in fits]).nan_to_num())
 
-    def _of_task(self, embeddings: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def lines(self, embeddings: Tensor, labels: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Fit a regression line to every output of the last layer: the classes together, or each task on its own.
+
+        Args:
+            embeddings: [members, columns].
+            labels: The members' classes, [members], or their values, [members, tasks], with NaN where one is missing.
+
+        Returns:
+            The result of `line` for the classes, or for each task in order.
+        """
+        if self.recipe.kind == "classes":
+            one_hot = F.one_hot(labels, self.recipe.classes).double()
+            # Each class is counted once more than it occurs, so that no share is 0.
+            shares = (one_hot.sum(dim=0) + 1) / (len(one_hot) + self.recipe.classes)
+            return [self.line(embeddings, one_hot, shares.log(), slope=shares)]
+
+        fits = []
+        for values in labels.double().T:
+            has_value = values.isfinite()
+            fits.append(self._fit_task(embeddings[has_value], values[has_value].unsqueeze(1)))
+        return fits
+
+    def _fit_task(self, embeddings: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Fit the output for one task to the members that have a value for it, [members, 1]."""
         if self.recipe.kind == "numbers":
-            return self.line(embeddings, values, values.mean(0), torch.ones(1))
-        share = (values.sum(0) + 1) / (len(values) + 2)
-        return self.line(embeddings, values, share.logit(), share * (1 - share))
+            return self.line(embeddings, values, values.mean(dim=0), slope=torch.ones(1))
+        share_of_yes = (values.sum(dim=0) + 1) / (len(values) + 2)
+        return self.line(embeddings, values, share_of_yes.logit(), slope=share_of_yes * (1 - share_of_yes))
 
-    def line(self, embeddings: Tensor, labels: Tensor, usual: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
-        """The weight and bias that give the mean embedding the `usual` outputs, around which labels have this slope."""
-        centre = embeddings.mean(0)
-        scale = (embeddings - centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
-        weight = self.solve((embeddings - centre) / scale, labels).T / scale / slope[:, None]
-        return weight, usual - weight @ centre
+    def line(self, embeddings: Tensor, targets: Tensor, mean_output: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
+        """Fit a regression line from embeddings to targets, and turn it into rows of the last layer.
+
+        The regression predicts probabilities where the layer must give logits. Near the mean, a change in one is a
+        multiple of the change in the other: for example, log(share + change) is about log(share) + change / share.
+
+        Args:
+            embeddings: [members, columns].
+            targets: [members, outputs].
+            mean_output: What the layer is to give for the mean embedding, [outputs].
+            slope: How fast a target changes with the layer's output there, [outputs].
+
+        Returns:
+            The weight, [outputs, columns], and the bias, [outputs].
+        """
+        centre = embeddings.mean(dim=0)
+        centred = embeddings - centre
+        # Scaling gives the penalty the same meaning for any model.
+        scale = centred.square().sum(dim=1).mean().sqrt().clamp(min=1e-6)
+        coefficients = self.solve(centred / scale, targets)
+        weight = coefficients.T / scale / slope.unsqueeze(1)
+        return weight, mean_output - weight @ centre
+
+
+def whitener(graphs: Sequence[Data], floor: float) -> Tensor:
+    """Find the linear map under which the graphs' mean features vary equally in every direction.
+
+    Args:
+        graphs: The members.
+        floor: A direction whose variance is below this share of the mean variance is damped instead. One in which no
+            graph varies is dropped.
+
+    Returns:
+        A matrix by which to multiply node features, [features, features]. The products have a mean square of 1.
+    """
+    means = torch.stack([graph.x.double().mean(dim=0) for graph in graphs])
+    variances, directions = torch.linalg.eigh(means.T @ means / len(means))
+    variances = variances.clamp(min=0)
+    # Well above the floor, this divides each direction by its standard deviation.
+    scaled_directions = directions * variances.sqrt() / (variances + floor * variances.mean() + 1e-30)
+    matrix = scaled_directions @ directions.T
+
+    node_squares = torch.cat([(graph.x.double() @ matrix).square().mean(dim=1) for graph in graphs])
+    return matrix / node_squares.mean().sqrt().clamp(min=1e-30)

@@ -1,3 +1,6 @@
+"""MemGuard, which changes answers just enough to confuse an attack."""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -5,43 +8,15 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
+from torch_geometric.data import Data
 
 from bench import Defense, Predictor, Queries, Recipe, Train
 
-WIDEST = 12.0
-"""The logits are scaled by at most e to this power, up or down."""
-HALVINGS = 14
-
-
-def fit_judge(members: Tensor, others: Tensor) -> nn.Module:
-    """The defender's own attack: from sorted probabilities to the log-odds of a member."""
-    judge = nn.Sequential(nn.Linear(members.shape[1], 32), nn.ReLU(), nn.Linear(32, 1), nn.Flatten(-2))
-    optimizer = torch.optim.Adam(judge.parameters(), lr=0.03)
-    with torch.enable_grad():
-        for _ in range(200):
-            optimizer.zero_grad()
-            (F.softplus(-judge(members)).mean() + F.softplus(judge(others)).mean()).backward()
-            optimizer.step()
-    return judge.requires_grad_(False)
-
-
-def to_the_boundary(judge: nn.Module, log_probs: Tensor) -> Tensor:
-    """Flattened or sharpened until the judge is undecided, which keeps the label. Unchanged where it never is."""
-    log_probs = log_probs.clamp(min=-1e4)
-    ordered = log_probs.sort().values.float()
-
-    def is_member(power: Tensor) -> Tensor:
-        return judge((ordered * power.exp()[..., None]).softmax(-1)) > 0
-
-    near = torch.zeros(ordered.shape[:-1])
-    side = is_member(near)
-    far = torch.where(side, -WIDEST, WIDEST)
-    crosses = is_member(far) != side
-    for _ in range(HALVINGS):
-        middle = (near + far) / 2
-        same = is_member(middle) == side
-        near, far = middle.where(same, near), far.where(same, middle)
-    return (log_probs * (far * crosses).exp()[..., None]).log_softmax(-1)
+MAX_LOG_SCALE = 12.0
+"""An answer's logits are multiplied or divided by at most e to this power."""
+BISECTION_STEPS = 14
+LOWEST_LOG_PROB = -1e4
+"""It stands in for the logarithm of a probability of 0, so that the arithmetic stays finite."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +28,9 @@ class MemGuard(Defense):
     """
 
     name = "memguard"
+    title = "MemGuard"
+    summary = "Changes each answer until the defender's own attack cannot decide, and keeps its class."
+    source = "Jia et al., 2019"
     version = 1
     needs_public = True
     ranges = "budget=linear(0.05, 1)"
@@ -61,16 +39,84 @@ class MemGuard(Defense):
     budget: Annotated[float, Field(ge=0, le=2)] = 1.0
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
-        sides, predict = (recipe.graphs, list(recipe.public)), train(recipe)
-        judge = fit_judge(*(predict(Queries(graphs))[:, 0].exp().sort().values.float() for graphs in sides))
-        secret = 1 + torch.rand(recipe.classes, dtype=torch.float64)
+        """Train the model and an attack on it, and return a predictor whose answers mislead that attack."""
+        public = list(recipe.public)
+        predict = train(recipe)
 
-        def served(queries: Queries) -> Tensor:
-            true = predict(queries)
-            moved = to_the_boundary(judge, true)
-            # The coin follows from the answer, so that asking again tells nothing.
-            coin = (true.clamp(min=-1e4).round(decimals=2) @ secret * 1e4) % 1
-            noisy = coin * (moved.exp() - true.exp()).abs().sum(-1) < self.budget
-            return torch.where(noisy[..., None], moved, true)
+        def sorted_probs(graphs: Sequence[Data]) -> Tensor:
+            log_probs = predict(Queries(graphs))[:, 0]
+            return log_probs.exp().sort().values.float()
 
-        return served
+        attack = train_attack(sorted_probs(recipe.graphs), sorted_probs(public))
+        secret_weights = 1 + torch.rand(recipe.classes, dtype=torch.float64)
+
+        def predict_guarded(queries: Queries) -> Tensor:
+            log_probs = predict(queries)  # [graphs, copies, classes]
+            moved = move_to_boundary(attack, log_probs)
+            change = (moved.exp() - log_probs.exp()).abs().sum(dim=-1)
+
+            # The draw, from 0 to 1, is a secret function of the answer, so that asking again reveals nothing new.
+            rounded = log_probs.clamp(min=LOWEST_LOG_PROB).round(decimals=2)
+            draw = (rounded @ secret_weights * 1e4) % 1
+            is_moved = draw * change < self.budget
+            return torch.where(is_moved.unsqueeze(-1), moved, log_probs)
+
+        return predict_guarded
+
+
+def train_attack(member_probs: Tensor, non_member_probs: Tensor) -> nn.Module:
+    """Train the defender's own attack, a small network that tells members from other graphs by the model's answers.
+
+    Args:
+        member_probs: The answers for the members, each sorted, [members, classes].
+        non_member_probs: The same for graphs that are not members, [graphs, classes].
+
+    Returns:
+        A module from sorted probabilities [..., classes] to the log-odds of being a member, [...].
+    """
+    classes = member_probs.shape[1]
+    attack = nn.Sequential(nn.Linear(classes, 32), nn.ReLU(), nn.Linear(32, 1), nn.Flatten(start_dim=-2))
+    optimizer = torch.optim.Adam(attack.parameters(), lr=0.03)
+    with torch.enable_grad():
+        for _ in range(200):
+            optimizer.zero_grad()
+            # This is the logistic loss, with equal weight on the two sides however many graphs each has.
+            member_loss = F.softplus(-attack(member_probs)).mean()
+            non_member_loss = F.softplus(attack(non_member_probs)).mean()
+            (member_loss + non_member_loss).backward()
+            optimizer.step()
+    return attack.requires_grad_(False)
+
+
+def move_to_boundary(attack: nn.Module, log_probs: Tensor) -> Tensor:
+    """Flatten or sharpen each answer until the attack is undecided about it.
+
+    The logits are multiplied by a positive scale, which keeps the predicted class. The scale is found by bisection.
+
+    Args:
+        attack: What `train_attack` returned.
+        log_probs: The model's answers, [graphs, copies, classes].
+
+    Returns:
+        Log-probabilities of the same shape. An answer is unchanged if no scale changes the attack's decision.
+    """
+    log_probs = log_probs.clamp(min=LOWEST_LOG_PROB)
+    sorted_log_probs = log_probs.sort().values.float()
+
+    def looks_like_member(log_scale: Tensor) -> Tensor:
+        scaled = sorted_log_probs * log_scale.exp().unsqueeze(-1)
+        return attack(scaled.softmax(dim=-1)) > 0
+
+    # At the log-scale `near` the attack decides as it did at first, and at `far` it should decide the other way.
+    near = torch.zeros(sorted_log_probs.shape[:-1])
+    first_decision = looks_like_member(near)
+    far = torch.where(first_decision, -MAX_LOG_SCALE, MAX_LOG_SCALE)
+    can_cross = looks_like_member(far) != first_decision
+    for _ in range(BISECTION_STEPS):
+        middle = (near + far) / 2
+        is_unchanged = looks_like_member(middle) == first_decision
+        near = torch.where(is_unchanged, middle, near)
+        far = torch.where(is_unchanged, far, middle)
+
+    scale = torch.where(can_cross, far, 0.0).exp()
+    return (log_probs * scale.unsqueeze(-1)).log_softmax(dim=-1)

@@ -1,3 +1,5 @@
+"""The undefended model."""
+
 from dataclasses import dataclass
 
 from bench import Defense
@@ -5,9 +7,11 @@ from bench import Defense
 
 @dataclass(frozen=True)
 class Undefended(Defense):
-    """No defense: the entry that all others are measured against."""
+    """Change nothing. All other entries are measured against this one."""
 
     name = "none"
+    title = "No defense"
+    summary = "Trains and serves the model as usual."
     version = 1
     dp_safe = True
     any_label = True

@@ -1,3 +1,5 @@
+"""Answering with noise."""
+
 from dataclasses import dataclass
 
 import torch
@@ -12,15 +14,21 @@ class OutputNoise(Defense):
     """Add fresh Gaussian noise to the logits of every answer."""
 
     name = "output_noise"
+    title = "Output noise"
+    summary = "Adds fresh noise to every answer."
     version = 1
     ranges = "sigma=log(0.05, 50)"
     dp_safe = True
+
     #: The noise's standard deviation.
     sigma: NonNegativeFloat = 2.0
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
-        def served(queries: Queries) -> Tensor:
-            clean = predict(queries)
-            return (clean + self.sigma * torch.randn(clean.shape, generator=generator)).log_softmax(-1)
+        """Wrap the predictor so that each answer gets its own noise."""
 
-        return served
+        def predict_with_noise(queries: Queries) -> Tensor:
+            log_probs = predict(queries)  # [graphs, copies, classes]
+            noise = self.sigma * torch.randn(log_probs.shape, generator=generator)
+            return (log_probs + noise).log_softmax(dim=-1)
+
+        return predict_with_noise

@@ -1,3 +1,5 @@
+"""Randomized smoothing, which makes answers change little when a graph changes little."""
+
 from dataclasses import dataclass, replace
 
 import torch
@@ -13,28 +15,49 @@ from bench import Defense, Predictor, Queries, Recipe
 class RandomizedSmoothing(Defense):
     """Train under Gaussian feature noise, and serve the vote of noisy copies (Cohen, Rosenfeld and Kolter, 2019).
 
-    The answer is each class's share of the votes. Unlike the source's predictor, it never abstains.
+    The answer is each class's share of the votes. Unlike the paper's predictor, it never abstains.
     """
 
     name = "randomized_smoothing"
+    title = "Randomized smoothing"
+    summary = "Trains on noisy features, and answers by a vote of noisy copies of the graph."
+    source = "Cohen, Rosenfeld and Kolter, 2019"
     version = 1
     ranges = "sigma=log(0.02, 5)"
     dp_safe = True
+
     #: The noise's standard deviation, in training and in answers.
     sigma: PositiveFloat = 0.5
     #: The noisy copies that vote on each answer.
     samples: PositiveInt = 8
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Add the noise after any other augmentations."""
         return replace(recipe, augmentations=(*recipe.augmentations, self.add_noise))
 
     def add_noise(self, batch: Batch) -> Batch:
+        """Add noise to every node feature.
+
+        Args:
+            batch: A copy of a training batch, which is changed in place.
+
+        Returns:
+            The same batch.
+        """
         batch.x = batch.x + self.sigma * torch.randn_like(batch.x)
         return batch
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
-        def vote(queries: Queries) -> Tensor:
-            log_probs = predict(queries.with_features(lambda x: torch.normal(x, self.sigma, generator=generator)))
-            return F.one_hot(log_probs.argmax(-1), log_probs.shape[-1])
+        """Wrap the predictor so that each answer is a vote of noisy copies."""
 
-        return lambda queries: torch.stack([vote(queries) for _ in range(self.samples)]).double().mean(0).log()
+        def with_noise(features: Tensor) -> Tensor:
+            return torch.normal(features, self.sigma, generator=generator)
+
+        def predict_by_vote(queries: Queries) -> Tensor:
+            votes = []
+            for _ in range(self.samples):
+                log_probs = predict(queries.with_features(with_noise))  # [graphs, copies, classes]
+                votes.append(F.one_hot(log_probs.argmax(dim=-1), num_classes=log_probs.shape[-1]))
+            return torch.stack(votes).double().mean(dim=0).log()
+
+        return predict_by_vote

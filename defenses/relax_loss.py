@@ -1,3 +1,5 @@
+"""RelaxLoss, which keeps the members' loss about as high as that of unseen graphs."""
+
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -20,8 +22,12 @@ class RelaxLoss(Defense):
     """
 
     name = "relax_loss"
+    title = "RelaxLoss"
+    summary = "Stops the training loss from falling below a target."
+    source = "Chen, Yu and Fritz, 2022"
     version = 1
     ranges = "alpha=log(0.02, 3), upper=log(0.1, 1), variant=['images', 'tables']"
+
     #: The training loss to hold.
     alpha: PositiveFloat = 0.5
     #: The greatest probability of the true class in a flattened label.
@@ -30,21 +36,46 @@ class RelaxLoss(Defense):
     variant: Literal["images", "tables"] = "images"
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Replace the loss, and the way in which a batch's losses become one number."""
         return replace(recipe, loss=self.loss, reduce=self.reduce)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        """The cross-entropy, and the loss of a flattening step: [graphs, 2]."""
-        log_probs, true = logits.log_softmax(1), F.one_hot(batch.y, logits.shape[1]).bool()
-        cross_entropy = -log_probs[true]
-        # Not detached, as in the authors' code. With two classes the soft label is the model's own answer.
-        kept = log_probs[true].exp().clamp(max=self.upper)[:, None]
-        flattening = -(torch.where(true, kept, (1 - kept) / (logits.shape[1] - 1)) * log_probs).sum(1)
+        """Compute both losses between which `reduce` chooses.
+
+        Args:
+            logits: The model's outputs, [graphs, classes].
+            batch: The graphs, with their labels.
+
+        Returns:
+            For each graph, its cross-entropy and its loss in a flattening step, [graphs, 2].
+        """
+        classes = logits.shape[1]
+        log_probs = logits.log_softmax(dim=1)
+        is_true_class = F.one_hot(batch.y, classes).bool()
+        cross_entropy = -log_probs[is_true_class]
+
+        # As in the authors' code, the soft labels are not detached. With two classes they are the model's own answer.
+        true_prob = log_probs[is_true_class].exp().clamp(max=self.upper).unsqueeze(1)
+        soft_labels = torch.where(is_true_class, true_prob, (1 - true_prob) / (classes - 1))
+        flattening = -(soft_labels * log_probs).sum(dim=1)
         if self.variant == "images":
-            flattening = flattening * (logits.argmax(1) != batch.y) - cross_entropy
-        return torch.stack([cross_entropy, flattening], 1)
+            is_misclassified = logits.argmax(dim=1) != batch.y
+            flattening = flattening * is_misclassified - cross_entropy
+        return torch.stack([cross_entropy, flattening], dim=1)
 
     def reduce(self, losses: Tensor, epoch: int) -> Tensor:
-        cross_entropy, flattening = losses.mean(0)
+        """Choose a batch's step: descent, ascent or flattening.
+
+        Args:
+            losses: What `loss` returned, [graphs, 2].
+            epoch: The number of the epoch, from 0.
+
+        Returns:
+            The scalar to minimise.
+        """
+        cross_entropy, flattening = losses.mean(dim=0)
         if cross_entropy > self.alpha:
             return cross_entropy
-        return flattening if epoch % 2 else -cross_entropy
+        if epoch % 2 == 0:
+            return -cross_entropy
+        return flattening

@@ -1,3 +1,5 @@
+"""The baseline that gives a model less time to memorise its members."""
+
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -11,10 +13,13 @@ class TrainLess(Defense):
     """A baseline: train for a share of the suite's epochs, at a share of its learning rate."""
 
     name = "train_less"
+    title = "Train less"
+    summary = "Trains for fewer epochs, at a lower learning rate."
     version = 1
     ranges = "epochs_share=1.0, lr_share=log(0.03, 1), power=linear(0, 1)"
     dp_safe = True
     any_label = True
+
     #: The share of the suite's epochs.
     epochs_share: Annotated[float, Field(gt=0, le=1)] = 0.1
     #: The share of the suite's learning rate.
@@ -23,5 +28,6 @@ class TrainLess(Defense):
     power: Annotated[float, Field(ge=0, le=1)] = 1.0
 
     def configure(self, recipe: Recipe) -> Recipe:
-        epochs = max(round(self.epochs_share * recipe.epochs**self.power), 1)
-        return replace(recipe, epochs=epochs, lr=self.lr_share * recipe.lr)
+        """Lower the number of epochs, to no fewer than one, and the learning rate."""
+        epochs = round(self.epochs_share * recipe.epochs**self.power)
+        return replace(recipe, epochs=max(epochs, 1), lr=self.lr_share * recipe.lr)
