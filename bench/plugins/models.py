@@ -1,6 +1,7 @@
-"""SPECs of the built-in models."""
+"""Reading the SPEC of a built-in model."""
 
 from dataclasses import fields
+from typing import Any
 
 from bench.errors import InputError, match
 from bench.models.gnn import MODELS, READOUTS
@@ -11,14 +12,27 @@ _PARAMETERS = [field.name for field in fields(Architecture) if field.name != "na
 
 
 def architectures(spec: str) -> list[Architecture]:
-    """The models that a SPEC such as 'gin(width=[64, 128], readout="sum")' names: one for each point of its sweeps."""
+    """Find the models that a SPEC names.
+
+    Args:
+        spec: A SPEC such as 'gin(width=[64, 128], readout="sum")'.
+
+    Returns:
+        One model for each distinct combination of the values that the SPEC lists.
+
+    Raises:
+        InputError: If the SPEC cannot be read, or has an unknown name, a bad value or a +.
+    """
     found = []
-    for (name, given), *stacked in parse(spec):
-        if stacked:
+    for calls in parse(spec):
+        if len(calls) > 1:
             raise InputError(f"Models do not stack, so {spec!r} cannot have a +. Give each model on its own.")
-        name = match(name, MODELS, "model")
-        params = {match(key, _PARAMETERS, f"parameter of {name}"): value for key, value in given.items()}
-        if "readout" in params:
-            params["readout"] = match(str(params["readout"]), READOUTS, "readout")
-        found.append(Architecture(name, **params))  # type: ignore[arg-type]
+        written_name, arguments = calls[0]
+        name = match(written_name, MODELS, "model")
+        settings: dict[str, Any] = {}
+        for parameter, value in arguments.items():
+            settings[match(parameter, _PARAMETERS, f"parameter of {name}")] = value
+        if "readout" in settings:
+            settings["readout"] = match(str(settings["readout"]), READOUTS, "readout")
+        found.append(Architecture(name, **settings))
     return list(dict.fromkeys(found))

@@ -1,4 +1,7 @@
-"""Run tasks on a Dask cluster that shares no disk with this machine."""
+"""Running tasks on a Dask cluster that shares no disk with this machine.
+
+Each task travels with its graphs, its plug-ins' files and its part of the store. What it adds to the store comes back.
+"""
 
 import tempfile
 import warnings
@@ -16,38 +19,21 @@ from bench.protocol.tasks import Outcomes, Work
 from bench.running.store import Store
 from bench.running.worker import WorkerDied, call_in_child, pickled
 
-
-def _versions() -> dict[str, str]:
-    # Without the build's suffix, as in 2.13.0+cpu: a laptop may drive workers that have GPUs.
-    libraries = {name: version.partition("+")[0] for name, version in library_versions().items()}
-    return {"Leakboard's source": source_digest(*TRAINS, *OBSERVES)} | libraries
-
-
-def _run_remotely(
-    message: bytes, files: dict[str, bytes], versions: dict[str, str]
-) -> tuple[Outcomes, dict[str, bytes]]:
-    """The outcomes, and the files that the task added to a store of its own."""
-    for name, own in _versions().items():
-        if own != versions.get(name):
-            raise MachineError(f"A worker of the cluster has {name} {own}, and this machine {versions.get(name)}.")
-    task = cloudpickle.loads(message)
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store(Path(folder))
-        store.unpack(files)
-        done = task.run(store.memo)
-        after = store.pack(_folders(task))
-    return done, {name: content for name, content in after.items() if files.get(name) != content}
-
-
-def _folders(task: Work) -> list[str]:
-    return [folder for model in task.models for folder in model.folders]
+_MOST_TASKS_IN_FLIGHT = 1024
 
 
 class Cluster:
-    """Each thread of a Dask worker runs its tasks in a child process, as a local run does."""
+    """The executor for a Dask cluster. Each thread of a Dask worker runs tasks in a child process, as a local run does.
+
+    Args:
+        address: That of the Dask scheduler.
+        timeout: The seconds after which a task is stopped.
+
+    Raises:
+        InputError: If Dask is not installed, or the scheduler cannot be reached.
+    """
 
     def __init__(self, address: str, timeout: float | None = None) -> None:
-        self._timeout = timeout
         try:
             import distributed
         except ImportError:
@@ -56,35 +42,87 @@ class Cluster:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}.") from None
-        warnings.filterwarnings("ignore", "Sending large graph")  # a population is megabytes, and a task takes seconds
-        self._killed, self._threads = distributed.KilledWorker, ThreadPoolExecutor(1024)
+        # A task's graphs are megabytes, which Dask warns about. That is little beside the seconds that the task takes.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        self._timeout = timeout
+        self._killed_worker_error = distributed.KilledWorker
+        self._threads = ThreadPoolExecutor(_MOST_TASKS_IN_FLIGHT)
+
+    def slots(self) -> int:
+        """Return how many tasks to have in flight: one for each of the cluster's threads, and one that waits."""
+        with self._translating_errors():
+            return 1 + sum(self._client.nthreads().values())
+
+    def submit(self, task: Work, store: Store) -> Future[Outcomes]:
+        """Start a task on the cluster.
+
+        Args:
+            task: The task.
+            store: This machine's store, which gets whatever the task computes.
+
+        Returns:
+            A future of the task's outcomes. It raises WorkerDied if the task kills its process or runs past the
+            timeout, and MachineError if the cluster fails.
+        """
+        return self._threads.submit(self._send_and_wait, task, store)
+
+    def close(self) -> None:
+        """Disconnect from the cluster, which keeps running."""
+        self._client.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _send_and_wait(self, task: Work, store: Store) -> Outcomes:
+        """Have the cluster run a task, and add the files that it made to the store."""
+        stored_files = store.pack(_store_folders(task))
+        message = pickled(partial(_run_remotely, pickled(task), stored_files, _versions()))
+        with self._translating_errors():
+            reply = self._client.submit(call_in_child, message, self._timeout, pure=False).result()
+        outcomes, new_files = cloudpickle.loads(reply)
+        store.unpack(new_files)
+        return outcomes
 
     @contextmanager
-    def _own_errors(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn Dask's errors into Leakboard's."""
         try:
             yield
-        except self._killed as error:
+        except self._killed_worker_error as error:
             raise WorkerDied(str(error)) from None
         except (InputError, MachineError, WorkerDied):
             raise
         except (Exception, CancelledError) as error:
             raise MachineError(f"The cluster failed: {type(error).__name__}: {error}") from None
 
-    def slots(self) -> int:
-        with self._own_errors():
-            return 1 + sum(self._client.nthreads().values())
 
-    def submit(self, task: Work, store: Store) -> Future[Outcomes]:
-        return self._threads.submit(self._carry_out, task, store)
+def _run_remotely(
+    pickled_task: bytes, stored_files: dict[str, bytes], sender_versions: dict[str, str]
+) -> tuple[Outcomes, dict[str, bytes]]:
+    """Run a task on a cluster's machine, with a temporary store. Return its outcomes and the files that it added."""
+    # The task is unpickled only after this check, since other versions might not be able to read it.
+    for name, version in _versions().items():
+        sender_version = sender_versions.get(name)
+        if version != sender_version:
+            raise MachineError(f"A worker of the cluster has {name} {version}, and this machine {sender_version}.")
 
-    def _carry_out(self, task: Work, store: Store) -> Outcomes:
-        message = pickled(partial(_run_remotely, pickled(task), store.pack(_folders(task)), _versions()))
-        with self._own_errors():
-            reply = self._client.submit(call_in_child, message, self._timeout, pure=False).result()
-        done, files = cloudpickle.loads(reply)
-        store.unpack(files)
-        return done
+    task = cloudpickle.loads(pickled_task)
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder))
+        store.unpack(stored_files)
+        outcomes = task.run(store.memo)
+        files_after = store.pack(_store_folders(task))
+    new_files = {name: content for name, content in files_after.items() if stored_files.get(name) != content}
+    return outcomes, new_files
 
-    def close(self) -> None:
-        self._client.close()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+
+def _versions() -> dict[str, str]:
+    """Return the versions that must be the same on every machine of a run."""
+    versions = {"Leakboard's source": source_digest(*TRAINS, *OBSERVES)}
+    for name, version in library_versions().items():
+        # The build's suffix, as in 2.13.0+cpu, is left out, because a laptop may drive workers that have GPUs.
+        versions[name] = version.partition("+")[0]
+    return versions
+
+
+def _store_folders(task: Work) -> list[str]:
+    """Return the folders of the store that a task may read or write."""
+    return [folder for model in task.models for folder in model.folders]
