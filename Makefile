@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test lint speed docs boards
+.PHONY: bench test lint speed docs golden boards
 
 bench: .venv/installed
 	$(BIN)/leakboard run quick
@@ -24,6 +24,9 @@ speed: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m tests.parameters
 	$(BIN)/python -m tests.columns
+
+golden: .venv/installed
+	$(BIN)/python -m tests.golden $(if $(UNRELEASED),--unreleased $(UNRELEASED))
 
 boards: .venv/installed
 	for package in leaderboards/*/datapackage.json; do board=$$(dirname $$package); rm -f $$board/report.html; $(BIN)/leakboard merge $$board --out $$board --brief || exit; done
