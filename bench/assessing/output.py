@@ -17,7 +17,7 @@ from bench.report.folder import Folder
 from bench.report.page import PAGE, render
 from bench.report.structures import GRAPH_COLUMNS
 from bench.results.tables import FILES
-from bench.spreadsheet_text import escape_cell, escape_frame, unescape_cell
+from bench.spreadsheet_text import escape_frame, unescape_cell
 from bench.version import __version__
 
 FORMAT = 3
@@ -137,7 +137,3 @@ def _roc(result: Assessment) -> Figure:
     ax.set(xlabel="share of non-members accused", ylabel="share of members found", xlim=(0, 1), ylim=(0, 1.01))
     ax.legend(loc="lower right")
     return figure
-
-
-as_text = escape_cell
-"""Until `predict` imports the escaper itself."""

@@ -247,14 +247,3 @@ def _require_whole(row: Row, tables: Mapping[str, pd.DataFrame]) -> None:
         raise ValueError("attacks.csv has no rows for it")
     if "worst_class" in row and tables["class_runs"].empty:
         raise ValueError("class_runs.csv has no rows for it, and the leakage of each class rests on them")
-
-
-def assessment(summary: dict[str, Any], classes: pd.DataFrame) -> dict[str, Any]:
-    """Format 1 chose its attack on the graphs that scored it, and had neither `leaks` nor the figures of a class."""
-    if summary["format"] != 1:
-        return summary
-    added = {"format": 2, "leaks": bool(summary["leakage_lo"] > 0.5 or (classes.leakage_lo > 0.5).any())}
-    for name, row in (("rare", classes.members.idxmin()), ("worst", classes.leakage.fillna(0).idxmax())):
-        added[f"{name}_class"] = classes["class"][row]
-        added |= {f"{name}_class_{key}": classes[key][row] for key in ("leakage", "leakage_lo", "leakage_hi")}
-    return summary | added
