@@ -107,7 +107,8 @@ def _analog_leakage(
     analogs = analogs_of(population)
     if analogs is None:
         return {}
-    if pd.isna(target.model.predictions(analogs.data)).all():
+    observers = [target, *(reference.observer for reference in references)]
+    if any(pd.isna(observer.model.predictions(analogs.data)).all() for observer in observers):
         return {}  # The model answers only for molecules that it knows.
     say("Again, asking only about analogs.")
     observer = target.model.observe(analogs)

@@ -8,7 +8,7 @@ import pandas as pd
 from bench.assessing.gate import Gate, gate_of
 
 FLAGS = {
-    "misfit": "The predictions for the members fit their labels no better than chance, or fit another task's better. "
+    "misfit": "The predictions for the members fit their labels no better than chance, or fit another column's better. "
     "Either they are joined to the wrong rows, classes, columns or units, or the model has learnt nothing.",
     "rounded": "Many predictions tie at few decimals, as if they were rounded, which hides leakage. Give all digits.",
     "shifted": "Members and non-members can be told apart with no model, as under a scaffold or time split, so the "

@@ -1,6 +1,7 @@
 """Ask a model that takes a list of SMILES."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,8 @@ class SmilesModel:
         """
         asked = list(data.graphs.smiles if smiles is None else smiles)
         try:
-            with evaluating(self._model):
+            # A loaded model is asked just as it is served.
+            with nullcontext() if isinstance(self._model, LoadedModel) else evaluating(self._model):
                 returned = self._model(asked.copy())
             values = _as_matrix(returned)
         except Exception as error:

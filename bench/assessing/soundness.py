@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import log_expit
+from scipy.stats import rankdata
 from sklearn.metrics import r2_score
 
 from bench.assessing.asking import Given
 from bench.assessing.population import Population
 from bench.assessing.unaided import blind_scores
-from bench.assessing.units import rank_correlation
 from bench.data.tasks import Tasks
 from bench.results import metrics
 
@@ -26,9 +26,11 @@ def is_misfit(population: Population, target: Given) -> bool:
     if not fitted.any():
         return True
     if tasks is None:
-        return _classes_misfit(target.log_probs[fitted[:, 0]], population.data.y[fitted[:, 0]])
+        log_probs = target.log_probs[fitted[:, 0]]
+        y = population.data.y[fitted[:, 0]]
+        return _classes_misfit(log_probs, y) or _columns_swapped(log_probs, np.eye(log_probs.shape[1])[y])
     outputs = np.where(fitted, target.log_probs, np.nan)
-    return _tasks_misfit(outputs, tasks) or _tasks_swapped(outputs, tasks)
+    return _tasks_misfit(outputs, tasks) or _columns_swapped(outputs, tasks.values)
 
 
 def is_rounded(population: Population, target: Given) -> bool:
@@ -85,24 +87,29 @@ def _tasks_misfit(outputs: np.ndarray, tasks: Tasks) -> bool:
     return not (sum(leads) > CLEAR * np.sqrt(len(leads)) and min(leads) > 0)
 
 
-def _tasks_swapped(outputs: np.ndarray, tasks: Tasks) -> bool:
-    """Return whether the columns of predictions would clearly fit the tasks better in another order.
+def _columns_swapped(outputs: np.ndarray, labels: np.ndarray) -> bool:
+    """Return whether the columns of outputs would clearly fit the columns of labels better in another order.
 
-    Tasks are often correlated, so a column fits the wrong task a little, and more so once it is rescaled.
+    Tasks are often correlated, so a column fits the wrong task a little, and more so once it is rescaled. Both arrays
+    are [graphs, classes or tasks], and `outputs` is NaN in the cells that do not count.
     """
-    counted = ~np.isnan(outputs)
-    count = len(tasks.names)
-    gains = np.zeros((count, count))
-    for task, column in np.ndindex(count, count):
-        shared = counted[:, task] & counted[:, column]
-        if task != column and shared.sum() > 3:
-            labels = tasks.values[shared, task]
-            # Fisher's transformation, in standard errors of a difference.
-            own, other = (abs(rank_correlation(labels, outputs[shared, each])) for each in (task, column))
-            gains[task, column] = (np.arctanh(0.999 * other) - np.arctanh(0.999 * own)) * np.sqrt(shared.sum() / 2)
-    # A column must clearly suit its new task, in every task that changes its column.
-    best_order = linear_sum_assignment(np.where(np.eye(count, dtype=bool) | (gains > CLEAR), gains, -np.inf), True)[1]
-    return bool((best_order != np.arange(count)).any())
+    counted = (~np.isnan(outputs)).astype(float)
+
+    def centred_ranks(values: np.ndarray) -> np.ndarray:
+        ranks = rankdata(np.where(counted, values, np.nan), axis=0, nan_policy="omit")
+        return np.nan_to_num(ranks - (counted.sum(axis=0) + 1) / 2)
+
+    label_ranks = centred_ranks(labels)
+    output_ranks = centred_ranks(outputs)
+    # These are [labels, outputs], each over the graphs that count in both columns.
+    spreads = np.sqrt(((label_ranks**2).T @ counted) * (counted.T @ output_ranks**2))
+    fits = np.arctanh(0.999 * np.abs(label_ranks.T @ output_ranks) / (spreads + 1e-12))  # Fisher's transformation
+    gains = (fits - fits.diagonal()[:, None]) * np.sqrt((counted.T @ counted - 3).clip(0) / 2)  # in standard errors
+
+    # Every label that changes its column must clearly gain by it.
+    allowed = np.eye(len(gains), dtype=bool) | (gains > CLEAR)
+    _, best_order = linear_sum_assignment(np.where(allowed, gains, -np.inf), maximize=True)
+    return bool((best_order != np.arange(len(gains))).any())
 
 
 def _ties_often(log_probs: np.ndarray, y: np.ndarray, member: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""The one adapter through which a model is called on a batch: a module, a wrapped module or a function."""
+"""The one adapter through which a model is called on a batch, be it a module, a wrapped module or a function."""
 
 import gc
 import inspect
@@ -19,9 +19,47 @@ from bench.errors import InputError
 
 Model = Callable[..., Any]
 
-_USUAL = ("x", "edge_index", "batch")
-_OF_EDGES = ("edge_attr", "edge_weight")
-_OPEN = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_USUAL_FIELDS = ("x", "edge_index", "batch")
+_EDGE_FIELDS = ("edge_attr", "edge_weight")
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_MOST_ITEMS_SEARCHED = 64
+"""Of a list or a dictionary, in the search for the modules that a function uses."""
+
+
+def call_model(model: Model, batch: Batch, classes: int | None = None) -> Tensor:
+    """Call a model on a batch, and return its logits.
+
+    Args:
+        model: A module or a function. Its `forward` takes the batch itself, or the batch's fields by name. It may
+            return other things beside the logits, such as embeddings.
+        batch: The graphs.
+        classes: The number of outputs to expect, if it is known. For two classes one output is enough.
+
+    Returns:
+        The logits, [graphs, outputs].
+
+    Raises:
+        InputError: If the logits cannot be told among what the model returns, or there are not as many as expected.
+        TypeError: If the model needs a field that the graphs lack.
+    """
+    parameters = _parameters(model)
+    if _takes_whole_batch(parameters):
+        returned = model(batch)
+    else:
+        args, kwargs = _arguments(parameters, batch)
+        returned = model(*args, **kwargs)
+    logits = _logits_in(returned, batch.num_graphs, classes)
+    outputs = logits.shape[1]
+    if classes is not None and outputs != classes and (outputs, classes) != (1, 2):
+        raise InputError(f"The model has {outputs} outputs for each graph, and there are {classes} classes.")
+    return logits
+
+
+def reads_edges(model: Model) -> bool:
+    """Return whether the model can see edge features: its `forward` takes `edge_attr`, or the whole batch."""
+    parameters = _parameters(model)
+    takes_edge_attr = any(parameter.name == "edge_attr" for parameter in parameters)
+    return bool(getattr(model, "reads_edges", takes_edge_attr or _takes_whole_batch(parameters)))
 
 
 @lru_cache(maxsize=256)
@@ -30,102 +68,124 @@ def _declared(function: Model) -> list[Parameter]:
 
 
 def _parameters(model: Model) -> list[Parameter]:
-    """Those of its `forward`, or of the module that it wraps if it only passes its arguments on."""
+    """Return the parameters of the model's `forward`, or of what it wraps if it only passes its arguments on."""
     if isinstance(model, partial):
-        return [p for p in _parameters(model.func)[len(model.args) :] if p.name not in model.keywords]
+        unfilled = _parameters(model.func)[len(model.args) :]
+        return [parameter for parameter in unfilled if parameter.name not in model.keywords]
+
     forward = model.forward if isinstance(model, nn.Module) else model
     if isinstance(forward, torch.ScriptMethod):
-        defaults = {a.name: None if a.has_default_value() else Parameter.empty for a in forward.schema.arguments[1:]}
-        return [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=value) for name, value in defaults.items()]
+        return _script_parameters(forward)
     if isinstance(forward, partial):
         parameters = _parameters(forward)
     else:
         function = forward if inspect.isroutine(forward) else forward.__call__  # type: ignore[operator]
-        parameters = _declared(getattr(function, "__func__", function))[inspect.ismethod(function) :]
+        # The cache is keyed by the plain function, so that it keeps no model alive.
+        parameters = _declared(getattr(function, "__func__", function))
+        if inspect.ismethod(function):
+            parameters = parameters[1:]
+
     if _passes_on(parameters) and isinstance(model, nn.Module) and "forward" in vars(model):
         parameters = _declared(type(model).forward)[1:]  # It was wrapped in place, and its class has the original.
     if _passes_on(parameters):
-        inside = list(model.children()) if isinstance(model, nn.Module) else modules_of(model)
-        return _parameters(inside[0]) if len(inside) == 1 else parameters
+        wrapped = list(model.children()) if isinstance(model, nn.Module) else modules_of(model)
+        if len(wrapped) == 1:
+            return _parameters(wrapped[0])
+    return parameters
+
+
+def _script_parameters(forward: torch.ScriptMethod) -> list[Parameter]:
+    """Return the parameters of a TorchScript method, which `inspect` cannot read."""
+    parameters = []
+    for argument in forward.schema.arguments[1:]:
+        default = None if argument.has_default_value() else Parameter.empty
+        parameters.append(Parameter(argument.name, Parameter.POSITIONAL_OR_KEYWORD, default=default))
     return parameters
 
 
 def _passes_on(parameters: list[Parameter]) -> bool:
     """Return whether these are only `*args` and `**kwargs`, as a wrapper has them."""
-    return all(parameter.kind in _OPEN for parameter in parameters)
+    return all(parameter.kind in _VARIADIC for parameter in parameters)
+
+
+def _is_required(parameter: Parameter) -> bool:
+    return parameter.default is Parameter.empty and parameter.kind not in _VARIADIC
 
 
 def _takes_whole_batch(parameters: list[Parameter]) -> bool:
-    required = [p.name for p in parameters if p.default is p.empty and p.kind not in _OPEN]
-    names = {p.name for p in parameters}
-    by_field = "edge_index" in names or ("x" in names and ("batch" in names or parameters[-1].kind in _OPEN))
-    return len(required) == 1 and not by_field
+    names = {parameter.name for parameter in parameters}
+    takes_fields = "edge_index" in names or ("x" in names and ("batch" in names or parameters[-1].kind in _VARIADIC))
+    return sum(map(_is_required, parameters)) == 1 and not takes_fields
 
 
-def reads_edges(model: Model) -> bool:
-    """Whether the model can see edge features: its `forward` takes `edge_attr`, or the whole batch."""
-    parameters = _parameters(model)
-    named = any(p.name == "edge_attr" for p in parameters)
-    return bool(getattr(model, "reads_edges", named or _takes_whole_batch(parameters)))
+def _fields_for(named: dict[str, Parameter], batch: Batch) -> dict[str, str]:
+    """Return the field of the batch that each parameter gets.
+
+    That is the field of its own name. A parameter of another name stands for x, edge_index or batch by its place.
+    """
+    fields = {name: name for name in named if name in batch or name in _USUAL_FIELDS + _EDGE_FIELDS}
+    if "y" in fields and not _is_required(named["y"]):
+        del fields["y"]  # Given labels, such a model returns its loss.
+    in_usual_places = [name for name in named if name in _USUAL_FIELDS or name not in fields]
+    for name, usual in zip(in_usual_places, _USUAL_FIELDS, strict=False):
+        if name not in fields and usual not in named and named[name].default in (None, Parameter.empty):
+            fields[name] = usual
+    for name, parameter in named.items():
+        if name not in fields and _is_required(parameter):
+            raise TypeError(f"its forward takes `{name}`, and the graphs have only {', '.join(sorted(batch.keys()))}")
+    return fields
 
 
 def _arguments(parameters: list[Parameter], batch: Batch) -> tuple[list[Any], dict[str, Any]]:
-    """A parameter gets the field of its name. One of another name stands for x, edge_index or batch by its place."""
-    named = {p.name: p for p in parameters if p.kind not in _OPEN}
-    fields = {name: name for name in named if name in batch or name in _USUAL + _OF_EDGES}
-    if "y" in fields and named["y"].default is not Parameter.empty:
-        del fields["y"]  # given labels, such a model returns its loss
-    for name, usual in zip([name for name in named if name in _USUAL or name not in fields], _USUAL, strict=False):
-        if name not in fields and usual not in named and named[name].default in (None, Parameter.empty):
-            fields[name] = usual
-    if lacking := [name for name, p in named.items() if name not in fields and p.default is p.empty]:
-        raise TypeError(f"its forward takes `{lacking[0]}`, and the graphs have only {', '.join(sorted(batch.keys()))}")
-    values = {name: getattr(batch, field) for name, field in fields.items()}
-    values = {
-        name: value for name, value in values.items() if value is not None or named[name].default is Parameter.empty
-    }
-    rest = {usual: batch[usual] for usual in _USUAL if usual not in fields.values() and usual in batch}
+    """Return the positional and keyword arguments. `*args` or `**kwargs` gets the usual fields that are left."""
+    named = {parameter.name: parameter for parameter in parameters if parameter.kind not in _VARIADIC}
+    fields = _fields_for(named, batch)
+    kwargs = {}
+    for name, field in fields.items():
+        value = getattr(batch, field)
+        if value is not None or _is_required(named[name]):
+            kwargs[name] = value
+    left_over = {field: batch[field] for field in _USUAL_FIELDS if field not in fields.values() and field in batch}
+
     args: list[Any] = []
-    for p in parameters:
-        if p.kind is p.VAR_POSITIONAL:
-            return [*args, *rest.values()], values
-        if p.name not in values or p.kind is p.KEYWORD_ONLY:
+    for parameter in parameters:
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            return [*args, *left_over.values()], kwargs
+        if parameter.name not in kwargs or parameter.kind is Parameter.KEYWORD_ONLY:
             break
-        args.append(values.pop(p.name))
-    return args, values | rest if parameters and parameters[-1].kind is Parameter.VAR_KEYWORD else values
-
-
-def call_model(model: Model, batch: Batch, classes: int | None = None) -> Tensor:
-    """The model's logits for a batch: [graphs, outputs]. Given `classes`, another number of outputs is refused.
-
-    Its `forward` takes the batch itself, or the batch's fields by name. For two classes one output is enough.
-    """
-    parameters, graphs = _parameters(model), batch.num_graphs
-    args, kwargs = ([batch], {}) if _takes_whole_batch(parameters) else _arguments(parameters, batch)
-    logits = _logits_in(model(*args, **kwargs), graphs, classes)
-    if classes is not None and logits.shape[1] != classes and (logits.shape[1], classes) != (1, 2):
-        raise InputError(f"The model has {logits.shape[1]} outputs for each graph, and there are {classes} classes.")
-    return logits
+        args.append(kwargs.pop(parameter.name))
+    if parameters and parameters[-1].kind is Parameter.VAR_KEYWORD:
+        kwargs |= left_over
+    return args, kwargs
 
 
 def _logits_in(returned: Any, graphs: int, classes: int | None) -> Tensor:
-    """Of several tensors with a row for each graph, the one as wide as the classes, or else the narrowest."""
+    """Return the logits among what a model returned.
+
+    Of several tensors with a row for each graph, they are the one as wide as the classes, or else the narrowest.
+    """
     if isinstance(returned, Mapping):
         returned = returned.get("logits", list(returned.values()))
     returned = getattr(returned, "logits", returned)
     parts = returned if isinstance(returned, tuple | list) else [returned]
     tensors = [torch.as_tensor(part) for part in parts if isinstance(part, Tensor | np.ndarray)]
-    rows = [t if t.dim() == 2 else t.reshape(graphs, -1) for t in tensors if _has_rows(t, graphs)]
-    if not rows:
-        got = ", ".join(f"{t.dtype} {tuple(t.shape)}" for t in tensors) or f"a {type(returned).__name__}"
+    candidates = [tensor for tensor in tensors if _has_rows(tensor, graphs)]
+    candidates = [tensor if tensor.dim() == 2 else tensor.reshape(graphs, -1) for tensor in candidates]
+    if not candidates:
+        shapes = ", ".join(f"{tensor.dtype} {tuple(tensor.shape)}" for tensor in tensors)
+        got = shapes or f"a {type(returned).__name__}"
         raise InputError(f"The model must return a row of logits for each of {graphs} graphs, not {got}.")
-    if len(rows) == 1:
-        return rows[0]
-    widths = (t.shape[1] for t in rows)
-    width = min(widths, key=lambda w: (w != classes, (w == 1) != (classes == 2), w))
-    fitting = [t for t in rows if t.shape[1] == width]
-    first, *others = [t for t in fitting if not look_like_probabilities(t)] or fitting
-    if any(width == 1 or not torch.allclose(t.softmax(1), first.softmax(1), atol=1e-5) for t in others):
+    if len(candidates) == 1:
+        return candidates[0]
+
+    def unlikeliness(width: int) -> tuple[bool, bool, int]:
+        # A single column is the logit of two classes, and with other classes it is least likely to be logits.
+        return width != classes, (width == 1) != (classes == 2), width
+
+    width = min((tensor.shape[1] for tensor in candidates), key=unlikeliness)
+    candidates = [tensor for tensor in candidates if tensor.shape[1] == width]
+    first, *others = [tensor for tensor in candidates if not look_like_probabilities(tensor)] or candidates
+    if any(width == 1 or not torch.allclose(other.softmax(1), first.softmax(1), atol=1e-5) for other in others):
         raise InputError(
             f"The model returns several tensors of the shape {tuple(first.shape)}. Return just the logits."
         )
@@ -133,35 +193,43 @@ def _logits_in(returned: Any, graphs: int, classes: int | None) -> Tensor:
 
 
 def _has_rows(tensor: Tensor, graphs: int) -> bool:
-    squeezed = graphs == 1 and tensor.dim() < 2
-    return tensor.is_floating_point() and (squeezed or (tensor.dim() in (1, 2) and len(tensor) == graphs))
+    is_squeezed = graphs == 1 and tensor.dim() < 2
+    return tensor.is_floating_point() and (is_squeezed or (tensor.dim() in (1, 2) and len(tensor) == graphs))
 
 
 def look_like_probabilities(outputs: Tensor) -> bool:
-    within = bool(((outputs >= 0) & (outputs <= 1)).all())
-    return within and (outputs.shape[1] == 1 or bool(((outputs.sum(1) - 1).abs() < 1e-2).all()))
+    """Return whether outputs [graphs, outputs] are all from 0 to 1 and, if a graph has several, add up to 1."""
+    in_range = bool(((outputs >= 0) & (outputs <= 1)).all())
+    return in_range and (outputs.shape[1] == 1 or bool(((outputs.sum(1) - 1).abs() < 1e-2).all()))
 
 
 def modules_of(model: object, depth: int = 4) -> list[nn.Module]:
-    """The module itself, or those that a function or an object refers to, in so many steps."""
+    """Return the model itself if it is a module, or else the modules that it refers to in at most `depth` steps."""
     if isinstance(model, nn.Module):
         return [model]
-    if inspect.isfunction(model):
-        named = [model.__globals__.get(name) for name in model.__code__.co_names]
-        held = [*gc.get_referents(*model.__closure__ or ()), *(model.__defaults__ or ()), *named]
-    elif isinstance(model, list | tuple | dict):
-        held = list(islice(model.values() if isinstance(model, dict) else model, 64))
-    elif inspect.ismethod(model) or isinstance(model, partial):
-        held = gc.get_referents(model)
-    else:
-        held = (
-            [] if inspect.ismodule(model) or inspect.isclass(model) else list(getattr(model, "__dict__", {}).values())
-        )
-    return list(dict.fromkeys(module for part in held for module in modules_of(part, depth - 1))) if depth else []
+    if depth == 0:
+        return []
+    found = [module for part in _referred_to_by(model) for module in modules_of(part, depth - 1)]
+    return list(dict.fromkeys(found))
+
+
+def _referred_to_by(value: object) -> list[Any]:
+    """Return what a function, a container or another object refers to."""
+    if inspect.isfunction(value):
+        enclosed = gc.get_referents(*(value.__closure__ or ()))
+        named_globals = [value.__globals__.get(name) for name in value.__code__.co_names]
+        return [*enclosed, *(value.__defaults__ or ()), *named_globals]
+    if isinstance(value, list | tuple | dict):
+        return list(islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS_SEARCHED))
+    if inspect.ismethod(value) or isinstance(value, partial):
+        return gc.get_referents(value)
+    if inspect.ismodule(value) or inspect.isclass(value):
+        return []
+    return list(getattr(value, "__dict__", {}).values())
 
 
 def without_cache(layer: nn.Module) -> dict[str, Any]:
-    """The attributes that stop a layer with `cached=True` from using the first edges that it saw for every batch."""
+    """Return the attributes that stop a layer with `cached=True` from using the first edges it saw for every batch."""
     if not (isinstance(layer, MessagePassing) and getattr(layer, "cached", False)):
         return {}
     return {"cached": False} | {name: None for name in vars(layer) if name.startswith("_cached")}
@@ -169,18 +237,20 @@ def without_cache(layer: nn.Module) -> dict[str, Any]:
 
 @contextmanager
 def evaluating(model: Model) -> Iterator[None]:
-    """Meanwhile, any module that the model holds or calls is in eval mode and has no cache. Then it is as it was."""
-    seen: set[nn.Module] = set()
+    """Put every module that the model holds or calls in eval mode, with no cache. Afterwards each is as it was."""
+    settled: set[nn.Module] = set()
 
     def settle(module: nn.Module, *_: object) -> None:
-        for part in module.modules() if module.training or module not in seen else ():
+        if module in settled and not module.training:
+            return
+        for part in module.modules():
             for name, value in ({"training": False} | without_cache(part)).items():
-                if part not in seen:
+                if part not in settled:
                     undo.callback(setattr, part, name, getattr(part, name))
                 setattr(part, name, value)
-            seen.add(part)
+            settled.add(part)
 
     with ExitStack() as undo, nn.modules.module.register_module_forward_pre_hook(settle):
-        for module in modules_of(model):  # the hook alone would miss a call of `forward` or of another method
+        for module in modules_of(model):  # The hook alone would miss a call of `forward` or of another method.
             settle(module)
         yield

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from sklearn.metrics import r2_score, roc_auc_score
 
 import bench
@@ -92,6 +92,14 @@ def test_swapped_columns_of_related_tasks_are_unsound():
         {"a": LOG_NM, "b": related, "prediction_a": related + PREDICTED - LOG_NM, "prediction_b": PREDICTED}
     )
     assert "misfit" in result.flags
+
+
+def test_swapped_columns_of_two_among_five_classes_are_unsound():
+    label = np.arange(ROWS) // 2 % 5
+    p = softmax(np.random.default_rng(1).normal(3 * np.eye(5)[label]), axis=1)
+    assert assessed({"label": label, **{f"p_{c}": p[:, c] for c in range(5)}}).sound
+    swapped = {f"p_{c}": p[:, column] for c, column in enumerate([1, 0, 2, 3, 4])}
+    assert "misfit" in assessed({"label": label, **swapped}).flags
 
 
 FORMS = {
