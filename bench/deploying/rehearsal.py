@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,19 +11,20 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from bench.checks.checklist import require_sound_stack
-from bench.checks.of_defenses import Brief
 from bench.deploying.card import Card
 from bench.deploying.features import MOLECULES_AT_ONCE, valid_graphs
 from bench.deploying.model import DefendedPredictor, Model
 from bench.deploying.weights import weights_from_modules
 from bench.errors import InputError
-from bench.memo import forgetful
 from bench.models.queries import Predictor, Queries
 from bench.plugins.registry import Stack
-from bench.training.defense import Defense, Train
-from bench.training.fitting import Fitted, fit_stack
-from bench.training.recipe import Recipe, Step
+from bench.training.brief import Brief
+from bench.training.defense import Train
+from bench.training.fitted import Fitted
+from bench.training.fitting import train_defended
+from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
+from bench.training.step import Step
 
 _MADE_UP_SMILES = [
     f"{ring}{'C' * length}{end}" for ring in ("c1ccsc1", "C1CC1N") for length in range(8) for end in ("F", "C#N")
@@ -56,13 +57,13 @@ class _Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Recorder(Defense):
-    """Records every training run that the defenses after it in a stack ask for."""
+class _Recorder(Brief):
+    """Cuts every training run of a stack short, and records what its step did to the weights."""
 
-    name = "recorder"
-    runs: list[_Run] = field(default_factory=list)
+    recorded: list[_Run] = field(default_factory=list)
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
+        """Train the recipe briefly, with a copy of the weights taken before and after."""
         started = []
 
         def recorded_step(run_recipe: Recipe, model: nn.Module) -> Step:
@@ -70,10 +71,11 @@ class _Recorder(Defense):
             started.append((step, _copy_of_weights(model)))
             return step
 
-        predict = train(replace(recipe, step=recorded_step))
+        predict: Any = super().fit(replace(recipe, step=recorded_step), train)
         step, first_weights = started[-1]
         last_weights = _copy_of_weights(predict.model)
-        self.runs.append(_Run(step.accountant is not None, step.fits_in_one_go, first_weights, last_weights))
+        is_private = step.accountant is not None and len(step.accountant.history) > 0
+        self.recorded.append(_Run(is_private, step.fits_in_one_go, first_weights, last_weights))
         return predict
 
 
@@ -94,14 +96,13 @@ def rehearse(stack: Stack, recipe: Recipe, card: Card, plugins: Sequence[Path]) 
     """
     trial = replace(recipe, public=valid_graphs(_MADE_UP_SMILES, card))
     require_sound_stack(stack, trial)
-    recorder = _Recorder()
-    defenses = [choice.make(fresh=True) for choice in stack]
-    fitted = fit_stack([recorder, Brief(1), *defenses], trial, forgetful)
+    recorder = _Recorder(epochs=1)
+    fitted = train_defended(stack, trial, brief=recorder)
     modules = released_modules(fitted, card, plugins)
     return Behaviour(
-        is_private=any(run.is_private for run in recorder.runs),
+        is_private=any(run.is_private for run in recorder.recorded),
         uses_public=fitted.used_public,
-        fits_last_layer_alone=any(_last_layer_was_fitted_alone(module, recorder.runs) for module in modules),
+        fits_last_layer_alone=any(_last_layer_was_fitted_alone(module, recorder.recorded) for module in modules),
     )
 
 

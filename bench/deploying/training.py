@@ -11,8 +11,8 @@ from bench.deploying.rehearsal import released_modules
 from bench.deploying.scaling import fold_into_last_layer
 from bench.deploying.weights import weights_from_modules
 from bench.hashing import derive_seed
-from bench.memo import forgetful
-from bench.training.fitting import Fitted, fit_stack
+from bench.training.fitted import Fitted
+from bench.training.fitting import train_defended
 from bench.training.seeded import secret_seeds
 
 
@@ -33,10 +33,10 @@ def train(job: Job, seed: int | None = None) -> tuple[Card, bytes]:
     """
     if seed is None or job.behaviour.is_private:
         with secret_seeds():
-            fitted = _fit(job, secrets.randbits(32))
+            fitted = train_defended(job.stack, replace(job.recipe, seed=secrets.randbits(32)))
             privacy = _privacy(fitted) if job.behaviour.is_private else None
     else:
-        fitted = _fit(job, derive_seed(seed, "all rows"))
+        fitted = train_defended(job.stack, replace(job.recipe, seed=derive_seed(seed, "all rows")))
         privacy = None
 
     modules = released_modules(fitted, job.card, job.plugins)
@@ -50,11 +50,6 @@ def train(job: Job, seed: int | None = None) -> tuple[Card, bytes]:
     weights = weights_from_modules(modules)
     card.weights_sha256 = hashlib.sha256(weights).hexdigest()
     return card, weights
-
-
-def _fit(job: Job, seed: int) -> Fitted:
-    defenses = [choice.make(fresh=True) for choice in job.stack]
-    return fit_stack(defenses, replace(job.recipe, seed=seed), forgetful)
 
 
 def _privacy(fitted: Fitted) -> Privacy | None:
