@@ -15,25 +15,38 @@ empty field means not measured. A table without rows has no file.
 Every table starts with those of these columns that apply to it:"""
 
 
-def listing(columns, keys):
-    yield "| column | meaning |\n|---|---|"
-    for key in (key for key in keys if not key.endswith(("_lo", "_hi"))):
-        ranged = f"{key}_lo" in columns
-        names = ", ".join(f"`{key}{end}`" for end in ("", "_lo", "_hi")[: 3 if ranged else 1])
-        yield f"| {names} | {columns[key].description}{' With the ends of its 95% interval.' * ranged} |"
+def column_table(columns, names):
+    """Return a Markdown table of the named columns. The ends of an interval share a row with their figure."""
+    lines = ["| column | meaning |", "|---|---|"]
+    for name in names:
+        if name.endswith(("_lo", "_hi")):
+            continue
+        heading = f"`{name}`"
+        meaning = columns[name].description
+        if f"{name}_lo" in columns:
+            heading += f", `{name}_lo`, `{name}_hi`"
+            meaning += " With the ends of its 95% interval."
+        lines.append(f"| {heading} | {meaning} |")
+    return "\n".join(lines)
 
 
-def parts():
-    yield from (INTRODUCTION, "\n".join(listing(TABLES["leaderboard"], CELL_KEY)))
-    for name, columns in TABLES.items():
-        yield from (f"## {FILES[name]}", f"One row for each {ROWS[name]}.")
-        yield "\n".join(listing(columns, [key for key in columns if key not in CELL_KEY]))
-    rows = (f"| `{flag}` | {meaning[0].upper()}{meaning[1:]}. |" for flag, meaning in FLAGS.items())
-    yield from ("## Flags", "\n".join(["| flag | meaning |\n|---|---|", *rows]))
+def flag_table():
+    """Return a Markdown table of the flags."""
+    lines = ["| flag | meaning |", "|---|---|"]
+    for flag, meaning in FLAGS.items():
+        lines.append(f"| `{flag}` | {meaning[0].upper()}{meaning[1:]}. |")
+    return "\n".join(lines)
 
 
 def page():
-    return "\n\n".join(parts()) + "\n"
+    """Return the text of the whole page."""
+    blocks = [INTRODUCTION, column_table(TABLES["leaderboard"], CELL_KEY)]
+    for table_name, columns in TABLES.items():
+        blocks.append(f"## {FILES[table_name]}")
+        blocks.append(f"One row for each {ROWS[table_name]}.")
+        blocks.append(column_table(columns, [name for name in columns if name not in CELL_KEY]))
+    blocks += ["## Flags", flag_table()]
+    return "\n\n".join(blocks) + "\n"
 
 
 if __name__ == "__main__":

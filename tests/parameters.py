@@ -26,68 +26,100 @@ A SPEC names a defense, an attack or a model, and may set any of its parameters:
 `leakboard list` prints a short form that includes your plug-ins."""
 
 
-def allowed(hint):
-    schema = TypeAdapter(hint).json_schema()
-    schema = schema.get("anyOf", [schema])[0]
+def allowed_values(type_hint):
+    """Say in words which values a parameter takes, such as "a number, above 0"."""
+    schema = TypeAdapter(type_hint).json_schema()
+    if "anyOf" in schema:  # The parameter may also be None, which comes last.
+        schema = schema["anyOf"][0]
     if "enum" in schema:
         return " or ".join(f"`{value!r}`" for value in schema["enum"])
-    return ", ".join(
-        [KINDS[schema["type"]], *(f"{say} {schema[key]:g}" for key, say in BOUNDS.items() if key in schema)]
-    )
+    bounds = [f"{words} {schema[key]:g}" for key, words in BOUNDS.items() if key in schema]
+    return ", ".join([KINDS[schema["type"]], *bounds])
 
 
 def meaning(cls, name):
+    """Return the `#:` comment above a parameter, in the file of the class that declares it."""
     owner = next(base for base in cls.__mro__ if name in inspect.get_annotations(base))
     module = owner.__module__ if owner.__module__.startswith("bench.") else f"defenses.{cls.name}"
-    found = re.search(rf"#: (.*)\n +{name}:", (ROOT / f"{module.replace('.', '/')}.py").read_text())
-    return found[1] if found else sys.exit(f"{module}: say what `{name}` means, in a `#:` comment above it.")
+    source = (ROOT / f"{module.replace('.', '/')}.py").read_text()
+    comment = re.search(rf"#: (.*)\n +{name}:", source)
+    if comment is None:
+        sys.exit(f"{module}: say what `{name}` means, in a `#:` comment above it.")
+    return comment[1]
 
 
-def table(cls, *, skip=(), ranges=None):
-    hints, tuned = typing.get_type_hints(cls, include_extras=True), ranges is not None
-    rows = [
-        [
-            f"`{field.name}`",
-            f"`{field.default!r}`",
-            allowed(hints[field.name]),
-            *[f"`{ranges[field.name]}`" if field.name in (ranges or ()) else ""] * tuned,
-            meaning(cls, field.name),
-        ]
-        for field in parameters(cls)
-        if field.name not in skip
-    ]
-    head = ["parameter", "default", "takes", *["`tune` draws"] * tuned, "meaning"]
-    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
-    return ["\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])] if rows else []
+def parameter_table(cls, *, skip=(), ranges=None):
+    """Return a list that holds the Markdown table of a class's parameters, or an empty list if it has none.
+
+    With `ranges`, the table has a column that says where `tune` draws each parameter.
+    """
+    type_hints = typing.get_type_hints(cls, include_extras=True)
+    rows = []
+    for field in parameters(cls):
+        if field.name in skip:
+            continue
+        row = {
+            "parameter": f"`{field.name}`",
+            "default": f"`{field.default!r}`",
+            "takes": allowed_values(type_hints[field.name]),
+        }
+        if ranges is not None:
+            row["`tune` draws"] = f"`{ranges[field.name]}`" if field.name in ranges else ""
+        row["meaning"] = meaning(cls, field.name)
+        rows.append(row)
+    if not rows:
+        return []
+    headings = list(rows[0])
+    lines = [f"| {' | '.join(headings)} |", "|---" * len(headings) + "|"]
+    lines += [f"| {' | '.join(row.values())} |" for row in rows]
+    return ["\n".join(lines)]
 
 
-def parts():
-    yield from (
-        INTRODUCTION,
-        "## Defenses",
-        "[Built-in defenses](defenses.md) says where each departs from its source.",
-    )
+def defense_blocks():
+    """Return the headings, paragraphs and tables about the defenses."""
+    blocks = ["## Defenses", "[Built-in defenses](defenses.md) says where each departs from its source."]
     for name, plugin in registry().defenses.items():
         ranges = parse_terms(f"{name}({plugin.cls.ranges})")[0][1]
-        yield from (f"### `{name}`", inspect.getdoc(plugin.cls), *table(plugin.cls, ranges=ranges))
-    yield "## Attacks"
-    yield "[Attacks](attacks.md) gives their methods."
-    yield "Each also has `queries`: how often it asks about each unchanged graph. By default, as often as helps."
-    runs = {"by default": default_attacks(3), "by default against wrapped entries": adaptive_attacks(3)}
+        blocks += [f"### `{name}`", inspect.getdoc(plugin.cls)]
+        blocks += parameter_table(plugin.cls, ranges=ranges)
+    return blocks
+
+
+def when_it_runs(attack_name):
+    """Say whether a run of three rounds has this attack without being asked for it."""
+    if attack_name in map(method_of, default_attacks(3)):
+        return "by default"
+    if attack_name in map(method_of, adaptive_attacks(3)):
+        return "by default against wrapped entries"
+    return "if named"
+
+
+def attack_blocks():
+    """Return the headings, paragraphs and tables about the attacks."""
+    blocks = [
+        "## Attacks",
+        "[Attacks](attacks.md) gives their methods.",
+        "Each also has `queries`: how often it asks about each unchanged graph. By default, as often as helps.",
+    ]
     for name, plugin in registry().attacks.items():
-        cls, when = (
-            plugin.cls,
-            next((when for when, specs in runs.items() if name in map(method_of, specs)), "if named"),
-        )
-        known = {"shadow": "a shadow model", "reference": "reference models"}[cls.knowledge]
-        needs = f"It sees {cls.access}, has {known}, and runs {when}."
-        yield from (f"### `{name}`", f"{inspect.getdoc(cls)}\n{needs}", *table(cls, skip=["queries"]))
-    yield from ("## Models", f"{', '.join(f'`{name}`' for name in MODELS)} have the same parameters.")
-    yield from table(Architecture, skip=["name"])
+        attack = plugin.cls
+        knowledge = {"shadow": "a shadow model", "reference": "reference models"}[attack.knowledge]
+        needs = f"It sees {attack.access}, has {knowledge}, and runs {when_it_runs(name)}."
+        blocks += [f"### `{name}`", f"{inspect.getdoc(attack)}\n{needs}"]
+        blocks += parameter_table(attack, skip=["queries"])
+    return blocks
+
+
+def model_blocks():
+    """Return the heading, the paragraph and the table about the models."""
+    names = ", ".join(f"`{name}`" for name in MODELS)
+    return ["## Models", f"{names} have the same parameters.", *parameter_table(Architecture, skip=["name"])]
 
 
 def page():
-    return "\n\n".join(parts()) + "\n"
+    """Return the text of the whole page."""
+    blocks = [INTRODUCTION, *defense_blocks(), *attack_blocks(), *model_blocks()]
+    return "\n\n".join(blocks) + "\n"
 
 
 if __name__ == "__main__":

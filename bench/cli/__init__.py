@@ -1,4 +1,7 @@
-"""The command. Its subcommands import what they need when they run, so that --help does not wait for torch."""
+"""The `leakboard` command.
+
+Each subcommand imports what it needs only when it runs, so that `--help` does not wait for torch or pandas to load.
+"""
 
 import signal
 import sys
@@ -7,25 +10,38 @@ from typing import NoReturn
 from bench.cli.commands import app
 from bench.errors import InputError, MachineError
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 class Interrupted(BaseException):
-    """Not KeyboardInterrupt or SystemExit, which libraries catch and turn into other statuses."""
+    """The process was told to stop. The only argument is the number of the signal.
 
-
-def _interrupt(number: int, frame: object) -> NoReturn:
-    for stopping in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stopping, signal.SIG_DFL)  # a second one ends the process at once
-    raise Interrupted(number)
+    It is neither KeyboardInterrupt nor SystemExit, because libraries catch those and turn them into other statuses.
+    """
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    """Run the subcommand that the process's arguments name. Without arguments, run the suite `quick`.
+
+    Raises:
+        SystemExit: Always. The status is 0 for success, 1 if something failed, 2 for bad input, and 128 plus the
+            number of the signal after an interruption.
+    """
+    for stop_signal in _STOP_SIGNALS:
+        signal.signal(stop_signal, _raise_interrupted)
     try:
         app(sys.argv[1:] or ["run", "quick"], prog_name="leakboard")
     except (InputError, MachineError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except Interrupted as stop:
+    except Interrupted as interruption:
         print("Interrupted. A run or a tuning goes on from here if you give the same command.", file=sys.stderr)
-        sys.exit(128 + stop.args[0])
+        [signal_number] = interruption.args
+        sys.exit(128 + signal_number)
+
+
+def _raise_interrupted(signal_number: int, frame: object) -> NoReturn:
+    """Handle the first signal by an exception, so that work is saved. A second signal ends the process at once."""
+    for stop_signal in _STOP_SIGNALS:
+        signal.signal(stop_signal, signal.SIG_DFL)
+    raise Interrupted(signal_number)

@@ -1,4 +1,4 @@
-"""The list of subcommands."""
+"""The application that Typer runs, with the list of its subcommands. A subcommand's docstring is its help text."""
 
 from typing import Annotated
 
@@ -16,8 +16,9 @@ app = typer.Typer(
 )
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_requested: bool) -> None:
+    """Print the version and end the process, if `--version` was given."""
+    if is_requested:
         print(f"leakboard {__version__}")
         raise typer.Exit
 
@@ -26,7 +27,14 @@ def _show_version(asked: bool) -> None:
 def leakboard(
     _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
 ) -> None:
-    """Benchmark defenses against membership inference on graph classifiers. Without arguments, runs the suite quick."""
+    """Benchmark defenses against membership inference on graph models.
+
+    A membership inference attack tries to tell whether a graph, such as a molecule, was in a model's training set.
+    Leakboard trains models under each defense, attacks them, and ranks the defenses by how much still leaks.
+
+    Without arguments, it runs a small benchmark, as `leakboard run quick` does. For the options of a command, run
+    `leakboard COMMAND --help`.
+    """
 
 
 app.command()(run.run)

@@ -1,4 +1,4 @@
-"""The subcommands for one defense: `new`, `check` and `audit`."""
+"""The subcommands for writing a defense: `new`, `check` and `audit`. Their docstrings are their help texts."""
 
 import math
 import traceback
@@ -11,8 +11,11 @@ from bench.cli.options import Cache, DataDir, Device, Epochs, Label, Plugins, Se
 from bench.errors import InputError
 
 
-def new(name: Annotated[str, Argument(help="The defense's name, such as my_idea.")]) -> None:
-    """Write NAME.py, a working defense to edit."""
+def new(name: Annotated[str, Argument(help="The name of the new defense, such as my_idea.")]) -> None:
+    """Start a defense of your own.
+
+    This writes NAME.py in the current folder, with a working defense for you to edit. It never overwrites a file.
+    """
     from bench.plugins.template import write_template
 
     path = write_template(name)
@@ -25,14 +28,23 @@ def check(
     spec: Spec,
     plugins: Plugins = None,
     dataset: Annotated[
-        str | None, Option(metavar="NAME|PATH", help="The graphs to check on. Default: digits, and made-up molecules.")
+        str | None,
+        Option(
+            metavar="NAME|PATH",
+            help="The dataset to check on. By default, built-in digits and molecules are used.",
+        ),
     ] = None,
     label: Label = None,
     smiles: Smiles = None,
     data_dir: DataDir = None,
     cache: Cache = None,
 ) -> None:
-    """Check that a defense trains on all models, repeats from its seed, spares its input and uses no outside labels."""
+    """Check a defense for common mistakes.
+
+    The defense is trained briefly with every architecture. It must give the same model again from the same seed,
+    leave the graphs that it is given unchanged, and use no labels but those of its training set. The exit status is
+    1 if a check fails.
+    """
     from threadpoolctl import threadpool_limits
 
     from bench.checks.command import check_spec
@@ -40,25 +52,36 @@ def check(
     from bench.protocol.suite import Settings
     from bench.running.api import Machine
 
-    data, machine = None, Machine.resolve(data_dir, cache)
+    machine = Machine.resolve(data_dir, cache)
+    graphs = None
     if dataset:
-        [named] = load_datasets(
-            [Settings(datasets=[dataset], label=label, smiles=smiles)], machine.data_dir, machine.cache
-        )
-        [data] = named.values()
+        settings = Settings(datasets=[dataset], label=label, smiles=smiles)
+        [datasets_by_name] = load_datasets([settings], machine.data_dir, machine.cache)
+        [graphs] = datasets_by_name.values()
+
     passed = True
-    with threadpool_limits(1):  # as in a run's workers
-        for finding in check_spec(spec, plugins or (), data):
+    # A run's workers have one thread each, and the number of threads can change a result.
+    with threadpool_limits(1):
+        for finding in check_spec(spec, plugins or (), graphs):
             print(finding, flush=True)
-            passed &= not finding.problem
+            if finding.problem:
+                passed = False
     raise typer.Exit(0 if passed else 1)
 
 
 def audit(
     spec: Spec,
-    epsilon: Annotated[float | None, Option(metavar="E", help="A claim to test. Default: the defense's own.")] = None,
-    dataset: Annotated[str, Option(metavar="NAME|PATH", help="The graphs to make canaries from.")] = "DIGITS",
-    model: Annotated[str, Option(metavar="SPEC", help="The architecture.")] = "gcn",
+    epsilon: Annotated[
+        float | None,
+        Option(
+            metavar="E",
+            help="The epsilon to test. By default it is the one that the defense claims.",
+        ),
+    ] = None,
+    dataset: Annotated[
+        str, Option(metavar="NAME|PATH", help="The dataset from which the canaries are made.")
+    ] = "DIGITS",
+    model: Annotated[str, Option(metavar="SPEC", help="The architecture to train.")] = "gcn",
     plugins: Plugins = None,
     epochs: Epochs = None,
     seed: Seed = None,
@@ -66,30 +89,40 @@ def audit(
     cache: Cache = None,
     device: Device = "cpu",
 ) -> None:
-    """Give a 95% lower bound on a defense's epsilon. Exits with 1 if that refutes the claim."""
+    """Test a defense's claim to differential privacy.
+
+    Epsilon measures that privacy, and smaller is stronger. This trains one model with a random half of some canaries,
+    which are graphs made to be easy to detect, and then guesses which half it was. Right guesses give a lower bound
+    on epsilon, at 95% confidence. The exit status is 1 if the bound refutes the claim, or if the defense fails.
+    """
     from threadpoolctl import threadpool_limits
 
-    from bench.checks.audit import audit
+    from bench.checks.audit import audit as audit_stack
     from bench.plugins.registry import Registry, label_of
     from bench.protocol.suite import load_suite
     from bench.running.api import Machine
 
     if epsilon is not None and not 0 <= epsilon < math.inf:
-        raise InputError(f"--epsilon must be a finite number, 0 or more, not {epsilon}.")
+        raise InputError(f"--epsilon must be a finite number that is 0 or more, but it is {epsilon}.")
     settings = {"datasets": [dataset], "models": [model], "plugins": plugins, "epochs": epochs, "seed": seed}
-    stacks, passed = Registry(plugins or ()).stacks(spec), True
-    cell = Machine.resolve(data_dir, cache, device).plan(load_suite(None, settings)).cells[0]
+    stacks = Registry(plugins or ()).stacks(spec)
+    # The plan is made only for its graphs and for the recipe of its undefended model.
+    plan = Machine.resolve(data_dir, cache, device).plan(load_suite(None, settings))
+    undefended = plan.cells[0]
+    group = undefended.group
+
+    passed = True
     for stack in stacks:
         try:
             with threadpool_limits(1):
-                outcome = audit(
-                    stack, cell.group.population, cell.models("clean")[0].recipe(), cell.group.device, epsilon
-                )
-            print(outcome, flush=True)
-            passed &= outcome.passed
+                recipe = undefended.models("clean")[0].recipe()
+                outcome = audit_stack(stack, group.population, recipe, group.device, epsilon)
         except InputError:
             raise
         except Exception:
             print(f"{label_of(stack)} failed, so there is no bound:\n{traceback.format_exc()}", flush=True)
             passed = False
+        else:
+            print(outcome, flush=True)
+            passed = passed and outcome.passed
     raise typer.Exit(0 if passed else 1)

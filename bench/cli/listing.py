@@ -1,4 +1,4 @@
-"""Plans, and what a run can name, as the terminal shows them."""
+"""Print what `--dry-run` and `leakboard list` show: the plan of a run, and everything that a run can name."""
 
 import dataclasses
 import math
@@ -11,57 +11,100 @@ from bench.data.sources import on_disk
 from bench.models.gnn import MODELS
 from bench.plugins.plugin import parameters, summary
 from bench.plugins.registry import Registry
+from bench.protocol.cell import Cell
 from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.api import Machine, Preview
 from bench.training.recipe import Architecture
 
 
-def _time(seconds: float) -> str:
-    return "unknown" if math.isnan(seconds) else str(timedelta(seconds=round(seconds)))
-
-
 def show_plan(preview: Preview) -> None:
-    plan, stored, seconds, jobs = preview
-    print(*plan.notes, sep="\n")
-    for group in dict.fromkeys(cell.group for cell in plan.cells):
-        cells = [cell for cell in plan.cells if cell.group is group]
-        show_table(
-            f"{group.dataset}, {group.model_name}: {len(group.population) // 4} members, {group.epochs} epochs",
-            [("Defense", True), ("Models", False), ("Stored", False), ("Time on one core", False)],
-            [(cell.label, str(len(cell.all_models)), str(stored[cell]), _time(seconds[cell])) for cell in cells],
-        )
-        print("Attacks:", ", ".join(attack.label for attack in (*group.attacks, *cells[0].extra_attacks)))
-        if group.against_wrapped:
-            print("Against wrapped entries also:", ", ".join(attack.label for attack in group.against_wrapped))
-    models, known = sum(len(cell.all_models) for cell in plan.cells), (s for s in seconds.values() if not math.isnan(s))
-    print(f"\n{len(plan.cells)} cells and {models} models, of which {sum(stored.values())} are stored.")
-    print(f"By a short trial, that takes about {_time(sum(known) / jobs)} with {jobs} at a time. Nothing was saved.")
-    if failed := sum(map(math.isnan, seconds.values())):
-        print(f"That leaves out {failed} of the cells, whose trial failed.")
+    """Print what a run would train and attack, and how long that would take.
 
+    Args:
+        preview: The result of a dry run. Its plan has a *cell* for each defense on each dataset and model.
+    """
+    cells = preview.plan.cells
+    print(*preview.plan.notes, sep="\n")
+    for group in dict.fromkeys(cell.group for cell in cells):
+        _show_workload([cell for cell in cells if cell.group is group], preview)
 
-def _signature(cls: type) -> str:
-    shown = [f.name if f.default is dataclasses.MISSING else f"{f.name}={f.default!r}" for f in parameters(cls)]
-    return ", ".join(shown)
+    model_count = sum(len(cell.all_models) for cell in cells)
+    stored_count = sum(preview.stored.values())
+    estimates = [seconds for seconds in preview.seconds.values() if not math.isnan(seconds)]
+    duration = _format_duration(sum(estimates) / preview.jobs)
+    print(f"\n{len(cells)} cells and {model_count} models, of which {stored_count} are stored.")
+    print(f"By a short trial, that takes about {duration} with {preview.jobs} at a time. Nothing was saved.")
+    failed_count = len(preview.seconds) - len(estimates)
+    if failed_count:
+        print(f"That leaves out {failed_count} of the cells, whose trial failed.")
 
 
 def show_choices(registry: Registry, machine: Machine) -> None:
-    def show(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        show_table(title, [(heading, True) for heading in headings], rows)
+    """Print the datasets, models, defenses, attacks and suites that a run can name, and any plug-in's problems.
 
-    here = ["DIGITS", *on_disk(machine.data_dir, machine.cache)]
-    absent = ", ".join(name for name in KNOWN if name not in here)
-    show(
-        "Datasets",
-        ["Where", "Names"],
-        [("here", ", ".join(here)), ("by download", f"{absent}, and any other TUDataset")],
-    )
-    show("Models", ["Names", "Parameters"], [[", ".join(MODELS), _signature(Architecture).removeprefix("name, ")]])
-    defenses = [plugin.cls for plugin in registry.defenses.values()]
-    show("Defenses", ["Name", "Parameters", "Idea"], ((c.name, _signature(c), summary(c)) for c in defenses))
-    attacks = [plugin.cls for plugin in registry.attacks.values()]
-    rows = ((c.name, f"{c.access}, {c.knowledge}", _signature(c), summary(c)) for c in attacks)
-    show("Attacks", ["Name", "Needs", "Parameters", "Score"], rows)
-    show("Suites", ["Name", "Description"], ((name, load_suite(name, {}).description) for name in BUILT_IN))
+    Args:
+        registry: The built-in defenses and attacks, and those of the user's plug-ins.
+        machine: It says in which folders to look for datasets.
+    """
+    present = ["DIGITS", *on_disk(machine.data_dir, machine.cache)]
+    absent = [name for name in KNOWN if name not in present]
+    dataset_rows = [["here", ", ".join(present)], ["by download", ", ".join(absent) + ", and any other TUDataset"]]
+    _show_text_table("Datasets", ["Where", "Names"], dataset_rows)
+
+    model_parameters = _signature(Architecture).removeprefix("name, ")
+    _show_text_table("Models", ["Names", "Parameters"], [[", ".join(MODELS), model_parameters]])
+
+    defense_rows = []
+    for plugin in registry.defenses.values():
+        defense = plugin.cls
+        defense_rows.append([defense.name, _signature(defense), summary(defense)])
+    _show_text_table("Defenses", ["Name", "Parameters", "Idea"], defense_rows)
+
+    attack_rows = []
+    for plugin in registry.attacks.values():
+        attack = plugin.cls
+        attack_rows.append([attack.name, f"{attack.access}, {attack.knowledge}", _signature(attack), summary(attack)])
+    _show_text_table("Attacks", ["Name", "Needs", "Parameters", "Score"], attack_rows)
+
+    suite_rows = [[name, load_suite(name, {}).description] for name in BUILT_IN]
+    _show_text_table("Suites", ["Name", "Description"], suite_rows)
     for problem in registry.problems:
         print(problem)
+
+
+def _show_workload(cells: Sequence[Cell], preview: Preview) -> None:
+    """Print the planned cells of one dataset and model, and the attacks on them."""
+    group = cells[0].group
+    members = len(group.population) // 4
+    rows = []
+    for cell in cells:
+        duration = _format_duration(preview.seconds[cell])
+        rows.append([cell.label, str(len(cell.all_models)), str(preview.stored[cell]), duration])
+    show_table(
+        f"{group.dataset}, {group.model_name}: {members} members, {group.epochs} epochs",
+        [("Defense", True), ("Models", False), ("Stored", False), ("Time on one core", False)],
+        rows,
+    )
+    print("Attacks:", ", ".join(attack.label for attack in (*group.attacks, *cells[0].extra_attacks)))
+    if group.against_wrapped:
+        labels = ", ".join(attack.label for attack in group.against_wrapped)
+        print(f"Also, against a defense whose answers are not simply those of one model: {labels}")
+
+
+def _show_text_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table whose columns all hold text."""
+    show_table(title, [(heading, True) for heading in headings], rows)
+
+
+def _format_duration(seconds: float) -> str:
+    """Write a time as hours, minutes and seconds. NaN, the time of a cell whose trial failed, is "unknown"."""
+    return "unknown" if math.isnan(seconds) else str(timedelta(seconds=round(seconds)))
+
+
+def _signature(cls: type) -> str:
+    """Write a dataclass's parameters with their defaults, such as "p=0.5, epochs=None"."""
+    texts = []
+    for field in parameters(cls):
+        has_default = field.default is not dataclasses.MISSING
+        texts.append(f"{field.name}={field.default!r}" if has_default else field.name)
+    return ", ".join(texts)

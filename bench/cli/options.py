@@ -1,50 +1,160 @@
-"""Flags that several subcommands share."""
+"""The arguments and flags that several subcommands share, with their help texts.
+
+A subcommand gets a flag by annotating a parameter with one of these types. Unless the type names the flag, the
+parameter's name does, so `train_size: TrainSize` becomes `--train-size`.
+"""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-Spec = Annotated[str, Argument(help="A defense, such as dropout or 'dp_sgd(epsilon=8)'.", metavar="SPEC")]
-Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file of defenses or attacks. Repeatable.")
+# What to run.
+Spec = Annotated[
+    str,
+    Argument(
+        metavar="SPEC",
+        help="The name of a defense, with any parameters in brackets, such as dropout or 'dp_sgd(epsilon=8)'.",
+    ),
 ]
-Epochs = Annotated[int | None, Option(metavar="E", help="Epochs of the base recipe.")]
-Seed = Annotated[int | None, Option(metavar="S", help="The seed of splits, weights and noise.")]
-DataDir = Annotated[Path | None, Option(metavar="DIR", help="Where datasets are. Default: LEAKBOARD_DATA.")]
-Cache = Annotated[
-    Path | None, Option(metavar="DIR", help="Downloads and the store. Default: LEAKBOARD_CACHE, or ~/.cache/leakboard.")
-]
-Device = Annotated[str, Option(metavar="cpu|cuda|auto", help="Where models run.")]
-Label = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="In a table of molecules: a column of labels. Repeatable.")
-]
-Smiles = Annotated[str | None, Option(metavar="COLUMN", help="In a table of molecules: the column of SMILES.")]
-Features = Annotated[str | None, Option(metavar="standardised|raw|categories", help="How node features are prepared.")]
-Utility = Annotated[
+SuiteName = Annotated[
     str | None,
-    Option(metavar="accuracy|roc_auc|r2", help="Default: r2 for numbers, roc_auc for other molecules, or accuracy."),
+    Argument(
+        help="A suite says which datasets, models, defenses and attacks to run. Give the name of a built-in one, "
+        "such as quick, or a TOML file. Flags override its settings."
+    ),
 ]
-Public = Annotated[
-    int | None, Option(metavar="N", help="Set N graphs aside, without labels, for defenses that need public data.")
+Datasets = Annotated[
+    list[str] | None,
+    Option(
+        "--dataset",
+        metavar="NAME|PATH",
+        help="A dataset's name, such as ENZYMES, or the path of your own graphs or molecules. Repeat it for several.",
+    ),
 ]
-Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes, or 0 for none. Default: one a core.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="Fail a task, such as one model's training, that takes longer.")
-]
-Structures = Annotated[
-    bool, Option("--structures", help="Write the SMILES of the molecules most at risk. The files are then as secret.")
-]
-DryRun = Annotated[
-    bool, Option("--dry-run", help="Check the input, and show the plan, its time and what it would replace.")
-]
-SuiteName = Annotated[str | None, Argument(help="A built-in suite's name, or a TOML file. Flags override it.")]
-Datasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME|PATH", help="Repeatable.")]
 Models = Annotated[
     list[str] | None,
-    Option("--model", metavar="SPEC", help="Such as 'gin(width=128)'. Default: gcn, or gine for SMILES. Repeatable."),
+    Option(
+        "--model",
+        metavar="SPEC",
+        help="An architecture, with any parameters in brackets, such as 'gin(width=128)'. Repeat it for several. "
+        "The default is gcn, or gine for molecules that are given as SMILES.",
+    ),
 ]
-Rounds = Annotated[int | None, Option(metavar="R", help="Four models each. Default: 3, which reference attacks need.")]
-TrainSize = Annotated[int | None, Option(metavar="K", help="Members of each model.")]
-Judged = Annotated[int | None, Option(metavar="N", help="Hold the costly attacks to a sample of N graphs.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option(
+        "--plugin",
+        metavar="FILE.py",
+        help="A Python file that defines defenses or attacks of your own. Repeat it for several.",
+    ),
+]
+
+# How to read the data.
+Label = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="The column to predict, in a table of molecules. Repeat it for several tasks."),
+]
+Smiles = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column that holds the SMILES, in a table of molecules."),
+]
+Features = Annotated[
+    str | None,
+    Option(metavar="standardised|raw|categories", help="How the features of the nodes are prepared for the model."),
+]
+Public = Annotated[
+    int | None,
+    Option(metavar="N", help="Set N graphs aside, without their labels, for the defenses that need public data."),
+]
+
+# How to train and measure.
+Rounds = Annotated[
+    int | None,
+    Option(
+        metavar="R",
+        help="How many times the data is split into quarters, with one model trained on each quarter. The default "
+        "is 3, the least with which the stronger attacks can run, because they compare many models.",
+    ),
+]
+TrainSize = Annotated[
+    int | None,
+    Option(metavar="K", help="The number of graphs that each model trains on. They are called its members."),
+]
+Epochs = Annotated[
+    int | None,
+    Option(metavar="E", help="The number of epochs to train for, unless a defense sets its own."),
+]
+Seed = Annotated[
+    int | None,
+    Option(metavar="S", help="The seed from which the splits, the initial weights and all noise are drawn."),
+]
+Utility = Annotated[
+    str | None,
+    Option(
+        metavar="accuracy|roc_auc|r2",
+        help="How a model's predictions are scored. The default is r2 if the labels are numbers, roc_auc for other "
+        "molecules, and accuracy otherwise.",
+    ),
+]
+Judged = Annotated[
+    int | None,
+    Option(metavar="N", help="Run the costly attacks on a sample of only N graphs, which saves time on large data."),
+]
+
+# Where the work is done.
+DataDir = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="The folder in which to look for datasets. The default is the environment variable LEAKBOARD_DATA.",
+    ),
+]
+Cache = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="The folder that keeps downloads, trained models and attack scores for later runs. The default is the "
+        "environment variable LEAKBOARD_CACHE, or else ~/.cache/leakboard.",
+    ),
+]
+Device = Annotated[
+    str,
+    Option(metavar="cpu|cuda|auto", help="Where the models run. With auto, they use a GPU if there is one."),
+]
+Jobs = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="The number of worker processes. With 0, all work is done in this process. The default is one per core.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Do the work on the Dask cluster whose scheduler has this address."),
+]
+Timeout = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        help="Count a piece of work, such as the training of one model, as failed if it takes longer than this.",
+    ),
+]
+
+# What to write.
+Structures = Annotated[
+    bool,
+    Option(
+        "--structures",
+        help="Write the SMILES of the molecules that are most at risk into the output. You must then keep the "
+        "output as secret as the molecules.",
+    ),
+]
+DryRun = Annotated[
+    bool,
+    Option(
+        "--dry-run",
+        help="Check the input, and show what would run, how long it would take and which results it would replace. "
+        "Nothing is saved.",
+    ),
+]

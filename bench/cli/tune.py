@@ -1,4 +1,4 @@
-"""`tune`."""
+"""The subcommand `tune`. Its docstring is its help text."""
 
 from pathlib import Path
 from typing import Annotated
@@ -34,19 +34,38 @@ from bench.cli.options import (
 def tune(
     suite: SuiteName = None,
     defenses: Annotated[
-        list[str] | None, Option("--defense", metavar="SPEC", help="Such as 'dropout(p=linear(0.1, 0.9))'. Repeatable.")
+        list[str] | None,
+        Option(
+            "--defense",
+            metavar="SPEC",
+            help="A defense to tune, such as dropout. To search a range of your own, write it as "
+            "'dropout(p=linear(0.1, 0.9))' or 'weight_decay(strength=log(1e-4, 1))'. Repeat it for several.",
+        ),
     ] = None,
     trials: Annotated[
-        int | None, Option(metavar="N", min=1, help="For each method. Default: the suite's, or 8 a parameter up to 24.")
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="The number of settings to try for each defense. The default is the suite's number, or else 8 for "
+            "each parameter that is tuned, up to 24.",
+        ),
     ] = None,
-    out: Annotated[Path, Option(metavar="FILE.toml", help="The suite to write.")] = Path("tuned.toml"),
+    out: Annotated[Path, Option(metavar="FILE.toml", help="The file to write the tuned suite to.")] = Path(
+        "tuned.toml"
+    ),
     datasets: Datasets = None,
     label: Label = None,
     smiles: Smiles = None,
     features: Features = None,
     models: Models = None,
     attacks: Annotated[
-        list[str] | None, Option("--attack", metavar="SPEC", help="Without a suite: the attacks. Repeatable.")
+        list[str] | None,
+        Option(
+            "--attack",
+            metavar="SPEC",
+            help="An attack by which to judge the settings, if you give no suite. Repeat it for several.",
+        ),
     ] = None,
     plugins: Plugins = None,
     rounds: Rounds = None,
@@ -64,7 +83,12 @@ def tune(
     timeout: Timeout = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Give each defense its trials on another seed, and write its three best settings as a suite."""
+    """Search for the best settings of each defense.
+
+    Each defense is tried with settings that are drawn from its ranges. Its three best are written as a suite, which
+    `leakboard run FILE.toml` then measures. The search uses another seed than that run, so a setting gains nothing
+    there by having been lucky here.
+    """
     from bench.cli.listing import show_plan
     from bench.errors import InputError
     from bench.protocol.suite import load_suite
@@ -72,14 +96,32 @@ def tune(
     from bench.tuning import tune as tuning
 
     if suite and attacks:
-        raise InputError("Trials use the suite's attacks. Give --attack to `leakboard run` afterwards.")
-    named = {"datasets": datasets, "models": models, "defenses": defenses, "attacks": attacks, "plugins": plugins}
-    data = {"label": label, "smiles": smiles, "features": features, "train_size": train_size, "public": public}
-    protocol = {"rounds": rounds, "epochs": epochs, "seed": seed, "utility": utility, "judged": judged}
+        raise InputError(
+            "--attack cannot be given with a suite, because the trials use the suite's attacks. "
+            "Give --attack to `leakboard run` afterwards."
+        )
+    settings = {
+        "datasets": datasets,
+        "models": models,
+        "defenses": defenses,
+        "attacks": attacks,
+        "plugins": plugins,
+        "label": label,
+        "smiles": smiles,
+        "features": features,
+        "train_size": train_size,
+        "public": public,
+        "rounds": rounds,
+        "epochs": epochs,
+        "seed": seed,
+        "utility": utility,
+        "judged": judged,
+    }
     machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
-    loaded = load_suite(suite, {**named, **data, **protocol})
+    loaded_suite = load_suite(suite, settings)
     if dry_run:
-        return show_plan(tuning.dry_run(loaded, trials, machine))
-    said, whole = tuning.tune(loaded, trials, machine, out.expanduser())
-    print(*said, sep="\n")
-    raise typer.Exit(0 if whole else 1)
+        show_plan(tuning.dry_run(loaded_suite, trials, machine))
+        return
+    messages, each_has_a_setting = tuning.tune(loaded_suite, trials, machine, out.expanduser())
+    print(*messages, sep="\n")
+    raise typer.Exit(0 if each_has_a_setting else 1)

@@ -1,1 +1,9 @@
-"""The page, its figures, Markdown and LaTeX, and the folder that holds them. It needs only the tables."""
+"""Present a board to its readers, and keep the folder that it is saved in. Nothing here needs torch.
+
+A *board* holds the results of a benchmark. Each of its *entries* is one setting of a defense on one *workload*, which
+is a dataset with a model. A *method* is a defense with all of its settings.
+
+Start with `page.report_files`, which makes the web page, the Markdown, the LaTeX and the figures. They are built from
+`sections` (a board cut into workloads), `tables` (its figures as text), `findings` (what they show, in words) and
+`figures` (its plots).
+"""

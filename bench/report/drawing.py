@@ -1,4 +1,4 @@
-"""Which figures a board gets, and their files."""
+"""The list of figures that a board gets, and the files that each is saved as."""
 
 import base64
 import io
@@ -18,7 +18,7 @@ from bench.report.figures.overview import overview
 from bench.report.figures.style import STYLE, Looks
 from bench.report.sections import Section
 
-KINDS = {
+SECTION_FIGURES = {
     "frontiers": (
         defenses.frontiers,
         "Each method's frontier: the least leakage that its settings, or a coin toss between two, offer at each "
@@ -35,59 +35,128 @@ KINDS = {
     "scores": (attacks.scores, "Scores of members and non-members under the worst attack, or each swept setting."),
     "defense-sweeps": (parameters.defense_sweeps, "Utility and leakage along a swept parameter, with 95% intervals."),
 }
-"""The first that a section has leads it."""
-_PIXELS_AN_INCH = 96
+"""The function that draws each kind of figure, and its caption, the most important first.
+
+Each function takes a section and the methods' looks. It returns None if the section has nothing to show in that way.
+"""
+
+_BROWSER_PIXELS_PER_INCH = 96
 
 
-class Drawn(NamedTuple):
+class SavedFigure(NamedTuple):
+    """A figure in all the forms that a report needs.
+
+    Attributes:
+        path: Where its files go within the output folder, without their suffix.
+        caption: The text under it.
+        files: The content of its PNG and PDF files, by their paths.
+        data_url: The figure as SVG, in a form that a page can embed.
+        width: The width in a browser's pixels at which its text is as large as in print.
+    """
+
     path: str
-    """Within the output folder, without its suffix."""
     caption: str
     files: dict[str, bytes]
-    address: str
-    """The image itself, for the page."""
+    data_url: str
     width: int
-    """In a browser's pixels, at which its text has the size that it has in print."""
 
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Use Leakboard's style, whatever the user's Matplotlib settings are. Draw and save figures within this context."""
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        # Users' names for datasets and classes may have characters that the font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
-def saved(figure: Figure, path: str, caption: str, *, brief: bool = False) -> Drawn:
-    pixels, png, pdf, svg = (io.BytesIO() for _ in range(4))
+def saved(figure: Figure, path: str, caption: str, *, brief: bool = False) -> SavedFigure:
+    """Render a figure as PNG, PDF and SVG in memory. The same figure always gives the same bytes.
+
+    Args:
+        figure: A figure with a constrained layout.
+        path: Where its files will go within the output folder, without their suffix.
+        caption: The text under it.
+        brief: Whether to leave out the PDF.
+
+    Returns:
+        The files, and what a page needs to show the figure.
+    """
+    # The layout is worked out once and then frozen. Otherwise each format would work it out again.
     figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-    figure.set_layout_engine(None)  # or each save would work it out again
-    figure.savefig(pixels, format="png")
-    Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
-        png, "png"
-    )  # a third of the size
-    files = {f"{path}.png": png.getvalue()}
+    figure.set_layout_engine(None)
+
+    png = _as_png(figure)
+    files = {}
     if not brief:
+        pdf = io.BytesIO()
         figure.savefig(pdf, format="pdf", metadata={"Creator": "Leakboard", "CreationDate": None})
-        files = {f"{path}.pdf": pdf.getvalue()} | files
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    image = "data:image/svg+xml;base64," + base64.b64encode(re.sub(rb"\s*\n\s*", b" ", svg.getvalue())).decode()
-    return Drawn(path, caption, files, image, round(figure.get_figwidth() * _PIXELS_AN_INCH))
+        files[f"{path}.pdf"] = pdf.getvalue()
+    files[f"{path}.png"] = png
+    width = round(figure.get_figwidth() * _BROWSER_PIXELS_PER_INCH)
+    return SavedFigure(path, caption, files, _as_data_url(figure), width)
 
 
-def _stem(section: Section) -> str:
-    """Names that are not plain get a digest, so that two cannot end up as one file."""
-    stem = f"{section.dataset}-{section.model}".replace(" (raw)", "-raw")
-    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", stem)[:80]
-    return safe if safe == stem else f"{safe}-{digest(stem)[:6]}"
+def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[SavedFigure]:
+    """Draw the figures of one dataset and model.
 
+    Args:
+        section: That part of the board.
+        looks: The colour and the marker of each method.
+        brief: Whether to leave out the PDF files.
 
-def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[Drawn]:
-    for kind, (draw, caption) in KINDS.items() if len(section.measured) else ():
-        if (figure := draw(section, looks)) is not None:
+    Yields:
+        Each figure that has something to show, the most important first.
+    """
+    if section.measured.empty:
+        return
+    for kind, (draw, caption) in SECTION_FIGURES.items():
+        figure = draw(section, looks)
+        if figure is not None:
             figure.suptitle(section.title, fontsize=9, fontweight="bold")
-            yield saved(figure, f"figures/{_stem(section)}-{kind}", caption, brief=brief)
+            yield saved(figure, f"figures/{_file_stem(section)}-{kind}", caption, brief=brief)
 
 
-def board_figure(every: Sequence[Section], looks: Looks, brief: bool) -> Drawn | None:
-    found = overview(every, looks)
-    return saved(found[0], "figures/overview", found[1], brief=brief) if found else None
+def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool) -> SavedFigure | None:
+    """Draw the one figure that spans all datasets and models.
+
+    Args:
+        board_sections: All the sections of a board.
+        looks: The colour and the marker of each method.
+        brief: Whether to leave out the PDF file.
+
+    Returns:
+        The figure, or None if fewer than two sections have results.
+    """
+    figure_and_caption = overview(board_sections, looks)
+    if figure_and_caption is None:
+        return None
+    figure, caption = figure_and_caption
+    return saved(figure, "figures/overview", caption, brief=brief)
+
+
+def _as_png(figure: Figure) -> bytes:
+    """Render a figure as a PNG with a palette of 256 colours, which is a third of the size of a full-colour one."""
+    full_colour = io.BytesIO()
+    figure.savefig(full_colour, format="png")
+    image = Image.open(full_colour).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    png = io.BytesIO()
+    image.save(png, "png")
+    return png.getvalue()
+
+
+def _as_data_url(figure: Figure) -> str:
+    """Render a figure as SVG, within a URL that holds the image itself."""
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Creator": None, "Date": None, "Format": None, "Type": None})
+    on_one_line = re.sub(rb"\s*\n\s*", b" ", svg.getvalue())
+    return "data:image/svg+xml;base64," + base64.b64encode(on_one_line).decode()
+
+
+def _file_stem(section: Section) -> str:
+    """Return the start of a section's file names. A name that had to be changed gets a digest, to keep it unique."""
+    stem = f"{section.dataset}-{section.model}".replace(" (raw)", "-raw")
+    safe_stem = re.sub(r"[^A-Za-z0-9_-]+", "_", stem)[:80]
+    if safe_stem == stem:
+        return stem
+    return f"{safe_stem}-{digest(stem)[:6]}"

@@ -21,9 +21,26 @@ PAPER_NAMES = {
 
 
 def summary_of(name: str, about: Mapping[str, Any]) -> str:
-    """Of a defense or attack."""
+    """Look up what a defense or an attack does.
+
+    Args:
+        name: Its name in a SPEC.
+        about: The board's `Results.about`.
+
+    Returns:
+        The one line that its records hold, or a sentence that says that there is none.
+    """
     return str(about.get("summaries", {}).get(name) or "Its author gave no description.")
 
 
 def paper_name(method: str) -> str:
-    return " + ".join(PAPER_NAMES.get(name) or name.replace("_", " ").capitalize() for name in method.split(" + "))
+    """Name a method as a paper would.
+
+    Args:
+        method: The name of a defense, or those of a stack of defenses joined by " + ".
+
+    Returns:
+        A title such as "DP-SGD + Label only".
+    """
+    titles = [PAPER_NAMES.get(name) or name.replace("_", " ").capitalize() for name in method.split(" + ")]
+    return " + ".join(titles)

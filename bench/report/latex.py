@@ -1,15 +1,19 @@
-"""The board as tables for a paper: methods by name, and datasets side by side."""
+"""A board as LaTeX tables for a paper, with a row for each method and the datasets side by side."""
 
 from collections.abc import Sequence
 
-from bench.report.display import shown
-from bench.report.findings import clear_method
+import pandas as pd
+
+from bench.report.findings import clear_winner
 from bench.report.glossary import paper_name
 from bench.report.sections import NO_EDITS, NO_REFERENCES, Section, sections, warnings_of
+from bench.report.tables import format_cell
 from bench.results.board import Results
 
 SIDE_BY_SIDE = 2
-_LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
+"""The number of sections that fit across a page."""
+
+_ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -21,64 +25,120 @@ _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
 }
-
-
-def _latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))
-
-
-def _columns(section: Section, methods: Sequence[str]) -> dict[str, list[str]]:
-    entries, protections = section.best_entries, section.methods.set_index("method")
-
-    def cell(method: str, key: str) -> str:
-        source = protections if key == "protection" else entries
-        text = _latex_text(str(shown(source.loc[method], key))) if method in source.index else "--"
-        return rf"\textbf{{{text}}}" if (key, method) == ("protection", clear_method(section.methods)) else text
-
-    keys = {
-        "utility": section.utility_name.removeprefix("test ").replace("accuracy", "Accuracy").replace("²", "$^2$"),
-        "leakage": "Leakage",
-    }
-    keys |= {"rare_class_leakage": "Rarest class"} if entries.rare_class_leakage.notna().any() else {}
-    keys |= {"protection": "Protection"} if len(protections) else {}
-    return {heading: [cell(method, key) for method in methods] for key, heading in keys.items()}
-
-
-def _table(some: Sequence[Section]) -> list[str]:
-    order = (m for section in some for m in (*section.methods.method, *section.best_entries.index))
-    methods = sorted(dict.fromkeys(order), key=lambda method: method != "none")
-    blocks = [_columns(section, methods) for section in some]
-    titles, rules, at = [""], "", 2
-    for section, block in zip(some, blocks, strict=True):
-        titles.append(rf"\multicolumn{{{len(block)}}}{{c}}{{{_latex_text(section.title)}}}")
-        rules, at = rules + rf"\cmidrule(lr){{{at}-{at + len(block) - 1}}}", at + len(block)
-    columns = [["Method", *(_latex_text(paper_name(method)) for method in methods)]]
-    columns += [[heading, *cells] for block in blocks for heading, cells in block.items()]
-    headings, *rows = (" & ".join(row) + r" \\" for row in zip(*columns, strict=True))
-    caption = (
-        "Utility and leakage (the AUC of the strongest membership inference attack) of each method's best ranked "
-        "setting, with 95% intervals. Protection is the share of the leak that a method removes at equal utility. "
-        "Bold marks the best only where paired intervals separate it from the rest."
-    )
-    warnings = warnings_of(some)
-    caption += " Only attacks with one shadow model were run." * (NO_REFERENCES in warnings)
-    caption += " No attack on edited graphs was run." * (NO_EDITS in warnings)
-    return [
-        *(r"\begin{table*}", r"\centering", rf"\caption{{{_latex_text(caption)}}}"),
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}",
-        *(r"\toprule", " & ".join(titles) + r" \\", rules, headings, r"\midrule", *rows, r"\bottomrule"),
-        *(r"\end{tabular}}", r"\end{table*}"),
-    ]
+_CAPTION = (
+    "Utility and leakage (the AUC of the strongest membership inference attack) of each method's best ranked "
+    "setting, with 95% intervals. Protection is the share of the leak that a method removes at equal utility. "
+    "Bold marks the best only where paired intervals separate it from the rest."
+)
 
 
 def latex(results: Results) -> str:
-    """A table for each model, unless all sections fit in one."""
-    every = list(sections(results))
-    models = dict.fromkeys(section.model for section in every)
-    groups = [every] if len(every) <= SIDE_BY_SIDE else [[s for s in every if s.model == model] for model in models]
-    parts = (group[start : start + SIDE_BY_SIDE] for group in groups for start in range(0, len(group), SIDE_BY_SIDE))
-    return (
-        "\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *(line for part in parts for line in _table(part))])
-        + "\n"
-    )
+    """Write a board as LaTeX. Unless all of its sections fit in one table, each model gets tables of its own.
+
+    Args:
+        results: The board.
+
+    Returns:
+        The text of `leaderboard.tex`.
+    """
+    board_sections = list(sections(results))
+    by_model: dict[str, list[Section]] = {}
+    for section in board_sections:
+        by_model.setdefault(section.model, []).append(section)
+    groups = [board_sections] if len(board_sections) <= SIDE_BY_SIDE else list(by_model.values())
+
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for group in groups:
+        for start in range(0, len(group), SIDE_BY_SIDE):
+            lines += _table_lines(group[start : start + SIDE_BY_SIDE])
+    return "\n".join(lines) + "\n"
+
+
+def _escape(text: str) -> str:
+    """Put a text on one line, and keep LaTeX from reading any of it as a command."""
+    return " ".join(text.split()).translate(str.maketrans(_ESCAPES))
+
+
+def _table_lines(table_sections: Sequence[Section]) -> list[str]:
+    """Return the lines of one table, in which these sections stand side by side."""
+    methods = _methods_in_order(table_sections)
+    columns = [["Method", *(_escape(paper_name(method)) for method in methods)]]
+    titles = [""]
+    title_rules = ""
+    for section in table_sections:
+        section_columns = _section_columns(section, methods)
+        first_column = len(columns) + 1  # LaTeX counts from 1
+        for heading, cells in section_columns.items():
+            columns.append([heading, *cells])
+        titles.append(rf"\multicolumn{{{len(section_columns)}}}{{c}}{{{_escape(section.title)}}}")
+        title_rules += rf"\cmidrule(lr){{{first_column}-{len(columns)}}}"
+
+    headings, *rows = [_row_line(cells) for cells in zip(*columns, strict=True)]
+    alignments = "l" + "r" * (len(columns) - 1)
+    return [
+        r"\begin{table*}",
+        r"\centering",
+        rf"\caption{{{_escape(_caption(table_sections))}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        _row_line(titles),
+        title_rules,
+        headings,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table*}",
+    ]
+
+
+def _row_line(cells: Sequence[str]) -> str:
+    """Join cells that are already escaped into one row of a table."""
+    return " & ".join(cells) + r" \\"
+
+
+def _methods_in_order(table_sections: Sequence[Section]) -> list[str]:
+    """List each method once: the undefended model, and then the others as the first section ranks them."""
+    methods = []
+    for section in table_sections:
+        methods += [*section.methods.method, *section.best_entries.index]
+    return sorted(dict.fromkeys(methods), key=lambda method: method != "none")
+
+
+def _section_columns(section: Section, methods: Sequence[str]) -> dict[str, list[str]]:
+    """Return one section's columns by their headings. Each has a cell for each of the methods."""
+    entries = section.best_entries
+    utility_heading = section.utility_name.removeprefix("test ").replace("accuracy", "Accuracy").replace("²", "$^2$")
+    columns = {
+        utility_heading: _cells(entries, "utility", methods),
+        "Leakage": _cells(entries, "leakage", methods),
+    }
+    if entries.rare_class_leakage.notna().any():
+        columns["Rarest class"] = _cells(entries, "rare_class_leakage", methods)
+    if len(section.methods):
+        winner = clear_winner(section.methods)
+        columns["Protection"] = _cells(section.methods.set_index("method"), "protection", methods, bold=winner)
+    return columns
+
+
+def _cells(by_method: pd.DataFrame, column: str, methods: Sequence[str], bold: str | None = None) -> list[str]:
+    """Return a column's cell for each method. A method without a row gets a dash, and that named `bold` stands out."""
+    cells = []
+    for method in methods:
+        text = "--"
+        if method in by_method.index:
+            text = _escape(str(format_cell(by_method.loc[method], column)))
+        cells.append(rf"\textbf{{{text}}}" if method == bold else text)
+    return cells
+
+
+def _caption(table_sections: Sequence[Section]) -> str:
+    """Return a table's caption, which admits to any of the stronger attacks on answers that did not run."""
+    warnings = warnings_of(table_sections)
+    sentences = [_CAPTION]
+    if NO_REFERENCES in warnings:
+        sentences.append("Only attacks with one shadow model were run.")
+    if NO_EDITS in warnings:
+        sentences.append("No attack on edited graphs was run.")
+    return " ".join(sentences)

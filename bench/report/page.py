@@ -1,19 +1,20 @@
-"""The page, with its figures as files and the board as Markdown and LaTeX."""
+"""A board's web page, and the whole report around it: the figures, the Markdown and the LaTeX."""
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
 
-from bench.report import display
-from bench.report.drawing import Drawn, board_figure, section_figures, styled
+from bench.report import tables
+from bench.report.drawing import SavedFigure, overview_figure, section_figures, styled
 from bench.report.figures.style import MOST_ENTRIES, looks_of
 from bench.report.findings import board_findings, findings
 from bench.report.glossary import summary_of
 from bench.report.latex import latex
+from bench.report.markdown import markdown
 from bench.report.sections import Section, sections, warnings_of
 from bench.results.board import Results
 from bench.results.columns import FLAGS
@@ -22,101 +23,195 @@ from bench.results.names import method_of, names_in
 
 PAGE = "report.html"
 MOST_BYTES = 2_900_000
-"""Figures that would take the page past this are linked, and not shown."""
-MOST_OPENED = 150
-"""The entries of a page that open to their attacks and classes."""
+"""The figures that would make the page larger than this are only linked to, and not embedded."""
+MOST_WITH_DETAILS = 150
+"""At most this many entries of a page can be opened to show their attacks and classes."""
 
-_LOADER = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-_TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-_TEMPLATES.filters["rate"] = lambda value: "" if pd.isna(value) else f"{value:.3f}"
-
-
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(**values)
+_MARKUP_BYTES_PER_FIGURE = 500
+_MOST_MOLECULES = 5
 
 
-def one_command(commands: Sequence[str]) -> str:
-    """The runs that a board came from, joined so that each adds its entries to one folder."""
-    if len(commands) == 1:
-        return commands[0]
-    in_python = [f"{text[:-1]}, update=True, out='board')" for text in commands if text.startswith("bench.")]
-    in_shell = [f"{text} --update --out board" for text in commands if not text.startswith("bench.")]
-    return " &&\n".join(in_shell + [shlex.join(["python", "-c", f"import bench; {text}"]) for text in in_python])
+def _format_rate(value: float) -> str:
+    """Write a number with three decimals, or nothing if it was not measured."""
+    return "" if pd.isna(value) else f"{value:.3f}"
 
 
-def _beside_none(frame: pd.DataFrame, spec: str, key: str) -> Iterator[tuple[pd.Series, pd.Series | None]]:
-    own, none = (frame[frame.defense == name].set_index(key, drop=False) for name in (spec, "none"))
-    return ((row, none.loc[name] if name in none.index else None) for name, row in own.iterrows())
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["rate"] = _format_rate
+
+_RowPair = tuple[pd.Series, pd.Series | None]
+"""An entry's row of a table, and the matching row of the undefended model if it has one."""
 
 
-def _opened(section: Section, count: int) -> dict[str, dict[str, Any]]:
-    attacks = section.attacks.loc[(section.attacks.auc - 0.5).abs().sort_values(ascending=False, kind="stable").index]
-    classes, at_risk = section.rows_of("classes"), section.rows_of("at_risk")
-    return {
-        spec: {
-            "attacks": list(_beside_none(attacks, spec, "attack"))[:MOST_ENTRIES],
-            "classes": list(_beside_none(classes, spec, "class"))[:MOST_ENTRIES],
-            "at_risk": at_risk[(at_risk.defense == spec) & at_risk.line.notna()][:5].to_dict("records"),
-        }
-        for spec in section.measured.index[:count]
-    }
+class _EntryDetails(NamedTuple):
+    """What the page shows when a reader opens an entry.
 
+    Attributes:
+        attacks: The rows of `attacks.csv`, the strongest attack first.
+        classes: The rows of `classes.csv`.
+        at_risk: The first few rows of `at_risk.csv`, if the graphs came from a table of molecules.
+    """
 
-def _page(results: Results, every: Sequence[Section], tables: Collection[str], **figures: Any) -> str:
-    board, about = results.leaderboard, results.about
-    attacks = dict(zip(results.attacks.attack.map(method_of), results.attacks.itertuples(), strict=True))
-    flags = {flag for text in board["flags"] for flag in text.split()}
-    return render(
-        "board.html.jinja",
-        about=about,
-        every=every,
-        finding=board_findings(every),
-        overall=display.overall_table(results),
-        warnings=warnings_of(every),
-        findings=findings,
-        display=display,
-        one_command=one_command,
-        opened={section: _opened(section, max(MOST_OPENED // len(every), 1)) for section in every[:MOST_OPENED]},
-        methods=list(dict.fromkeys(method for section in every for method in section.best_entries.index))[
-            :MOST_ENTRIES
-        ],
-        baselines=BASELINES,
-        defenses={name: summary_of(name, about) for spec in board.defense for name in names_in(spec)},
-        attacks={name: (summary_of(name, about), row) for name, row in attacks.items()},
-        flags={flag: meaning for flag, meaning in FLAGS.items() if flag in flags},
-        downloads=[
-            *sorted(tables, key=lambda name: (name != "leaderboard.csv", name)),
-            "leaderboard.tex",
-            "leaderboard.md",
-        ],
-        versions=sorted(set(board.version) - {""}),
-        **figures,
-    )
-
-
-def _fitting(figures: Sequence[Drawn], room: int) -> Iterator[str]:
-    for figure in figures:
-        if len(figure.address) + 500 < room:
-            room -= len(figure.address) + 500
-            yield figure.path
+    attacks: list[_RowPair]
+    classes: list[_RowPair]
+    at_risk: list[dict[str, Any]]
 
 
 def report_files(
-    results: Results, tables: Collection[str], *, drawn: bool = True, brief: bool = False
+    results: Results, table_files: Collection[str], *, drawn: bool = True, brief: bool = False
 ) -> dict[str, bytes]:
-    """By path within the output folder. `tables` are the files that the page links to."""
-    every, looks = list(sections(results)), looks_of(results.leaderboard.defense.map(method_of))
-    with styled():
-        lead = board_figure(every, looks, brief) if drawn else None
-        figures = {section: list(section_figures(section, looks, brief)) if drawn else [] for section in every}
-    by_weight = sorted(
-        ((place, figure) for own in figures.values() for place, figure in enumerate(own)), key=lambda p: p[0]
-    )
-    ordered = ([lead] if lead else []) + [figure for _, figure in by_weight]
-    page = _page(results, every, tables, lead=lead, figures=figures, embedded={figure.path for figure in ordered})
-    if (excess := len(page.encode()) - MOST_BYTES) > 0:
-        room = sum(len(figure.address) for figure in ordered) - excess
-        page = _page(results, every, tables, lead=lead, figures=figures, embedded=set(_fitting(ordered, room)))
-    texts = {PAGE: page, "leaderboard.md": display.markdown(results), "leaderboard.tex": latex(results)}
-    files = {path: content for figure in ordered for path, content in figure.files.items()}
-    return files | {path: text.encode() for path, text in texts.items()}
+    """Make the report of a board. Nothing is written to the disk.
+
+    Args:
+        results: The board.
+        table_files: The names of the tables that lie beside the page, which links to them.
+        drawn: Whether to draw the figures, which takes most of the time.
+        brief: Whether to leave out the PDF files of the figures.
+
+    Returns:
+        The content of each file, by its path within the output folder.
+    """
+    board_sections = list(sections(results))
+    overview = None
+    figures: dict[Section, list[SavedFigure]] = {section: [] for section in board_sections}
+    if drawn:
+        looks = looks_of(results.leaderboard.defense.map(method_of))
+        with styled():
+            overview = overview_figure(board_sections, looks, brief)
+            for section in board_sections:
+                figures[section] += section_figures(section, looks, brief)
+    all_figures = _by_importance(overview, figures)
+
+    values = _page_values(results, board_sections, table_files) | {"overview": overview, "figures": figures}
+    page = render("board.html.jinja", embedded={figure.path for figure in all_figures}, **values)
+    excess_bytes = len(page.encode()) - MOST_BYTES
+    if excess_bytes > 0:
+        room = sum(len(figure.data_url) for figure in all_figures) - excess_bytes
+        page = render("board.html.jinja", embedded=_paths_that_fit(all_figures, room), **values)
+
+    files: dict[str, bytes] = {}
+    for figure in all_figures:
+        files |= figure.files
+    files[PAGE] = page.encode()
+    files["leaderboard.md"] = markdown(results).encode()
+    files["leaderboard.tex"] = latex(results).encode()
+    return files
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a template. Every value is escaped, so users' text stays text.
+
+    Args:
+        template: The name of a file in the folder `templates`.
+        **values: The template's variables.
+
+    Returns:
+        The HTML.
+    """
+    return _TEMPLATES.get_template(template).render(**values)
+
+
+def _page_values(results: Results, board_sections: Sequence[Section], table_files: Collection[str]) -> dict[str, Any]:
+    """Return the variables of the board's template, but for its figures."""
+    about = results.about
+    leaderboard = results.leaderboard
+
+    defenses = {}
+    for spec in leaderboard.defense:
+        for name in names_in(spec):
+            defenses[name] = summary_of(name, about)
+    attacks = {}
+    for row in results.attacks.itertuples():
+        name = method_of(row.attack)
+        attacks[name] = (summary_of(name, about), row)
+
+    methods = []
+    for section in board_sections:
+        methods += list(section.best_entries.index)
+    details = {}
+    for section in board_sections[:MOST_WITH_DETAILS]:
+        details[section] = _entry_details(section, count=max(MOST_WITH_DETAILS // len(board_sections), 1))
+
+    used_flags = " ".join(leaderboard["flags"]).split()
+    downloads = sorted(table_files, key=lambda name: (name != "leaderboard.csv", name))
+    return {
+        "about": about,
+        "sections": board_sections,
+        "board_findings": board_findings(board_sections),
+        "section_findings": findings,
+        "warnings": warnings_of(board_sections),
+        "tables": tables,
+        "overall": tables.overall_table(results),
+        "details": details,
+        "methods": list(dict.fromkeys(methods))[:MOST_ENTRIES],
+        "baselines": BASELINES,
+        "defenses": defenses,
+        "attacks": attacks,
+        "flags": {flag: meaning for flag, meaning in FLAGS.items() if flag in used_flags},
+        "downloads": [*downloads, "leaderboard.tex", "leaderboard.md"],
+        "command": _command_to_reproduce(about["commands"]),
+        "versions": sorted(set(leaderboard.version) - {""}),
+    }
+
+
+def _command_to_reproduce(commands: Sequence[str]) -> str:
+    """Join the runs that a board came from into one shell command, in which each adds its entries to one folder."""
+    if len(commands) == 1:
+        return commands[0]
+    shell_steps = []
+    python_steps = []
+    for command in commands:
+        if command.startswith("bench."):
+            call = f"{command.removesuffix(')')}, update=True, out='board')"
+            python_steps.append(shlex.join(["python", "-c", f"import bench; {call}"]))
+        else:
+            shell_steps.append(f"{command} --update --out board")
+    return " &&\n".join(shell_steps + python_steps)
+
+
+def _entry_details(section: Section, count: int) -> dict[str, _EntryDetails]:
+    """Return the details of a section's `count` best ranked entries, by their SPECs."""
+    strength = (section.attacks.auc - 0.5).abs()
+    attacks = section.attacks.loc[strength.sort_values(ascending=False, kind="stable").index]
+    classes = section.rows_of("classes")
+    molecules = section.rows_of("at_risk").dropna(subset="line")
+    details = {}
+    for spec in section.measured.index[:count]:
+        details[spec] = _EntryDetails(
+            attacks=_pair_with_undefended(attacks, spec, on="attack")[:MOST_ENTRIES],
+            classes=_pair_with_undefended(classes, spec, on="class")[:MOST_ENTRIES],
+            at_risk=molecules[molecules.defense == spec][:_MOST_MOLECULES].to_dict("records"),
+        )
+    return details
+
+
+def _pair_with_undefended(table: pd.DataFrame, spec: str, on: str) -> list[_RowPair]:
+    """Pair each of an entry's rows with the undefended model's row that has the same value in the column `on`."""
+    undefended_rows = {row[on]: row for _, row in table[table.defense == "none"].iterrows()}
+    return [(row, undefended_rows.get(row[on])) for _, row in table[table.defense == spec].iterrows()]
+
+
+def _by_importance(overview: SavedFigure | None, figures: Mapping[Section, Sequence[SavedFigure]]) -> list[SavedFigure]:
+    """Order a board's figures: the overview, then the first of each section, then the second of each, and so on."""
+    places_and_figures: list[tuple[int, SavedFigure]] = []
+    for figures_of_section in figures.values():
+        places_and_figures += enumerate(figures_of_section)
+    places_and_figures.sort(key=lambda pair: pair[0])
+    ordered = [figure for _, figure in places_and_figures]
+    return ordered if overview is None else [overview, *ordered]
+
+
+def _paths_that_fit(figures: Sequence[SavedFigure], room: int) -> set[str]:
+    """Go through the figures in order, and return the paths of those that still fit into `room` bytes of a page."""
+    paths = set()
+    for figure in figures:
+        size = len(figure.data_url) + _MARKUP_BYTES_PER_FIGURE
+        if size < room:
+            room -= size
+            paths.add(figure.path)
+    return paths

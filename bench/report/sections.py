@@ -1,4 +1,4 @@
-"""The part of a board that is ranked together: one dataset and model."""
+"""A board cut into sections, one for each dataset and model. Only the entries of one section are ranked together."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from bench.results.metrics import mirrored
 from bench.results.names import method_of
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
+
+# The warnings that a section gets when one of the stronger kinds of attack did not run.
 NO_REFERENCES = (
     "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the order may "
     "change. The attacks with reference models need --rounds 3 or more."
@@ -23,112 +25,173 @@ NO_WEIGHTS = "No attack had the weights, so these figures say nothing about a mo
 
 @dataclass(frozen=True, eq=False)
 class Section:
+    """The part of a board that is about one dataset and one model.
+
+    Attributes:
+        dataset: The dataset's name.
+        model: The model's name.
+        results: The whole board.
+    """
+
     dataset: str
     model: str
     results: Results
 
-    def rows_of(self, name: str) -> pd.DataFrame:
-        """Of a table, in the clean pool if it has pools."""
-        frame = getattr(self.results, name)
-        own = (frame.dataset == self.dataset) & (frame.model == self.model)
-        return frame[own & (frame.pool == "clean") if "pool" in frame else own]
+    def rows_of(self, table_name: str) -> pd.DataFrame:
+        """Select this section's rows from one of the board's tables.
+
+        Args:
+            table_name: An attribute of `Results`, such as "attacks".
+
+        Returns:
+            The rows, without those of the models that were trained with mislabelled canaries.
+        """
+        table = getattr(self.results, table_name)
+        is_selected = (table.dataset == self.dataset) & (table.model == self.model)
+        if "pool" in table:
+            is_selected &= table.pool == "clean"
+        return table[is_selected]
 
     @property
     def title(self) -> str:
+        """The section's heading, such as "ENZYMES, gcn"."""
         return f"{self.dataset}, {self.model}"
 
     @cached_property
-    def board(self) -> pd.DataFrame:
-        """In rank order."""
+    def entries(self) -> pd.DataFrame:
+        """The section's rows of `leaderboard.csv`, in the order of their rank."""
         return self.rows_of("leaderboard").sort_values("rank", kind="stable")
 
     @cached_property
     def measured(self) -> pd.DataFrame:
-        """The entries that did not fail, indexed by defense."""
-        return self.board[self.board.leakage.notna()].set_index("defense")
+        """The entries that did not fail, indexed by the SPEC of their defense."""
+        return self.entries[self.entries.leakage.notna()].set_index("defense")
 
     @cached_property
     def attacks(self) -> pd.DataFrame:
+        """The rows of `attacks.csv` for the entries that did not fail."""
         attacks = self.rows_of("attacks")
         return attacks[attacks.defense.isin(self.measured.index)]
 
     @cached_property
     def methods(self) -> pd.DataFrame:
-        """Those that have a protection, the best first."""
+        """The rows of `methods.csv` for the defenses whose protection could be measured. The best comes first."""
         methods = self.rows_of("methods")
         return methods[methods.protection.notna() & (methods.method != "none")]
 
     @cached_property
     def comparison(self) -> Comparison:
+        """The comparison of this section's methods, against an attacker who gets the model's answers."""
         return Comparison([self.results.workloads[self.dataset, self.model]])
 
     @property
-    def by_methods(self) -> bool:
-        """Whether methods say more than entries do."""
+    def has_several_settings(self) -> bool:
+        """Whether any method has several entries. If not, a table of methods would only repeat the entries."""
         return bool((self.methods.entries > 1).any())
 
     @property
-    def none(self) -> pd.Series | None:
+    def undefended(self) -> pd.Series | None:
+        """The row of the entry `none`, or None if the model without a defense was not measured."""
         return self.measured.loc["none"] if "none" in self.measured.index else None
 
     @cached_property
     def marked_class(self) -> str:
-        """The one to show beside an overall figure: "rare", or "worst" where no class is twice another."""
-        return "rare" if has_rare_class(self.rows_of("classes").groupby("class").members.max()) else "worst"
+        """Which class to show beside an overall figure: "rare" if one is much smaller than another, or else "worst"."""
+        members = self.rows_of("classes").groupby("class").members.max()
+        return "rare" if has_rare_class(members) else "worst"
+
+    @property
+    def group_word(self) -> str:
+        """What the leakage is broken down by: "class", or "task" if the labels are numbers or yes/no tasks."""
+        return "task" if self.entries.majority_acc.isna().all() else "class"
 
     @property
     def utility_name(self) -> str:
-        return UTILITY_NAMES[self.board.utility_metric.iloc[0]]
+        """The measure of utility in words, such as "test accuracy"."""
+        return UTILITY_NAMES[self.entries.utility_metric.iloc[0]]
 
     @cached_property
     def best_entries(self) -> pd.DataFrame:
-        """Each method's best ranked, indexed by method."""
-        board = self.measured.reset_index()
-        return board.assign(method=board.defense.map(method_of)).drop_duplicates("method").set_index("method")
+        """The best ranked entry of each method, indexed by the method."""
+        entries = self.measured.reset_index()
+        entries = entries.assign(method=entries.defense.map(method_of))
+        return entries.drop_duplicates("method").set_index("method")
 
     @cached_property
     def tail_attacks(self) -> pd.Series:
-        """For each entry, the attack that finds most at 1% false positives. Of several, or none, the worst."""
-        ranked = self.attacks.assign(strength=mirrored(self.attacks.auc)).query("access != 'weights'")
-        ranked = ranked.sort_values(["tpr_at_1pct_fpr", "strength"], ascending=False, kind="stable")
+        """For each entry, the attack on answers that finds the most members at 1% false positives.
+
+        If several tie, or that rate could not be measured, it is the one with the highest AUC.
+        """
+        attacks = self.attacks.assign(strength=mirrored(self.attacks.auc)).query("access != 'weights'")
+        ranked = attacks.sort_values(["tpr_at_1pct_fpr", "strength"], ascending=False, kind="stable")
         return ranked.drop_duplicates("defense").set_index("defense").attack
 
     @property
     def warnings(self) -> list[str]:
-        """Which of the stronger kinds of attack are missing."""
+        """A warning for each of the stronger kinds of attack that did not run."""
         if self.attacks.empty:
             return []
-        referenced = (self.attacks.knowledge == "reference").any()
-        edited = self.attacks.asks_about.str.contains("edited").any()
-        opened = (self.attacks.access == "weights").any()
-        return [NO_REFERENCES] * (not referenced) + [NO_EDITS] * (not edited) + [NO_WEIGHTS] * (not opened)
+        warnings = []
+        if not (self.attacks.knowledge == "reference").any():
+            warnings.append(NO_REFERENCES)
+        if not self.attacks.asks_about.str.contains("edited").any():
+            warnings.append(NO_EDITS)
+        if not (self.attacks.access == "weights").any():
+            warnings.append(NO_WEIGHTS)
+        return warnings
 
     @property
     def caption(self) -> str:
-        first = self.board.iloc[0]
-        floors = (
-            f"Accuracy of the majority class: {first.majority_acc:.3f}; "
-            f"from the node count alone: {first.size_acc:.3f}."
-        )
+        """The text under the table of entries. It says what the figures rest on, and what utility is trivial."""
+        first = self.entries.iloc[0]
         if pd.isna(first.majority_acc):
-            floors = "Utility is the mean over the tasks, and each task counts as a class."
-        return f"{self.board.n_models.max()} targets an entry, with 95% intervals. {floors}"
+            about_utility = "Utility is the mean over the tasks, and each task counts as a class."
+        else:
+            about_utility = (
+                f"Accuracy of the majority class: {first.majority_acc:.3f}; "
+                f"from the node count alone: {first.size_acc:.3f}."
+            )
+        return f"{self.entries.n_models.max()} targets an entry, with 95% intervals. {about_utility}"
 
 
 def sections(results: Results) -> Iterator[Section]:
-    for dataset, model in results.leaderboard[["dataset", "model"]].drop_duplicates().itertuples(index=False):
+    """Cut a board into its sections.
+
+    Args:
+        results: The board.
+
+    Yields:
+        A section for each dataset and model, in the order of the leaderboard.
+    """
+    workloads = results.leaderboard[["dataset", "model"]].drop_duplicates()
+    for dataset, model in workloads.itertuples(index=False):
         yield Section(dataset, model, results)
 
 
 def overall_methods(results: Results) -> pd.DataFrame:
-    """Those that have a protection over several workloads, the best first."""
+    """Select the defenses whose protection over several workloads could be measured.
+
+    Args:
+        results: The board.
+
+    Returns:
+        Their rows of `overall.csv`, the best first. There are none if the board has only one workload.
+    """
     return results.overall.dropna(subset="protection").query("method != 'none'")
 
 
-def warnings_of(some: Iterable[Section]) -> dict[str, list[str]]:
-    """Each warning, with the titles of the sections that it is for."""
+def warnings_of(board_sections: Iterable[Section]) -> dict[str, list[str]]:
+    """Gather the warnings of several sections, so that each is shown only once.
+
+    Args:
+        board_sections: The sections.
+
+    Returns:
+        For each warning, the titles of the sections that have it.
+    """
     titles: dict[str, list[str]] = {}
-    for section in some:
+    for section in board_sections:
         for warning in section.warnings:
             titles.setdefault(warning, []).append(section.title)
     return titles

@@ -14,16 +14,17 @@ import pytest
 from matplotlib.colors import to_rgb
 from playwright.sync_api import sync_playwright
 
-from bench.report.display import markdown, method_table
-from bench.report.drawing import KINDS
+from bench.report.drawing import SECTION_FIGURES
 from bench.report.figures.overview import overview
 from bench.report.figures.style import looks_of
 from bench.report.findings import overall_findings
 from bench.report.index import index
 from bench.report.latex import latex
+from bench.report.markdown import markdown
 from bench.report.output import Output
 from bench.report.sections import sections
 from bench.report.sweeps import Sweep, find_sweeps
+from bench.report.tables import method_table
 from bench.results.board import Results
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT, cli, registry, run
@@ -45,7 +46,9 @@ def awkward_board():
 def test_a_run_writes_every_figure_and_report_redraws_them_from_the_records(toy):
     attacks = ["gap", "glo_mia(scaler=[0.5, 2], perturbations=3)"]
     run(toy, defenses=["dropout(p=[0.1, 0.5])"], attacks=attacks, epochs=40, out="out")
-    assert set(os.listdir("out/figures")) == {f"TOY-gcn-{kind}.{suffix}" for kind in KINDS for suffix in ("png", "pdf")}
+    assert set(os.listdir("out/figures")) == {
+        f"TOY-gcn-{kind}.{suffix}" for kind in SECTION_FIGURES for suffix in ("png", "pdf")
+    }
     before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
     for name in ("report.html", "leaderboard.tex", "figures/TOY-gcn-scores.pdf"):
         Path("out", name).unlink()

@@ -1,1 +1,5 @@
-"""The figures. Shape, dash or a printed number says all that colour does."""
+"""The plots of a report. Whatever a colour says, a marker, a dash or a printed number says too.
+
+Each function that draws a section's figure takes the same two arguments, whether or not it needs both, so that
+`bench.report.drawing` can call them all alike.
+"""

@@ -1,4 +1,4 @@
-"""Figures that show what the attacks saw."""
+"""The figures that show how well the attacks did, and what they saw."""
 
 import itertools
 
@@ -6,61 +6,89 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from bench.report.figures.style import GREY, MOST_ENTRIES, Looks, panels, wrapped
+from bench.report.figures.style import GREY, MOST_ENTRIES, Looks, panels, wrap_label
 from bench.report.sections import Section
-from bench.report.sweeps import find_sweeps
+from bench.report.sweeps import find_attack_sweeps
 from bench.results.metrics import mirrored
 from bench.results.names import method_of
 
+_ROC_TICKS = [0.001, 0.01, 0.1, 1]
+_LEAST_RATE = 1e-5
+"""A rate of 0 has no place on a logarithmic axis, so it is drawn at this value, outside the panel."""
+
 
 def heat_map(section: Section, looks: Looks) -> Figure:
-    entries, attacks = section.measured.index[:MOST_ENTRIES], section.attacks.attack.unique()[:MOST_ENTRIES]
-    auc = mirrored(
-        section.attacks.pivot(index="defense", columns="attack", values="auc").reindex(index=entries, columns=attacks)
-    )
+    """Draw the AUC of every attack on every entry as a grid, and frame the highest of each row.
+
+    Args:
+        section: The dataset and model to draw.
+        looks: Not used.
+
+    Returns:
+        The figure.
+    """
+    entries = section.measured.index[:MOST_ENTRIES]
+    attacks = section.attacks.attack.unique()[:MOST_ENTRIES]
+    grid = section.attacks.pivot(index="defense", columns="attack", values="auc")
+    aucs = mirrored(grid.reindex(index=entries, columns=attacks)).to_numpy()
+
     figure = Figure((0.36 * len(attacks) + 3.4, 0.22 * len(entries) + 2), layout="constrained")
     ax = figure.subplots()
-    ax.pcolormesh(np.ma.masked_invalid(auc.to_numpy()), cmap="Blues", vmin=0.5, vmax=1)
-    for (row, column), value in np.ndenumerate(auc.to_numpy()):
-        if not np.isnan(value):
-            text = ax.text(
-                column + 0.5,
-                row + 0.5,
-                f"{value:.2f}",
-                ha="center",
-                va="center",
-                fontsize=7,
-                color="w" if value > 0.8 else "k",
-            )
-            text.set_in_layout(False)
-    for row, column in enumerate(np.nan_to_num(auc.to_numpy()).argmax(1)):
-        ax.bar(column + 0.5, 1, 1, row, fill=False, edgecolor="k", clip_on=False)
-    methods = [method_of(spec) for spec in attacks]
-    names = [wrapped(s) if methods.count(m) > 1 else m for s, m in zip(attacks, methods, strict=True)]
-    ax.set_xticks(np.arange(len(attacks)) + 0.5, names, rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(np.arange(len(entries)) + 0.5, [wrapped(spec, 50) for spec in entries])
+    ax.pcolormesh(np.ma.masked_invalid(aucs), cmap="Blues", vmin=0.5, vmax=1)
+    for (row, column), auc in np.ndenumerate(aucs):
+        if np.isnan(auc):
+            continue
+        colour = "white" if auc > 0.8 else "black"
+        text = ax.text(column + 0.5, row + 0.5, f"{auc:.2f}", ha="center", va="center", fontsize=7, color=colour)
+        text.set_in_layout(False)
+    for row, column in enumerate(np.nan_to_num(aucs).argmax(axis=1)):
+        ax.bar(column + 0.5, height=1, width=1, bottom=row, fill=False, edgecolor="black", clip_on=False)
+
+    # An attack is labelled with its parameters only if it ran in several settings.
+    names = [method_of(spec) for spec in attacks]
+    labels = []
+    for spec, name in zip(attacks, names, strict=True):
+        labels.append(wrap_label(spec) if names.count(name) > 1 else name)
+    ax.set_xticks(np.arange(len(attacks)) + 0.5, labels, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(np.arange(len(entries)) + 0.5, [wrap_label(spec, 50) for spec in entries])
     ax.set(xlim=(0, len(attacks)), ylim=(len(entries), 0), frame_on=False)
     return figure
 
 
 def roc(section: Section, looks: Looks) -> Figure | None:
-    """One panel an entry, since thirty curves in one cannot be told apart."""
-    if (points := section.rows_of("roc")).empty:
+    """Draw each entry's ROC curve beside that of the undefended model, on logarithmic axes.
+
+    Each entry has a panel of its own, because thirty curves in one panel cannot be told apart.
+
+    Args:
+        section: The dataset and model to draw.
+        looks: The colour of each method.
+
+    Returns:
+        The figure, or None if the board has no curves.
+    """
+    points = section.rows_of("roc")
+    if points.empty:
         return None
-    board, attack = section.measured[:MOST_ENTRIES], section.tail_attacks
     curves = dict(iter(points.sort_values(["fpr", "tpr"]).groupby(["defense", "attack"])))
-    figure, axes = panels(len(board), 5, 1.9, 1.9 if len(board) > 1 else 2.8, sharex=True, sharey=True)
-    ticks = [0.001, 0.01, 0.1, 1]
-    for ax, spec in zip(axes, board.index, strict=True):
-        ax.plot(ticks, ticks, ":", color=GREY, label="chance")
-        own = (spec, looks[method_of(spec)]["color"], "-", "the entry")
-        for entry, colour, dashes, label in (("none", GREY, "--", "none"), own):
-            if (curve := curves.get((entry, attack.get(entry)))) is not None:
-                ax.plot(curve.fpr.clip(1e-5), curve.tpr.clip(1e-5), dashes, color=colour, ds="steps-post", label=label)
-        title = f"{wrapped(spec, 26)}\nby {wrapped(attack[spec], 26)}"
+    specs = section.measured.index[:MOST_ENTRIES]
+    attack_on = section.tail_attacks
+
+    height = 1.9 if len(specs) > 1 else 2.8
+    figure, axes = panels(len(specs), most_columns=5, width=1.9, height=height, sharex=True, sharey=True)
+    for ax, spec in zip(axes, specs, strict=True):
+        ax.plot(_ROC_TICKS, _ROC_TICKS, ":", color=GREY, label="chance")
+        lines = [("none", GREY, "--", "none"), (spec, looks[method_of(spec)]["color"], "-", "the entry")]
+        for entry, colour, dashes, label in lines:
+            curve = curves.get((entry, attack_on.get(entry)))
+            if curve is not None:
+                fpr = curve.fpr.clip(lower=_LEAST_RATE)
+                tpr = curve.tpr.clip(lower=_LEAST_RATE)
+                ax.plot(fpr, tpr, dashes, color=colour, drawstyle="steps-post", label=label)
+        title = f"{wrap_label(spec, 26)}\nby {wrap_label(attack_on[spec], 26)}"
         ax.set(xscale="log", yscale="log", xlim=(1e-3, 1), ylim=(1e-3, 1), title=title)
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+            axis.set_ticks(_ROC_TICKS, [f"{tick:g}" for tick in _ROC_TICKS])
             axis.set_minor_locator(NullLocator())
     axes[0].legend(loc="lower right", fontsize=7)
     figure.supxlabel("false positive rate", fontsize=8)
@@ -69,22 +97,48 @@ def roc(section: Section, looks: Looks) -> Figure | None:
 
 
 def scores(section: Section, looks: Looks) -> Figure | None:
-    board, sweeps = section.measured, find_sweeps(zip(section.attacks.attack, section.attacks.params, strict=True))
-    swept = list(itertools.product(board.index, [spec for sweep in sweeps for _, spec in sweep.points]))
-    wanted = swept if swept and len(board) == 1 else [*board.worst_attack.items(), *swept]
-    rows = {(row.defense, row.attack): row for row in section.rows_of("histograms").itertuples()}
-    shown = [rows[key] for key in dict.fromkeys(wanted) if key in rows][:MOST_ENTRIES]
-    if not shown:
+    """Draw histograms of the scores that an attack gave to members and to non-members.
+
+    Args:
+        section: The dataset and model to draw.
+        looks: Not used.
+
+    Returns:
+        The figure, or None if the board has no histograms.
+    """
+    stored = {(row.defense, row.attack): row for row in section.rows_of("histograms").itertuples()}
+    histograms = [stored[pair] for pair in _wanted_histograms(section) if pair in stored][:MOST_ENTRIES]
+    if not histograms:
         return None
-    figure, axes = panels(len(shown), 5, 1.9, 1.6 if len(shown) > 1 else 2.4)
-    sides: dict[str, dict[str, object]] = {"members": {"fill": True, "color": "#9ecae1"}, "non_members": {"color": "k"}}
-    for ax, row in zip(axes, shown, strict=True):
-        for side, look in sides.items():
-            counts = np.array(getattr(row, side).split(), float)
-            edges = np.linspace(row.low, row.high, len(counts) + 1)
-            ax.stairs(counts / max(counts.sum(), 1), edges, label=side.replace("_", "-"), **look)  # type: ignore[arg-type]
-        ax.set_title(f"{wrapped(row.defense, 26)}\n{wrapped(f'by {row.attack}', 26)}")
+
+    height = 1.6 if len(histograms) > 1 else 2.4
+    figure, axes = panels(len(histograms), most_columns=5, width=1.9, height=height)
+    for ax, histogram in zip(axes, histograms, strict=True):
+        member_shares = _shares(histogram.members)
+        edges = np.linspace(histogram.low, histogram.high, len(member_shares) + 1)
+        ax.stairs(member_shares, edges, label="members", fill=True, color="#9ecae1")
+        ax.stairs(_shares(histogram.non_members), edges, label="non-members", color="black")
+        ax.set_title(wrap_label(histogram.defense, 26) + "\n" + wrap_label(f"by {histogram.attack}", 26))
         ax.locator_params(nbins=4)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, title="score")
     figure.supylabel("share of trials", fontsize=8)
     return figure
+
+
+def _wanted_histograms(section: Section) -> list[tuple[str, str]]:
+    """List pairs of an entry and an attack: each entry with its worst attack, and then with each swept attack."""
+    entries = section.measured
+    swept_attacks = []
+    for sweep in find_attack_sweeps(section.attacks):
+        swept_attacks += sweep.specs
+    pairs = list(itertools.product(entries.index, swept_attacks))
+    is_only_about_sweep = len(entries) == 1 and len(pairs) > 0
+    if not is_only_about_sweep:
+        pairs = [*entries.worst_attack.items(), *pairs]
+    return list(dict.fromkeys(pairs))
+
+
+def _shares(counts_text: str) -> np.ndarray:
+    """Turn the counts of a histogram's bins, which are separated by spaces, into shares that sum to 1."""
+    counts = np.array(counts_text.split(), dtype=float)
+    return counts / max(counts.sum(), 1)

@@ -1,93 +1,147 @@
-"""One figure across all datasets and models of a board."""
+"""The one figure that spans all the datasets and models of a board."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bench.report.figures.parameters import parameter_axis
-from bench.report.figures.style import COLOURS, MOST_ENTRIES, Looks, errors, nth_look, panels, wrapped
+from bench.report.figures.parameters import set_parameter_axis
+from bench.report.figures.style import (
+    COLOURS,
+    GRID_COLOUR,
+    LEAKAGE_LABEL,
+    MOST_ENTRIES,
+    Looks,
+    error_bars,
+    nth_look,
+    panels,
+    wrap_label,
+)
 from bench.report.sections import Section, overall_methods
-from bench.report.sweeps import Sweep, find_sweeps
+from bench.report.sweeps import Sweep, find_attack_sweeps
 from bench.results.methods import BASELINES
 from bench.results.metrics import mirrored
 
 
-def overview(every: Sequence[Section], looks: Looks) -> tuple[Figure, str] | None:
-    """With its caption. A board that sweeps an attack is about that, and one without defenses is about its attacks."""
-    every = [section for section in every if len(section.measured)][:MOST_ENTRIES]
-    if len(every) < 2:
+def overview(board_sections: Sequence[Section], looks: Looks) -> tuple[Figure, str] | None:
+    """Draw the figure that best sums up a board. A board without defenses is about its attacks, so it shows those.
+
+    Args:
+        board_sections: All the sections of the board.
+        looks: The colour and the marker of each method.
+
+    Returns:
+        The figure and its caption, or None if fewer than two sections have results.
+    """
+    sections = [section for section in board_sections if len(section.measured)][:MOST_ENTRIES]
+    if len(sections) < 2:
         return None
-    if all(len(section.measured) == 1 for section in every):
-        if figure := _sweeps(every):
-            return (
-                figure,
-                "Accuracy of the attack along its swept parameter, for each model. Dotted: gap on that model.",
-            )
-        aucs = [mirrored(section.attacks.set_index("attack").auc) for section in every]
-        names = list(dict.fromkeys(name for auc in aucs for name in auc.index))[:MOST_ENTRIES]
-        figure = _dots(every, {"AUC of the attack": aucs}, {name: nth_look(i) for i, name in enumerate(names)})
-        return figure, "Mean AUC of each attack on each undefended model."
-    if len(methods := overall_methods(every[0].results)) > len(COLOURS):  # too many to tell apart by colour
+    has_defenses = any(len(section.measured) > 1 for section in sections)
+    return _overview_of_defenses(sections, looks) if has_defenses else _overview_of_attacks(sections)
+
+
+def _overview_of_attacks(sections: Sequence[Section]) -> tuple[Figure, str]:
+    """Draw the swept attacks if there are any, or else the AUC of each attack. Returns the figure and its caption."""
+    figure = _sweep_panels(sections)
+    if figure is not None:
+        return figure, "Accuracy of the attack along its swept parameter, for each model. Dotted: gap on that model."
+    aucs = [mirrored(section.attacks.set_index("attack").auc) for section in sections]
+    looks = {attack: nth_look(number) for number, attack in enumerate(_distinct_names(aucs))}
+    figure = _dot_plot(sections, {"AUC of the attack": aucs}, looks)
+    return figure, "Mean AUC of each attack on each undefended model."
+
+
+def _overview_of_defenses(sections: Sequence[Section], looks: Looks) -> tuple[Figure, str]:
+    """Draw each method on each workload, or only its overall protection if there are too many to tell by colour."""
+    methods = overall_methods(sections[0].results)
+    if len(methods) > len(COLOURS):
         caption = "Protection over all datasets and models, with 95% intervals. Baselines are open. * uses public data."
-        return _protections(methods[:MOST_ENTRIES]), caption
-    best = [section.best_entries for section in every]
-    names = list(dict.fromkeys(method for entries in best for method in entries.index))[:MOST_ENTRIES]
-    values = {"leakage: AUC of the worst attack": [b.leakage for b in best], "utility": [b.utility for b in best]}
-    figure = _dots(every, values, {name: looks[name] for name in names})
+        return _protection_plot(methods[:MOST_ENTRIES]), caption
+    leakages = [section.best_entries.leakage for section in sections]
+    utilities = [section.best_entries.utility for section in sections]
+    used_looks = {method: looks[method] for method in _distinct_names(leakages)}
+    figure = _dot_plot(sections, {LEAKAGE_LABEL: leakages, "utility": utilities}, used_looks)
     return figure, "Leakage and utility of each method's best ranked entry, on each dataset and model."
 
 
-def _protections(methods: pd.DataFrame) -> Figure:
-    tracks = {"protection": "serving answers", "weights_protection": "weights published"}
-    keys, rows = [key for key in tracks if methods[key].notna().any()], np.arange(len(methods))
-    figure = Figure((4.6, 0.16 * len(methods) + 0.9), layout="constrained")
-    axes = figure.subplots(1, len(keys), sharex=True, sharey=True, squeeze=False)[0]
+def _distinct_names(values_by_section: Iterable[pd.Series]) -> list[str]:
+    """List the names in the indexes of several series, each once, up to as many as a figure can show."""
+    names = []
+    for values in values_by_section:
+        names += list(values.index)
+    return list(dict.fromkeys(names))[:MOST_ENTRIES]
+
+
+def _protection_plot(methods: pd.DataFrame) -> Figure:
+    """Draw rows of `overall.csv`: each method's protection with its interval, in a panel for each track."""
+    titles = {"protection": "serving answers", "weights_protection": "weights published"}
+    columns = [column for column in titles if methods[column].notna().any()]
+    rows = np.arange(len(methods))
     fills = ["white" if method in BASELINES else COLOURS[0] for method in methods.method]
-    for ax, key in zip(axes, keys, strict=True):
-        ax.errorbar(methods[key], rows, xerr=errors(methods, key), fmt="none", ecolor=COLOURS[0])
-        ax.scatter(methods[key], rows, 16, fills, edgecolors=COLOURS[0], zorder=3)
-        ax.set(title=tracks[key], xlabel="protection", ylim=(len(methods) - 0.5, -0.5), axisbelow=True)
-        ax.grid(color="#eeeeee")
-    axes[0].set_yticks(rows, [wrapped(row.method, 24) + " *" * bool(row.public_data) for row in methods.itertuples()])
+
+    figure = Figure((4.6, 0.16 * len(methods) + 0.9), layout="constrained")
+    axes = figure.subplots(1, len(columns), sharex=True, sharey=True, squeeze=False)[0]
+    for ax, column in zip(axes, columns, strict=True):
+        ax.errorbar(methods[column], rows, xerr=error_bars(methods, column), fmt="none", ecolor=COLOURS[0])
+        ax.scatter(methods[column], rows, s=16, c=fills, edgecolors=COLOURS[0], zorder=3)
+        ax.set(title=titles[column], xlabel="protection", ylim=(len(methods) - 0.5, -0.5), axisbelow=True)
+        ax.grid(color=GRID_COLOUR)
+
+    labels = []
+    for row in methods.itertuples():
+        label = wrap_label(row.method, 24)
+        labels.append(f"{label} *" if row.public_data else label)
+    axes[0].set_yticks(rows, labels)
     return figure
 
 
-def _dots(every: Sequence[Section], values: dict[str, list[pd.Series]], looks: Looks) -> Figure:
-    height = len(values) * (0.2 * len(every) + 0.6) + 0.16 * math.ceil(len(looks) / 2) + 0.2
-    figure, rows = Figure((4.2, height), layout="constrained"), np.arange(len(every))
-    axes = figure.subplots(len(values), squeeze=False)[:, 0]
-    for ax, (label, by_section) in zip(axes, values.items(), strict=True):
+def _dot_plot(sections: Sequence[Section], quantities: dict[str, list[pd.Series]], looks: Looks) -> Figure:
+    """Draw a panel for each quantity, with a row for each section and a dot for each method or attack.
+
+    Args:
+        sections: The sections, from the top row down.
+        quantities: By the label of a panel's axis, a series for each section that is indexed by method or attack.
+        looks: The methods or attacks to draw, each with its look.
+    """
+    height = len(quantities) * (0.2 * len(sections) + 0.6) + 0.16 * math.ceil(len(looks) / 2) + 0.2
+    figure = Figure((4.2, height), layout="constrained")
+    axes = figure.subplots(len(quantities), squeeze=False)[:, 0]
+    rows = np.arange(len(sections))
+    for ax, (label, values_by_section) in zip(axes, quantities.items(), strict=True):
         for name, look in looks.items():
-            ax.plot([own.get(name, np.nan) for own in by_section], rows, linestyle="", label=wrapped(name, 24), **look)
-        ax.set_yticks(rows, [wrapped(section.title, 28) for section in every])
-        ax.set(xlabel=label, ylim=(len(every) - 0.5, -0.5))
-        ax.grid(axis="y", color="#eeeeee")
+            dots = [values.get(name, np.nan) for values in values_by_section]
+            ax.plot(dots, rows, linestyle="", label=wrap_label(name, 24), **look)
+        ax.set_yticks(rows, [wrap_label(section.title, 28) for section in sections])
+        ax.set(xlabel=label, ylim=(len(sections) - 0.5, -0.5))
+        ax.grid(axis="y", color=GRID_COLOUR)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, labelspacing=0.3)
     return figure
 
 
-def _sweeps(every: Sequence[Section]) -> Figure | None:
-    lines: dict[tuple[str, str, str], list[tuple[Section, Sweep]]] = {}
-    for section in every:
-        for sweep in find_sweeps(zip(section.attacks.attack, section.attacks.params, strict=True)):
+def _sweep_panels(sections: Sequence[Section]) -> Figure | None:
+    """Draw a panel for each dataset and swept attack, with a line for each model. Returns None without a sweep."""
+    lines_by_panel: dict[tuple[str, str, str], list[tuple[Section, Sweep]]] = {}
+    for section in sections:
+        for sweep in find_attack_sweeps(section.attacks):
             if len(sweep.points) > 2:
-                lines.setdefault((section.dataset, sweep.name, sweep.parameter), []).append((section, sweep))
-    if not lines:
+                lines_by_panel.setdefault((section.dataset, sweep.name, sweep.parameter), []).append((section, sweep))
+    if not lines_by_panel:
         return None
-    figure, axes = panels(len(lines), 2, 2.6, 2.1)
-    models = list(dict.fromkeys(section.model for section in every))
-    for ax, ((dataset, attack, _), own) in zip(axes, lines.items(), strict=True):
-        for section, sweep in own:
-            accuracy, look = section.attacks.set_index("attack").acc, nth_look(models.index(section.model))
-            ax.plot(
-                parameter_axis(ax, sweep), accuracy[[spec for _, spec in sweep.points]], label=section.model, **look
-            )
+
+    figure, axes = panels(len(lines_by_panel), most_columns=2, width=2.6, height=2.1)
+    models = list(dict.fromkeys(section.model for section in sections))
+    line_of_model = {}
+    for ax, ((dataset, attack, _), lines) in zip(axes, lines_by_panel.items(), strict=True):
+        for section, sweep in lines:
+            accuracy = section.attacks.set_index("attack").acc
+            look = nth_look(models.index(section.model))
+            set_parameter_axis(ax, sweep)
+            [line] = ax.plot(sweep.values, accuracy[sweep.specs], label=section.model, **look)
+            line_of_model[section.model] = line
             if "gap" in accuracy.index:
                 ax.axhline(accuracy["gap"], color=look["color"], linestyle=":", linewidth=0.7)
-        ax.set(title=wrapped(f"{attack} on {dataset}"), ylabel="attack accuracy")
-    named = {label: line for ax in axes for line, label in zip(*ax.get_legend_handles_labels(), strict=True)}
-    figure.legend(named.values(), named.keys(), loc="outside lower center", ncols=4)
+        ax.set(title=wrap_label(f"{attack} on {dataset}"), ylabel="attack accuracy")
+    figure.legend(line_of_model.values(), line_of_model.keys(), loc="outside lower center", ncols=4)
     return figure

@@ -1,4 +1,4 @@
-"""Figures along a swept parameter."""
+"""The figures that follow a defense or an attack along a swept parameter."""
 
 import math
 
@@ -7,64 +7,98 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from bench.report.figures.style import DASHES, GREY, MOST_ENTRIES, Looks, errors, nth_look, panels, wrapped
+from bench.report.figures.style import GREY, MOST_ENTRIES, Looks, error_bars, nth_look, panels, wrap_label
 from bench.report.sections import Section
-from bench.report.sweeps import Sweep, find_sweeps
+from bench.report.sweeps import Sweep, find_attack_sweeps, find_sweeps
 from bench.results.metrics import interval
 
+_LEAST_RATIO_FOR_LOG_AXIS = 20
+_MOST_TICKS = 7
 
-def parameter_axis(ax: Axes, sweep: Sweep) -> list[float]:
-    values = [value for value, _ in sweep.points]
+
+def set_parameter_axis(ax: Axes, sweep: Sweep) -> None:
+    """Label a panel's x axis with a swept parameter, and make it logarithmic if the values span a wide range.
+
+    Args:
+        ax: The panel.
+        sweep: The sweep that it shows.
+    """
+    values = sweep.values
     positive = [value for value in values if value > 0]
-    if values[0] >= 0 and positive[-1] >= 20 * positive[0]:
-        ax.set_xscale("log") if values[0] else ax.set_xscale("symlog", linthresh=positive[0])
-        ticks = values if len(values) <= 7 else values[:: math.ceil(len(values) / 7)]
+    if values[0] >= 0 and positive[-1] >= _LEAST_RATIO_FOR_LOG_AXIS * positive[0]:
+        if values[0] == 0:
+            ax.set_xscale("symlog", linthresh=positive[0])
+        else:
+            ax.set_xscale("log")
+        ticks = values[:: math.ceil(len(values) / _MOST_TICKS)]
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel(sweep.parameter)
-    return values
 
 
 def defense_sweeps(section: Section, looks: Looks) -> Figure | None:
+    """Draw utility and leakage along each swept parameter of a defense, in a panel for each sweep.
+
+    Args:
+        section: The dataset and model to draw.
+        looks: Not used.
+
+    Returns:
+        The figure, or None if no defense was swept.
+    """
     sweeps = find_sweeps(section.measured.params.items())[:MOST_ENTRIES]
     if not sweeps:
         return None
-    figure, axes = panels(len(sweeps), 3, 3.1, 2.4, sharey=True)
+    glo_mia_runs = section.rows_of("runs").query("attack == 'glo_mia'")
+    figure, axes = panels(len(sweeps), most_columns=3, width=3.1, height=2.4, sharey=True)
     for ax, sweep in zip(axes, sweeps, strict=True):
-        values, specs = parameter_axis(ax, sweep), [spec for _, spec in sweep.points]
-        board, runs = section.measured.loc[specs], section.rows_of("runs").query("attack == 'glo_mia'")
-        ax.errorbar(values, board.leakage, errors(board, "leakage"), label="leakage", **nth_look(1))
-        ax.errorbar(values, board.utility, errors(board, "utility"), label=section.utility_name, **nth_look(0))
-        if board.train_acc.notna().any():
-            ax.plot(values, board.train_acc, linestyle=":", label="training accuracy", **nth_look(2))
-        if len(runs):
-            mean, low, high = np.transpose([interval(runs.acc[runs.defense == spec]) for spec in specs])
-            ax.errorbar(
-                values, mean, [mean - low, high - mean], linestyle="--", label="glo_mia accuracy", **nth_look(3)
-            )
-        ax.set(title=wrapped(sweep.name), ylim=(0, 1.03))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2 if len(sweeps) == 1 else 4)
+        set_parameter_axis(ax, sweep)
+        values = sweep.values
+        entries = section.measured.loc[sweep.specs]
+        ax.errorbar(values, entries.leakage, error_bars(entries, "leakage"), label="leakage", **nth_look(1))
+        ax.errorbar(values, entries.utility, error_bars(entries, "utility"), label=section.utility_name, **nth_look(0))
+        if entries.train_acc.notna().any():
+            ax.plot(values, entries.train_acc, linestyle=":", label="training accuracy", **nth_look(2))
+        if len(glo_mia_runs):
+            estimates = [interval(glo_mia_runs.acc[glo_mia_runs.defense == spec]) for spec in sweep.specs]
+            mean, low, high = np.transpose(estimates)
+            bars = [mean - low, high - mean]
+            ax.errorbar(values, mean, bars, linestyle="--", label="glo_mia accuracy", **nth_look(3))
+        ax.set(title=wrap_label(sweep.name), ylim=(0, 1.03))
+    legend_columns = 2 if len(sweeps) == 1 else 4
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=legend_columns)
     return figure
 
 
 def attack_sweeps(section: Section, looks: Looks) -> Figure | None:
-    found = [
-        (defense, attacks.set_index("attack"), sweep)
-        for defense in section.measured.index
-        for attacks in [section.attacks[section.attacks.defense == defense]]
-        for sweep in find_sweeps(zip(attacks.attack, attacks.params, strict=True))
-    ][:MOST_ENTRIES]
-    if not found:
+    """Draw accuracy and AUC along each swept parameter of an attack, in a panel for each entry and sweep.
+
+    Args:
+        section: The dataset and model to draw.
+        looks: Not used.
+
+    Returns:
+        The figure, or None if no attack was swept.
+    """
+    defenses_and_sweeps = []
+    for defense in section.measured.index:
+        for sweep in find_attack_sweeps(section.attacks[section.attacks.defense == defense]):
+            defenses_and_sweeps.append((defense, sweep))
+    defenses_and_sweeps = defenses_and_sweeps[:MOST_ENTRIES]
+    if not defenses_and_sweeps:
         return None
-    figure, axes = panels(len(found), 3, 3.1, 2.4, sharey=True)
-    for ax, (defense, attacks, sweep) in zip(axes, found, strict=True):
-        values, line = parameter_axis(ax, sweep), attacks.loc[[spec for _, spec in sweep.points]]
-        for i, (key, label) in enumerate((("acc", "accuracy"), ("auc", "AUC"))):
-            ax.errorbar(
-                values, line[key], errors(line, key), label=label, linestyle=DASHES[i], elinewidth=0.6, **nth_look(i)
-            )
+
+    figure, axes = panels(len(defenses_and_sweeps), most_columns=3, width=3.1, height=2.4, sharey=True)
+    lines = [("acc", "accuracy", "-", nth_look(0)), ("auc", "AUC", "--", nth_look(1))]
+    for ax, (defense, sweep) in zip(axes, defenses_and_sweeps, strict=True):
+        set_parameter_axis(ax, sweep)
+        attacks = section.attacks[section.attacks.defense == defense].set_index("attack")
+        swept = attacks.loc[sweep.specs]
+        for column, label, dashes, look in lines:
+            bars = error_bars(swept, column)
+            ax.errorbar(sweep.values, swept[column], bars, label=label, linestyle=dashes, elinewidth=0.6, **look)
         if "gap" in attacks.index:
             ax.axhline(attacks.acc["gap"], color=GREY, linestyle=":", label="gap attack")
-        ax.set_title(wrapped(f"{sweep.name} against {defense}"))
+        ax.set_title(wrap_label(f"{sweep.name} against {defense}"))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
