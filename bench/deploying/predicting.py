@@ -8,7 +8,7 @@ import pandas as pd
 from bench.data.molecules import read_smiles
 from bench.deploying.model import Model
 from bench.errors import InputError
-from bench.files import require_writable
+from bench.files import require_lockable
 from bench.report.folder import Folder
 from bench.spreadsheet_text import escape_frame
 
@@ -33,7 +33,7 @@ def predict_table(model: Model, table: Path, out: Path, smiles_column: str | Non
     sheet, smiles = read_smiles(table, smiles_column, as_is=True)
     if out.exists() and out.samefile(table):
         raise InputError(f"--out is the input, {table}. Name another file.")
-    require_writable(out.parent, "the folder")
+    require_lockable(out.parent, "the folder")
 
     predictions = model.answer(smiles.tolist())
     rows = sheet.cells
