@@ -1,3 +1,6 @@
+"""Adversarial regularisation: training against a membership attacker that learns alongside the model."""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice, pairwise
@@ -12,10 +15,12 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from bench import Defense, Recipe, Step, call_model
+from defenses.early_stopping import hold_out
 
 WARM_UP_PASSES = 5
+"""The passes over the members that the attacker takes before the model first trains against it."""
 FRESH_BATCHES = 4
-"""Before each step of the model, its attacker is shown the logits of so many batches of each side, the next in turn."""
+"""Before each step of the model, the attacker is shown the next so many batches of members and of non-members."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class AdvReg(Defense):
     """
 
     name = "adv_reg"
+    title = "Adversarial regularisation"
+    summary = "Trains against an attacker that learns alongside the model."
+    source = "Nasr, Shokri and Houmansadr, 2018"
     version = 1
     ranges = "strength=log(0.1, 100), holdout=linear(0.05, 0.6)"
 
@@ -37,75 +45,127 @@ class AdvReg(Defense):
     steps: PositiveInt = 25
 
     def configure(self, recipe: Recipe) -> Recipe:
-        graphs = [recipe.graphs[i] for i in torch.randperm(len(recipe.graphs))]
-        held = min(max(round(self.holdout * len(graphs)), 1), len(graphs) - 1)
-        return replace(recipe, graphs=graphs[held:], validation=graphs[:held], step=partial(AdversarialStep, self))
+        """Hold out the attacker's non-members as the validation graphs, and train with `AdversarialStep`."""
+        return replace(hold_out(recipe, self.holdout), step=partial(AdversarialStep, self))
 
 
 class Attacker:
-    """A network from logits and a label to the belief in a member. It learns in NumPy, as torch's steps cost more."""
+    """A network of three layers, from a graph's logits and one-hot label to the belief that it is a member.
+
+    It learns in NumPy, because it takes many tiny steps and torch's cost more than their arithmetic.
+
+    Args:
+        classes: The number of classes.
+        width: The number of units in each hidden layer.
+        lr: The learning rate of its Adam.
+
+    Attributes:
+        flat: All its weights, as one array.
+        weights: Views of `flat`: the matrix and then the bias of each layer.
+        steps: The number of steps that it has taken.
+    """
 
     def __init__(self, classes: int, width: int = 32, lr: float = 1e-4) -> None:
-        shapes = [shape for a, b in pairwise((2 * classes, width, width, 1)) for shape in ((a, b), (1, b))]
-        ends = np.cumsum([a * b for a, b in shapes])
-        self.flat, self.gradient, self.mean, self.square = np.zeros((4, ends[-1]), np.float32)
-        self.weights, self.slopes = (
-            [part.reshape(shape) for part, shape in zip(np.split(whole, ends[:-1]), shapes, strict=True)]
-            for whole in (self.flat, self.gradient)
-        )
+        shapes = []
+        for inputs, outputs in pairwise((2 * classes, width, width, 1)):
+            shapes += [(inputs, outputs), (1, outputs)]
+        self.flat = np.zeros(sum(rows * columns for rows, columns in shapes), np.float32)
+        self.weights = _views(self.flat, shapes)
         for matrix in self.weights[::2]:
             matrix[:] = np.random.normal(0, len(matrix) ** -0.5, matrix.shape)
-        self.lr, self.steps = lr, 0
+        self.lr = lr
+        self.steps = 0
+        self._flat_gradient = np.zeros_like(self.flat)
+        self._gradients = _views(self._flat_gradient, shapes)
+        self._mean = np.zeros_like(self.flat)
+        self._mean_square = np.zeros_like(self.flat)
 
     def belief(self, rows: Tensor) -> Tensor:
-        w = [torch.tensor(part, device=rows.device) for part in self.weights]
-        return (((rows @ w[0] + w[1]).relu() @ w[2] + w[3]).relu() @ w[4] + w[5]).sigmoid()
+        """Return the belief in each graph's membership, [graphs, 1], which autograd can differentiate by `rows`."""
+        weights = [torch.tensor(part, device=rows.device) for part in self.weights]
+        first_hidden = (rows @ weights[0] + weights[1]).relu()
+        second_hidden = (first_hidden @ weights[2] + weights[3]).relu()
+        return (second_hidden @ weights[4] + weights[5]).sigmoid()
 
     def learn(self, rows: np.ndarray, member: np.ndarray) -> None:
-        """One step of Adam on the mean squared error of the belief. `member` is [rows, 1]."""
-        w, inputs = self.weights, [rows]
-        for i in (0, 2):
-            inputs.append(np.maximum(inputs[-1] @ w[i] + w[i + 1], 0))
-        belief = expit(inputs[2] @ w[4] + w[5])
-        slope = (belief - member) * belief * (1 - belief) * (2 / len(rows))
-        for i in (4, 2, 0):
-            self.slopes[i][:], self.slopes[i + 1][:] = inputs[i // 2].T @ slope, slope.sum(0)
-            slope = slope @ w[i].T * (inputs[i // 2] > 0) if i else slope
+        """Take one step of Adam on the mean squared error of the belief.
+
+        Args:
+            rows: Each graph's logits and one-hot label, [graphs, 2 * classes].
+            member: 1 for a member and 0 for a non-member, [graphs, 1].
+        """
+        weights = self.weights
+        first_hidden = np.maximum(rows @ weights[0] + weights[1], 0)
+        second_hidden = np.maximum(first_hidden @ weights[2] + weights[3], 0)
+        belief = expit(second_hidden @ weights[4] + weights[5])
+
+        output_gradient = (belief - member) * belief * (1 - belief) * (2 / len(rows))
+        for layer, layer_input in ((2, second_hidden), (1, first_hidden), (0, rows)):
+            self._gradients[2 * layer][:] = layer_input.T @ output_gradient
+            self._gradients[2 * layer + 1][:] = output_gradient.sum(0)
+            if layer > 0:
+                output_gradient = output_gradient @ weights[2 * layer].T * (layer_input > 0)
+
         self.steps += 1
-        self.mean += 0.1 * (self.gradient - self.mean) + 1e-30  # which keeps slow, subnormal numbers away
-        self.square += 0.001 * (self.gradient**2 - self.square) + 1e-30
-        spread = np.sqrt(self.square / (1 - 0.999**self.steps)) + 1e-8
-        self.flat -= self.lr / (1 - 0.9**self.steps) * self.mean / spread
+        # The 1e-30 keeps the averages from becoming subnormal numbers, on which processors are slow.
+        self._mean += 0.1 * (self._flat_gradient - self._mean) + 1e-30
+        self._mean_square += 0.001 * (self._flat_gradient**2 - self._mean_square) + 1e-30
+        spread = np.sqrt(self._mean_square / (1 - 0.999**self.steps)) + 1e-8
+        self.flat -= self.lr / (1 - 0.9**self.steps) * self._mean / spread
 
 
-def shown(model: nn.Module, batch: Batch) -> Tensor:
+def _views(flat: np.ndarray, shapes: list[tuple[int, int]]) -> list[np.ndarray]:
+    """Cut an array into matrices of these shapes, which share its memory."""
+    ends = np.cumsum([rows * columns for rows, columns in shapes])
+    return [part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)]
+
+
+def attacker_input(model: nn.Module, batch: Batch) -> Tensor:
+    """Return each graph's logits followed by its one-hot label, [graphs, 2 * classes]."""
     logits = call_model(model, batch)
     return torch.cat([logits, F.one_hot(batch.y, logits.shape[1])], 1)
 
 
 class AdversarialStep(Step):
+    """A step that first trains the attacker, and then adds its belief in the batch's membership to the loss."""
+
     def __init__(self, settings: AdvReg, recipe: Recipe, model: nn.Module) -> None:
         super().__init__(recipe, model)
-        self.settings, self.attacker = settings, Attacker(recipe.classes)
-        self.sides = [self.in_batches(graphs) for graphs in (recipe.graphs, recipe.validation)]
-        self.turns = [cycle(side) for side in self.sides]
+        self.settings = settings
+        self.attacker = Attacker(recipe.classes)
+        self.member_batches = self.in_batches(recipe.graphs)
+        self.non_member_batches = self.in_batches(recipe.validation)
+        self._next_members = cycle(self.member_batches)
+        self._next_non_members = cycle(self.non_member_batches)
+
+    def backward(self, batch: Batch | None, epoch: int) -> None:
+        """Leave the gradient of the loss and, from the second epoch on, of the attacker's belief."""
+        assert batch is not None
+        has_attacker = epoch > 0
+        if has_attacker:
+            warm_up = WARM_UP_PASSES * len(self.member_batches) if self.attacker.steps == 0 else 0
+            self.teach_attacker(self.settings.steps + warm_up)
+        rows = attacker_input(self.model, batch)
+        logits = rows[:, : self.recipe.classes]
+        loss = self.recipe.reduce(self.recipe.loss(logits, batch), epoch)
+        if has_attacker:
+            loss = loss + self.settings.strength * self.attacker.belief(rows).mean()
+        loss.backward()
 
     @torch.no_grad()
     def teach_attacker(self, steps: int) -> None:
+        """Let the attacker take so many steps, each on equally many members and non-members."""
+        size = min(self.recipe.batch_size, len(self.recipe.validation))
         self.model.eval()
-        size, drawn = min(self.recipe.batch_size, len(self.recipe.validation)), []
-        for side, turns in zip(self.sides, self.turns, strict=True):
-            rows = torch.cat([shown(self.model, batch) for batch in islice(turns, min(len(side), FRESH_BATCHES))])
-            drawn.append(rows.cpu().numpy()[np.resize(np.random.permutation(len(rows)), (steps, size))])
+        members = self._draw_rows(self._next_members, len(self.member_batches), steps, size)
+        non_members = self._draw_rows(self._next_non_members, len(self.non_member_batches), steps, size)
         self.model.train()
-        member = np.array([[1]] * size + [[0]] * size, np.float32)
-        for both in np.concatenate(drawn, 1):
-            self.attacker.learn(both, member)
+        is_member = np.array([[1]] * size + [[0]] * size, np.float32)
+        for rows in np.concatenate([members, non_members], 1):
+            self.attacker.learn(rows, is_member)
 
-    def backward(self, batch: Batch | None, epoch: int) -> None:
-        assert batch is not None
-        if epoch:
-            self.teach_attacker(self.settings.steps + WARM_UP_PASSES * len(self.sides[0]) * (not self.attacker.steps))
-        rows = shown(self.model, batch)
-        loss = self.recipe.reduce(self.recipe.loss(rows[:, : self.recipe.classes], batch), epoch)
-        (loss + self.settings.strength * self.attacker.belief(rows).mean() if epoch else loss).backward()
+    def _draw_rows(self, batches: Iterator[Batch], available: int, steps: int, size: int) -> np.ndarray:
+        """Return the attacker's input for random graphs of the next few batches, [steps, size, 2 * classes]."""
+        fresh_batches = islice(batches, min(available, FRESH_BATCHES))
+        rows = torch.cat([attacker_input(self.model, batch) for batch in fresh_batches]).cpu().numpy()
+        return rows[np.resize(np.random.permutation(len(rows)), (steps, size))]

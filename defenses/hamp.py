@@ -1,3 +1,5 @@
+"""HAMP: training for high entropy, and serving scores that keep only their order."""
+
 import math
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,16 +16,19 @@ from torch_geometric.data import Batch, Data
 from bench import Defense, Predictor, Queries, Recipe
 
 PATH = torch.tensor([[0, 1, 1, 2, 2, 3], [1, 0, 2, 1, 3, 2]])
+"""The edges of the random input: a path of four nodes, in both directions."""
+PATH_NODES = 4
 
 
 @cache
 def true_class_probability(gamma: float, classes: int) -> float:
-    """The highest at which a soft label still has gamma times the largest possible entropy."""
+    """Return the true class's share of a soft label whose entropy is `gamma` times the largest possible."""
 
-    def excess(p: float) -> float:
-        return entropy([p] + [(1 - p) / (classes - 1)] * (classes - 1)) - gamma * math.log(classes)
+    def excess_entropy(probability: float) -> float:
+        soft_label = [probability] + [(1 - probability) / (classes - 1)] * (classes - 1)
+        return entropy(soft_label) - gamma * math.log(classes)
 
-    return brentq(excess, 1 / classes, 1)
+    return brentq(excess_entropy, 1 / classes, 1)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,9 @@ class Hamp(Defense):
     """
 
     name = "hamp"
+    title = "HAMP"
+    summary = "Trains for less confident answers, and serves scores that keep only their order."
+    source = "Chen and Pattabiraman, 2024"
     version = 1
     ranges = "gamma=linear(0.2, 0.999), alpha=log(1e-5, 0.3)"
     dp_safe = True
@@ -44,24 +52,39 @@ class Hamp(Defense):
     alpha: NonNegativeFloat = 0.001
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Train with this defense's loss."""
         return replace(recipe, loss=self.loss)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        classes, log_probs = logits.shape[1], logits.log_softmax(1)
-        p = true_class_probability(self.gamma, classes)
-        soft = torch.where(F.one_hot(batch.y, classes).bool(), p, (1 - p) / (classes - 1))
+        """Return each graph's divergence from its soft label, less a bonus for its answer's entropy: [graphs]."""
+        classes = logits.shape[1]
+        log_probs = logits.log_softmax(1)
+        true_share = true_class_probability(self.gamma, classes)
+        soft_labels = torch.where(F.one_hot(batch.y, classes).bool(), true_share, (1 - true_share) / (classes - 1))
         # The authors' code averages the divergence over the classes, but sums the entropy.
-        return (soft * (soft.log() - log_probs)).mean(1) + self.alpha * (log_probs.exp() * log_probs).sum(1)
+        divergence = (soft_labels * (soft_labels.log() - log_probs)).mean(1)
+        negative_entropy = (log_probs.exp() * log_probs).sum(1)
+        return divergence + self.alpha * negative_entropy
 
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
+        """Answer each query with the scores of a random input, ranked as the query's own are."""
+
         def served(queries: Queries) -> Tensor:
-            real, like = predict(queries), queries.graphs[0]
-            x = torch.randint(2, (len(queries) * queries.copies, 4, like.num_features), generator=generator).float()
-            edge_attr = None if like.edge_attr is None else torch.zeros(PATH.shape[1], like.num_edge_features)
-            decoy = predict(Queries([Data(x=x[0], edge_index=PATH, edge_attr=edge_attr)], [x])).view_as(real)
-            order = real.argsort(dim=-1, descending=True, stable=True)
+            real = predict(queries)
+            decoy = predict(_random_inputs(queries, generator)).view_as(real)
+            ranking = real.argsort(dim=-1, descending=True, stable=True)
             # A dead network ties the decoy's scores, and a tie would lose the order.
-            scores = decoy.sort(descending=True).values - 1e-9 * torch.arange(real.shape[-1], dtype=real.dtype)
-            return real.scatter(-1, order, scores).log_softmax(-1)
+            tie_breaker = 1e-9 * torch.arange(real.shape[-1], dtype=real.dtype)
+            scores = decoy.sort(descending=True).values - tie_breaker
+            return real.scatter(-1, ranking, scores).log_softmax(-1)
 
         return served
+
+
+def _random_inputs(queries: Queries, generator: torch.Generator) -> Queries:
+    """Return one path with a copy for every copy in the queries. Each has random bits as its node features."""
+    example = queries.graphs[0]
+    shape = (len(queries) * queries.copies, PATH_NODES, example.num_features)
+    x = torch.randint(2, shape, generator=generator).float()
+    edge_attr = None if example.edge_attr is None else torch.zeros(PATH.shape[1], example.num_edge_features)
+    return Queries([Data(x=x[0], edge_index=PATH, edge_attr=edge_attr)], [x])

@@ -1,9 +1,11 @@
+"""MIST: membership-invariant subspace training."""
+
 import copy
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -23,6 +25,9 @@ class Mist(Defense):
     """
 
     name = "mist"
+    title = "MIST"
+    summary = "Trains models on separate parts of the members, pulls them together and averages them."
+    source = "Li, Li and Ribeiro, 2024"
     version = 1
     ranges = "strength=log(0.3, 300), parts=log(2, 8), mixup=log(0.03, 30)"
 
@@ -34,57 +39,90 @@ class Mist(Defense):
     mixup: NonNegativeFloat = 1.0
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Train with `SubspaceStep`."""
         return replace(recipe, step=partial(SubspaceStep, self))
 
 
 def confidence(model: nn.Module, batch: Batch) -> Tensor:
+    """Return the probability that the model gives to each graph's true class, [graphs, 1]."""
     return call_model(model, batch).softmax(1).gather(1, batch.y[:, None])
 
 
+class Turn(NamedTuple):
+    """What one batch of an epoch is for."""
+
+    part: int
+    """The number of the local model that it trains."""
+    pulling: bool
+    """False in the first phase, which learns the labels. True in the second, which pulls the models together."""
+
+
 class SubspaceStep(Step):
+    """A step whose epoch goes over the members twice, once in each phase, and then averages the local models.
+
+    Attributes:
+        local: The local models. The first is the model that the run returns.
+        learnt: Copies of the local models, as the last first phase left them.
+    """
+
     def __init__(self, settings: Mist, recipe: Recipe, model: nn.Module) -> None:
         super().__init__(recipe, model)
         self.strength = settings.strength
         self.loss = partial(mixed, recipe.loss, settings.mixup) if settings.mixup else recipe.loss
-        self.local = [
-            model,
-            *(copy.deepcopy(model) for _ in range(min(settings.parts, max(len(recipe.graphs), 2)) - 1)),
-        ]
-        self.learnt = [copy.deepcopy(model).eval() for _ in self.local]
-        """The local models as the first phase left them."""
-        self.states = [list(each.state_dict().values()) for each in (*self.local, *self.learnt)]
-        for other in self.local[1:]:  # a parameter without a gradient takes no step
+        parts = min(settings.parts, max(len(recipe.graphs), 2))
+        self.local = [model] + [copy.deepcopy(model) for _ in range(parts - 1)]
+        self.learnt = [copy.deepcopy(model).eval() for _ in range(parts)]
+        self._local_weights = [list(each.state_dict().values()) for each in self.local]
+        self._learnt_weights = [list(each.state_dict().values()) for each in self.learnt]
+        # One optimiser serves all the local models, because a parameter without a gradient takes no step.
+        for other in self.local[1:]:
             self.optimizer.add_param_group({"params": other.parameters()})
-        self.optimizer.register_step_post_hook(lambda *_: self.after_step())
-        self.plan: deque[tuple[int, bool]] = deque()
-        """For each batch still to come in the epoch: its local model, and whether it is in the second phase."""
-        self.pulling = False
+        self.optimizer.register_step_post_hook(lambda *_: self._after_step())
+        self._turn = Turn(0, pulling=False)
+        self._coming_turns: deque[Turn] = deque()
 
     def batches(self) -> Sequence[Sequence[int]]:
-        parts = torch.randperm(len(self.recipe.graphs), generator=self.generator).tensor_split(len(self.local))
-        one_phase = [
-            (i, batch.tolist()) for i, part in enumerate(parts) for batch in part.split(self.recipe.batch_size)
-        ]
-        self.plan = deque((i, pulling) for pulling in (False, True) for i, _ in one_phase)
-        return [batch for _, batch in one_phase] * 2
+        """Deal the members into parts, and return the batches of every part, once for each phase."""
+        order = torch.randperm(len(self.recipe.graphs), generator=self.generator)
+        batches = []
+        part_of_batch = []
+        for part, positions in enumerate(order.tensor_split(len(self.local))):
+            for batch in positions.split(self.recipe.batch_size):
+                batches.append(batch.tolist())
+                part_of_batch.append(part)
+        self._coming_turns = deque(Turn(part, pulling=False) for part in part_of_batch)
+        self._coming_turns.extend(Turn(part, pulling=True) for part in part_of_batch)
+        return batches + batches
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
-        i, self.pulling = self.plan.popleft() if self.plan else (0, False)
-        if batch is not None and not self.pulling:
-            self.recipe.reduce(self.loss(call_model(self.local[i], batch), batch), epoch).backward()
-        elif batch is not None and self.strength:
+        """Leave the gradient of the local model whose turn it is."""
+        self._turn = self._coming_turns.popleft() if self._coming_turns else Turn(0, pulling=False)
+        if batch is None:
+            return
+        model = self.local[self._turn.part]
+        if not self._turn.pulling:
+            self.recipe.reduce(self.loss(call_model(model, batch), batch), epoch).backward()
+        elif self.strength:
+            others = [each for part, each in enumerate(self.learnt) if part != self._turn.part]
             with torch.no_grad():
-                others = torch.stack([confidence(m, batch) for m in self.learnt if m is not self.learnt[i]]).mean(0)
-            (self.strength * (confidence(self.local[i], batch) - others).abs().mean()).backward()
+                target = torch.stack([confidence(other, batch) for other in others]).mean(0)
+            (self.strength * (confidence(model, batch) - target).abs().mean()).backward()
 
     @torch.no_grad()
-    def after_step(self) -> None:
-        if self.pulling and not self.plan:
-            for same in zip(*self.states[: len(self.local)], strict=True):
-                mean = torch.stack(same).mean(0) if same[0].is_floating_point() else same[0]
-                for tensor in same:
-                    tensor.copy_(mean)
-        elif not self.pulling and self.plan and self.plan[0][1]:
-            for state, frozen in zip(self.states, self.states[len(self.local) :], strict=False):
-                for tensor, kept in zip(state, frozen, strict=True):
-                    kept.copy_(tensor)
+    def _after_step(self) -> None:
+        if not self._coming_turns:
+            if self._turn.pulling:
+                self._average_local_models()
+        elif self._coming_turns[0].pulling and not self._turn.pulling:
+            self._remember_local_models()
+
+    def _average_local_models(self) -> None:
+        for versions in zip(*self._local_weights, strict=True):
+            mean = torch.stack(versions).mean(0) if versions[0].is_floating_point() else versions[0]
+            for tensor in versions:
+                tensor.copy_(mean)
+
+    def _remember_local_models(self) -> None:
+        for local_weights, learnt_weights in zip(self._local_weights, self._learnt_weights, strict=True):
+            for local, learnt in zip(local_weights, learnt_weights, strict=True):
+                learnt.copy_(local)

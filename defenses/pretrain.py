@@ -1,3 +1,5 @@
+"""Contrastive pretraining on public graphs, which need no labels."""
+
 import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +25,9 @@ class Pretrain(Defense):
     """
 
     name = "pretrain"
+    title = "Pretraining"
+    summary = "Starts from layers that learnt from public graphs without labels."
+    source = "You et al., 2020"
     version = 1
     needs_public = True
     ranges = "damage=linear(0.02, 0.7), epochs=log(3, 300)"
@@ -36,27 +41,56 @@ class Pretrain(Defense):
     lr: PositiveFloat = 0.01
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
-        public = Recipe(graphs=list(recipe.public), classes=recipe.classes, model=recipe.model, start=recipe.start)
-        public = replace(public, dropout=recipe.dropout, seed=recipe.seed, epochs=self.epochs, lr=self.lr)
-        return train(replace(recipe, start=train(replace(public, step=partial(ContrastStep, self.damage))).model))
+        """Train on the public graphs, and then on the members from those weights."""
+        # A new recipe, so that no loss, step or callback of another defense reaches the pretraining.
+        pretraining = Recipe(
+            graphs=list(recipe.public),
+            classes=recipe.classes,
+            model=recipe.model,
+            start=recipe.start,
+            dropout=recipe.dropout,
+            seed=recipe.seed,
+            epochs=self.epochs,
+            lr=self.lr,
+            step=partial(ContrastStep, self.damage),
+        )
+        pretrained = train(pretraining).model
+        return train(replace(recipe, start=pretrained))
 
 
 def contrast(whole: Tensor, damaged: Tensor) -> Tensor:
-    """Low where each graph is more like its own copy than like the others' copies."""
+    """Return a loss that is low where each graph is more like its own damaged copy than like the others' copies.
+
+    Args:
+        whole: The embeddings of the graphs, [graphs, width].
+        damaged: The embeddings of their damaged copies, in the same order.
+    """
     likeness = F.normalize(whole) @ F.normalize(damaged).T / TEMPERATURE
-    return (likeness.clone().fill_diagonal_(-torch.inf).logsumexp(1) - likeness.diagonal()).mean()
+    to_other_copies = likeness.clone().fill_diagonal_(-torch.inf).logsumexp(1)
+    return (to_other_copies - likeness.diagonal()).mean()
 
 
 class ContrastStep(Step):
+    """A step that minimises `contrast`, through a small projection network that is dropped afterwards."""
+
     def __init__(self, damage: float, recipe: Recipe, model: nn.Module) -> None:
         super().__init__(recipe, model)
-        [first] = self.in_batches(recipe.graphs[:2])
-        self.damage, width = damage, embed(model, first)[0].shape[1]
-        self.project = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)).to(first.x.device)
+        self.damage = damage
+        [example] = self.in_batches(recipe.graphs[:2])
+        embeddings, _ = embed(model, example)
+        width = embeddings.shape[1]
+        self.project = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)).to(example.x.device)
         self.optimizer.add_param_group({"params": self.project.parameters()})
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
-        if batch is not None and len(batch) > 1:
-            damaged = DropEdge(self.damage).drop(copy.copy(batch))
-            damaged.x = batch.x * (torch.rand(len(batch.x), 1, device=batch.x.device) >= self.damage)
-            contrast(*(self.project(embed(self.model, view)[0]) for view in (batch, damaged))).backward()
+        """Leave the gradient of the contrast between a batch and its damaged copy. That needs at least two graphs."""
+        if batch is None or len(batch) < 2:
+            return
+        damaged = DropEdge(self.damage).drop(copy.copy(batch))
+        is_kept = torch.rand(len(batch.x), 1, device=batch.x.device) >= self.damage
+        damaged.x = batch.x * is_kept
+        contrast(self._projected(batch), self._projected(damaged)).backward()
+
+    def _projected(self, batch: Batch) -> Tensor:
+        embeddings, _ = embed(self.model, batch)
+        return self.project(embeddings)

@@ -1,3 +1,5 @@
+"""Weighted smoothing: noise on the probabilities during training."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +14,7 @@ from torch_geometric.data import Batch
 from bench import Defense, Recipe, Step, call_model
 
 PLAIN_EPOCHS = 4
+"""The first epochs, which have no noise."""
 LONGEST_GRADIENT = 10.0
 
 
@@ -20,6 +23,9 @@ class WeightedSmoothing(Defense):
     """In training, add noise to the probabilities, most for the members that are fitted best (Tan et al., 2023)."""
 
     name = "weighted_smoothing"
+    title = "Weighted smoothing"
+    summary = "Adds noise to the probabilities in training, most for the best-fitted members."
+    source = "Tan et al., 2023"
     version = 1
     ranges = "sigma=log(0.003, 10)"
 
@@ -27,42 +33,63 @@ class WeightedSmoothing(Defense):
     sigma: NonNegativeFloat = 0.2
 
     def configure(self, recipe: Recipe) -> Recipe:
+        """Train with `SmoothingStep`."""
         return replace(recipe, step=partial(SmoothingStep, self.sigma))
 
 
 def noise_weights(probabilities: Tensor, y: Tensor) -> Tensor:
-    """One minus each graph's modified entropy (Mentr), standardised within its class."""
-    true = F.one_hot(y, probabilities.shape[1]).bool()
-    wrong = torch.where(true, 1 - probabilities, probabilities)
-    mentr = -(wrong * (1 - wrong).clamp(min=1e-30).log()).sum(1, keepdim=True)
-    counts = true.sum(0).clamp(min=1)
-    centred = mentr - ((mentr * true).sum(0) / counts)[y, None]
-    return 1 - centred[:, 0] / (((centred.square() * true).sum(0) / counts).sqrt()[y] + 1e-9)
+    """Return one minus each graph's modified entropy (Mentr), standardised within its class.
+
+    Args:
+        probabilities: The model's answers, [graphs, classes].
+        y: The true classes, [graphs].
+
+    Returns:
+        The weight of each graph's noise, [graphs]. It is above 1 for a graph that is fitted better than its class is.
+    """
+    is_true_class = F.one_hot(y, probabilities.shape[1]).bool()
+    errors = torch.where(is_true_class, 1 - probabilities, probabilities)
+    mentr = -(errors * (1 - errors).clamp(min=1e-30).log()).sum(1, keepdim=True)
+    class_sizes = is_true_class.sum(0).clamp(min=1)
+    class_means = (mentr * is_true_class).sum(0) / class_sizes
+    centred = mentr - class_means[y, None]
+    class_deviations = ((centred.square() * is_true_class).sum(0) / class_sizes).sqrt()
+    return 1 - centred[:, 0] / (class_deviations[y] + 1e-9)
 
 
 class SmoothingStep(Step):
+    """A step that weighs the members at the start of each epoch, and adds noise by those weights."""
+
     def __init__(self, sigma: float, recipe: Recipe, model: nn.Module) -> None:
         super().__init__(recipe, model)
-        self.sigma, self.epoch, self.weights = sigma, 0, list[Tensor]()
-        self.members = self.in_batches(recipe.graphs)
+        self.sigma = sigma
+        self._members = self.in_batches(recipe.graphs)
+        self._epochs_begun = 0
+        self._coming_weights: list[Tensor] = []
+        """The noise weights of each batch that is still to come in this epoch."""
 
     @torch.no_grad()
     def batches(self) -> Sequence[Sequence[int]]:
-        batches, self.epoch = super().batches(), self.epoch + 1
-        if self.epoch > PLAIN_EPOCHS:
-            logits = torch.cat([call_model(self.model.eval(), batch) for batch in self.members])
-            weights = noise_weights(logits.softmax(1), torch.cat([batch.y for batch in self.members]))
-            self.weights = [weights[list(positions)] for positions in batches]
+        """Return the usual batches. After the plain epochs, also work out the noise weights of their graphs."""
+        batches = super().batches()
+        self._epochs_begun += 1
+        if self._epochs_begun > PLAIN_EPOCHS:
+            self.model.eval()
+            logits = torch.cat([call_model(self.model, batch) for batch in self._members])
             self.model.train()
+            weights = noise_weights(logits.softmax(1), torch.cat([batch.y for batch in self._members]))
+            self._coming_weights = [weights[list(positions)] for positions in batches]
         return batches
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
+        """Leave the clipped gradient of the loss of the noisy probabilities."""
         assert batch is not None
         logits = call_model(self.model, batch)
-        if self.weights:
+        if self._coming_weights:
+            weights = self._coming_weights.pop(0)[:, None]
             probabilities = logits.softmax(1)
-            lead = -probabilities.detach().topk(2).values.diff()
-            noisy = probabilities + self.sigma * lead * self.weights.pop(0)[:, None] * torch.randn_like(logits)
+            lead_over_second = -probabilities.detach().topk(2).values.diff()
+            noisy = probabilities + self.sigma * lead_over_second * weights * torch.randn_like(logits)
             logits = F.normalize(noisy.abs(), p=1).clamp(min=math.exp(-36)).log()
         self.recipe.reduce(self.recipe.loss(logits, batch), epoch).backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), LONGEST_GRADIENT)

@@ -77,7 +77,7 @@ class Sample:
             if "pytorch_lightning" in Path(frame.filename).parts:
                 # Any line of a defense that is further out only asked for the training, and is not at fault.
                 origin = f"{frames[-1].filename}, line {frames[-1].lineno}"
-                return f"{type(error).__name__}: {error} (Raised in Lightning's loop by {origin}, not by the defense.)"
+                return f"{type(error).__name__}: {error} (It was raised within Lightning, at {origin}.)"
         return f"{where(error, self.paths)}{type(error).__name__}: {error}"
 
     @property

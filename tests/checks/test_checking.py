@@ -106,3 +106,27 @@ def test_the_audit_refutes_dp_sgd_only_once_its_noise_is_removed(capsys, monkeyp
     monkeypatch.setattr(optimizer, "_generate_noise", lambda **arguments: 0 * real(**arguments))
     assert cli("audit", "dp_sgd(epsilon=1, epochs=20)") == 1
     assert "REFUTED" in capsys.readouterr().out
+
+
+WITH_CALLBACK = """
+from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor
+class Idea(Defense):
+    name = "idea"
+    def fit(self, recipe, train):
+        return train(replace(recipe, callbacks=(lambda: {callback},)))
+"""
+
+
+def test_check_says_when_a_defense_changes_nothing(capsys, monkeypatch):
+    monkeypatch.setattr("bench.checks.command.MODELS", ("gcn",))
+    plugin = write_plugin("idea", WITH_CALLBACK.format(callback="LearningRateMonitor()"))
+    assert cli("check", "idea", "--plugin", plugin) == 0
+    assert re.search(r"note +idea changes nothing.*no_effect", capsys.readouterr().out)
+
+
+def test_check_blames_no_line_of_the_plugin_for_an_error_in_lightnings_loop(capsys, monkeypatch):
+    monkeypatch.setattr("bench.checks.command.MODELS", ("gcn",))
+    plugin = write_plugin("idea", WITH_CALLBACK.format(callback="EarlyStopping('val_loss')"))
+    assert cli("check", "idea", "--plugin", plugin) == 1
+    output = capsys.readouterr().out
+    assert "val_loss" in output and "early_stopping.py, line" in output and "idea.py" not in output
