@@ -139,7 +139,7 @@ def _with_abstention(population: Population, target: Given, found: Sequence[Scor
     The former keep predictions that were merely lost from diluting a leak. The latter count a model's silence.
     """
     tasks = population.data.tasks
-    answered = target.answered.any(axis=1)
+    answered = np.asarray(target.answered.any(axis=1))
     on_weights = [each for each in found if each.attack.access == "weights"]
     on_answers = [_where_answered(each, target) for each in found if each.attack.access != "weights"]
 

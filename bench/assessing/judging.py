@@ -163,7 +163,7 @@ def _tpr_columns(
             scored = scored._replace(score=np.where(np.isnan(scored.score), np.nan, scored.task_scores[:, task]))
         return Trials(*scored.trials(population, among)[1:])
 
-    columns = {}
+    columns: dict[str, float] = {}
     for track, allowed in _tracks(attacks).items():
         columns |= best_tpr([trials_of(scored) for scored in allowed]).columns(f"{track}tpr_at_1pct_fpr")
     return columns

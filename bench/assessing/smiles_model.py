@@ -116,7 +116,7 @@ def _as_matrix(returned: Any) -> np.ndarray:
     elif isinstance(returned, pd.DataFrame | pd.Series):
         returned = returned.to_numpy(float, na_value=np.nan)
     elif isinstance(returned, np.ma.MaskedArray):
-        returned = returned.astype(float).filled(np.nan)
+        returned = np.ma.filled(returned.astype(float), np.nan)
     elif isinstance(returned, list | tuple):
         shape = next((np.shape(row) for row in returned if row is not None), ())
         returned = [np.full(shape, np.nan) if row is None else row for row in returned]

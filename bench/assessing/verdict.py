@@ -126,8 +126,10 @@ def _of_weights(result: Assessment) -> list[str]:
         f"{_auc(result, 'weights_leakage')}, and {_tpr(result, 'weights_tpr_at_1pct_fpr')} are found."
     ]
     if len(result.classes) > 1 and not isnan(result.weights_worst_class_leakage):
+        worst = result.classes[result.classes["class"] == result.weights_worst_class].iloc[0]
+        share = _share(*(worst[f"weights_tpr_at_1pct_fpr{end}"] for end in ("", "_lo", "_hi")))
         sentences.append(
             f"In that attacker's worst {result.group_kind}, {result.weights_worst_class}, the AUC is "
-            f"{_auc(result, 'weights_worst_class_leakage')}."
+            f"{_auc(result, 'weights_worst_class_leakage')}, and {share} are found."
         )
     return sentences
