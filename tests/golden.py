@@ -22,6 +22,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import bench
 from bench.hashing import derive_seed
 from bench.plugins.built_in import BUILT_IN_DEFENSES
+from bench.plugins.plugin import parameters
 from bench.protocol.cell import PROTOCOL_VERSION
 from bench.results.names import names_in
 from bench.training.recipe import Architecture
@@ -35,7 +36,7 @@ TASK_COLUMNS = {"numbers": ["logD", "clearance"], "yes_no": ["toxic", "soluble"]
 DEFENSE_TOLERANCE = 2e-4
 ATTACK_TOLERANCE = 5e-3
 # For tasks, the figures of the attack on weights differ by up to 0.024 with and without vector instructions.
-TOLERANCE_OF_CASE = {"attack stacked_weights, numbers": 0.02, "attack stacked_weights, yes_no": 0.04}
+WEIGHTS_OF_TASKS_TOLERANCE = 0.04
 
 # A built-in runs with its defaults unless it is listed here. These settings are quicker, or reach more of its code.
 SETTINGS = {
@@ -78,8 +79,18 @@ def specs_for(classes, kind):
     specs = []
     for name, cls in classes.items():
         if kind == "classes" or vars(cls).get("any_label"):
-            specs += SETTINGS.get(name, [name])
+            own_specs = SETTINGS.get(name, [name])
+            if kind != "classes" and "each_task" in [field.name for field in parameters(cls)]:
+                specs.append(on_each_task(own_specs[0]))
+            specs += own_specs
     return specs
+
+
+def on_each_task(spec):
+    """Return the SPEC of the attack's twin that attacks every task alone, which a run on several tasks adds."""
+    if spec.endswith(")"):
+        return f"{spec.removesuffix(')')}, each_task=True)"
+    return f"{spec}(each_task=True)"
 
 
 def cases():
@@ -202,7 +213,11 @@ def protocol_figures(kind):
 
 def changed_figures(case, stored, measured):
     """Return a line for each figure that differs from the stored one by more than rounding explains."""
-    tolerance = DEFENSE_TOLERANCE if case.startswith("defense") else TOLERANCE_OF_CASE.get(case, ATTACK_TOLERANCE)
+    tolerance = ATTACK_TOLERANCE
+    if case.startswith("defense"):
+        tolerance = DEFENSE_TOLERANCE
+    elif case.startswith("attack stacked_weights") and not case.endswith("classes"):
+        tolerance = WEIGHTS_OF_TASKS_TOLERANCE
     lines = []
     for name in sorted(stored.keys() | measured.keys()):
         before = stored.get(name, np.nan)

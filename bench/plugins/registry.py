@@ -7,6 +7,7 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from bench.attacks.attack import Attack
 from bench.attacks.built_in import ATTACKS
@@ -159,7 +160,7 @@ class Registry:
         return len(classes)
 
 
-def _classes_defined_in(module: ModuleType) -> dict[type, str]:
+def _classes_defined_in(module: ModuleType) -> dict[Any, str]:
     """Return the named defenses and attacks that a module or its submodules define, each with its variable's name."""
     classes = {}
     for variable, value in vars(module).items():

@@ -25,7 +25,8 @@ from bench.plugins.plugin import Choice
 from bench.plugins.registry import Stack, label_of
 from bench.results.names import IF_WRAPPED, setting_of
 from bench.training.defense import affects_training
-from bench.training.fitting import Fitted, fit_stack
+from bench.training.fitted import Fitted
+from bench.training.fitting import train_defended
 from bench.training.recipe import Architecture, Recipe
 
 PROTOCOL_VERSION = 3
@@ -244,9 +245,15 @@ class Target:
     def fit(self, memos: Memos) -> Fitted:
         """With plug-ins loaded anew, so that nothing which they kept from another model reaches this one."""
         group = self.cell.group
-        stack = [choice.make(fresh=True) for choice in self.cell.stack]
         outside = lambda: (group.population.data(i) for i in np.flatnonzero(self._quarters != self.quarter))  # noqa: E731
-        return fit_stack(stack, self.recipe(), memos(self.folders[0]), group.device, outside, memos(self.folders[2]))
+        return train_defended(
+            self.cell.stack,
+            self.recipe(),
+            device=group.device,
+            memo=memos(self.folders[0]),
+            shared=memos(self.folders[2]),
+            outside=outside,
+        )
 
     def released(self, fitted: Fitted) -> list[nn.Module]:
         population = self.cell.group.population

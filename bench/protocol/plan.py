@@ -1,4 +1,8 @@
-"""From a suite to its cells. All bad input is found here, before any training."""
+"""Turning a suite into its cells. All bad input is found here, before any training.
+
+A *cell* is one dataset, model and stack of defenses, and becomes one entry of the board. The cells that share a dataset
+and a model form a *group*, and are ranked together.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -28,6 +32,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a run will measure.
+
+    Attributes:
+        suite: The settings that it was made from.
+        cells: The cells, group by group.
+        datasets: The loaded datasets, by name.
+        notes: Sentences for the user about the data, the settings and any plug-ins that were skipped.
+    """
+
     suite: Suite
     cells: list[Cell]
     datasets: dict[str, Dataset]
@@ -35,91 +48,120 @@ class Plan:
 
 
 class _Chosen(NamedTuple):
-    """What one part of a suite names."""
+    """The models, defenses and attacks that one part of a suite names."""
 
     models: list[Model]
     stacks: list[Stack]
     attacks: tuple[Choice, ...]
+    """The suite's own attacks."""
     against_wrapped: tuple[Choice, ...]
+    """Further attacks on entries whose answers are not those of one plain model."""
     extra_attacks: tuple[Choice, ...]
+    """Those that the user added to the suite's."""
 
 
 def make_plan(suite: Suite, data_dir: Path | None, cache: Path, device: str) -> Plan:
+    """Load a suite's plug-ins and datasets, and list its cells.
+
+    Args:
+        suite: The settings of the run.
+        data_dir: A folder in which to look for datasets by their names.
+        cache: The folder that keeps downloaded datasets.
+        device: "cpu" or "cuda".
+
+    Returns:
+        The plan. Every group has the undefended entry, and no entry is there twice.
+
+    Raises:
+        InputError: If a name, a file or a setting is wrong, or the settings do not go together.
+    """
+    # The SPECs are checked first, because that is quick and loading a dataset may not be.
     registry = Registry(Path(plugin) for part in suite.parts for plugin in part.plugins)
     try:
-        choices = [_choose(part, suite.extra_attacks, registry) for part in suite.parts]
+        chosen_by_part = [_choose(part, suite.extra_attacks, registry) for part in suite.parts]
     except InputError as error:
+        # A name may be unknown because its plug-in was skipped.
         raise InputError("\n".join([str(error), *registry.problems])) from None
-    counts = (
-        len(sources_of(part)) * len(c.models) * len(c.stacks) for part, c in zip(suite.parts, choices, strict=True)
-    )
-    require_at_most(sum(counts), MOST_CELLS, "Cells in a run")
+    cell_count = 0
+    for part, chosen in zip(suite.parts, chosen_by_part, strict=True):
+        cell_count += len(sources_of(part)) * len(chosen.models) * len(chosen.stacks)
+    require_at_most(cell_count, MOST_CELLS, "Cells in a run")
 
-    loaded = load_datasets(suite.parts, data_dir, cache)
-    datasets = {name: dataset for own in loaded for name, dataset in own.items()}
-    notes = registry.problems + [f"{name}: {note}." for name, dataset in datasets.items() for note in dataset.notes]
+    datasets_by_part = load_datasets(suite.parts, data_dir, cache)
+    datasets: dict[str, Dataset] = {}
+    for datasets_of_part in datasets_by_part:
+        datasets.update(datasets_of_part)
+    notes = list(registry.problems)
+    for name, dataset in datasets.items():
+        notes += [f"{name}: {note}." for note in dataset.notes]
+
     groups: dict[tuple[str, str], Group] = {}
-    cells: dict[Group, list[Cell]] = {}
-    for part, own, named in zip(suite.parts, loaded, choices, strict=True):
-        for name, dataset in own.items():
-            chosen = (
-                _for_tasks(named, name, dataset, suite.picks_attacks or not part.attacks) if dataset.tasks else named
-            )
-            for model in architectures("gine") if dataset.molecules and "models" not in part.given() else chosen.models:
-                group, said = make_group(name, dataset, model, part, chosen.attacks, chosen.against_wrapped, device)
-                first = groups.setdefault((name, group.model_name), group)
-                _require_same_protocol(first, group)
-                cells.setdefault(first, []).extend(Cell(first, stack, chosen.extra_attacks) for stack in chosen.stacks)
-                notes += said
-    distinct = [cell for own in cells.values() for cell in _distinct_cells(own)]
-    return Plan(suite, distinct, datasets, list(dict.fromkeys(notes)))
+    cells_by_group: dict[Group, list[Cell]] = {}
+    for part, datasets_of_part, chosen_for_part in zip(suite.parts, datasets_by_part, chosen_by_part, strict=True):
+        for name, dataset in datasets_of_part.items():
+            chosen = _fit_to_dataset(chosen_for_part, suite, part, name, dataset)
+            for model in chosen.models:
+                new_group, group_notes = make_group(
+                    name, dataset, model, part, chosen.attacks, chosen.against_wrapped, device
+                )
+                notes += group_notes
+                # Several parts of a suite may add entries to one group.
+                group = groups.setdefault((name, new_group.model_name), new_group)
+                _require_same_protocol(group, new_group)
+                new_cells = [Cell(group, stack, chosen.extra_attacks) for stack in chosen.stacks]
+                cells_by_group.setdefault(group, []).extend(new_cells)
 
-
-def _distinct(items: Iterable[T], identity: Callable[[T], Hashable]) -> list[T]:
-    first: dict[Hashable, T] = {}
-    for item in items:
-        first.setdefault(identity(item), item)
-    return list(first.values())
-
-
-def _require_distinct_labels(labels: Sequence[str]) -> None:
-    if repeated := [label for label in labels if labels.count(label) > 1]:
-        raise InputError(f"Two different entries are both named {repeated[0]}.")
-
-
-def _distinct_cells(cells: Sequence[Cell]) -> list[Cell]:
-    distinct = _distinct(cells, lambda cell: tuple(choice.identity for choice in cell.stack))
-    _require_distinct_labels([label_of(cell.stack) for cell in distinct])
-    return distinct
+    cells = []
+    for cells_of_group in cells_by_group.values():
+        cells += _distinct_cells(cells_of_group)
+    return Plan(suite, cells, datasets, list(dict.fromkeys(notes)))
 
 
 def _choose(part: Settings, extra_specs: Sequence[Any], registry: Registry) -> _Chosen:
-    models = [each for model in part.models for each in ([model] if callable(model) else architectures(str(model)))]
+    """Look up the models, defenses and attacks that one part of a suite names."""
+    models: list[Model] = []
+    for model in part.models:
+        models += [model] if callable(model) else architectures(str(model))
     stacks: list[Stack] = []
     for spec in ("none", *part.defenses):
         stacks += registry.stacks(spec)
         require_at_most(len(stacks), MOST_CELLS, "Cells in a run")
 
-    def attacks_of(specs: Sequence[Any]) -> list[Choice]:
-        return _distinct(
-            (fitted_to_rounds(c, part.rounds) for s in specs for c in registry.attack_choices(s)), lambda c: c.identity
-        )
-
     specs = part.attacks or default_attacks(part.rounds)
-    if all(choice.make().access == "weights" for choice in attacks_of(specs)):
-        specs = [*specs, "loss"]  # an entry is ranked by its answers
-    own, every = attacks_of(specs), attacks_of([*specs, *extra_specs])
-    against_wrapped = attacks_of(() if part.attacks else adaptive_attacks(part.rounds))
-    _require_distinct_labels([choice.label for choice in _distinct(every + against_wrapped, lambda c: c.identity)])
-    _require_references(part, [choice.label for choice in every if choice.make().knowledge == "reference"])
-    return _Chosen(models, stacks, tuple(own), tuple(against_wrapped), tuple(every[len(own) :]))
+    if all(choice.make().access == "weights" for choice in _choose_attacks(specs, part.rounds, registry)):
+        # An entry is ranked by its answers, so at least one attack must look at those.
+        specs = [*specs, "loss"]
+    attacks = _choose_attacks(specs, part.rounds, registry)
+    with_extra = _choose_attacks([*specs, *extra_specs], part.rounds, registry)
+    against_wrapped = [] if part.attacks else _choose_attacks(adaptive_attacks(part.rounds), part.rounds, registry)
+
+    all_attacks = _distinct(with_extra + against_wrapped, lambda choice: choice.identity)
+    _require_distinct_labels([choice.label for choice in all_attacks])
+    _require_references(part, [choice.label for choice in with_extra if choice.make().knowledge == "reference"])
+    return _Chosen(models, stacks, tuple(attacks), tuple(against_wrapped), tuple(with_extra[len(attacks) :]))
 
 
-def _for_tasks(chosen: _Chosen, name: str, dataset: Dataset, by_default: bool) -> _Chosen:
-    """Of the default attacks, those that have a meaning. Whatever was asked for by name must have one."""
-    if by_default:
-        usual, further = (tuple(filter(takes_any_label, own)) for own in (chosen.attacks, chosen.against_wrapped))
-        chosen = chosen._replace(attacks=usual, against_wrapped=further)
+def _choose_attacks(specs: Sequence[Any], rounds: int, registry: Registry) -> list[Choice]:
+    """Return the distinct attacks that some SPECs or objects name, in a run of this many rounds."""
+    choices = []
+    for spec in specs:
+        choices += [fitted_to_rounds(choice, rounds) for choice in registry.attack_choices(spec)]
+    return _distinct(choices, lambda choice: choice.identity)
+
+
+def _fit_to_dataset(chosen: _Chosen, suite: Suite, part: Settings, name: str, dataset: Dataset) -> _Chosen:
+    """Apply the defaults that depend on the dataset: the model for molecules, and the attacks that suit tasks."""
+    if dataset.molecules and "models" not in part.given():
+        chosen = chosen._replace(models=list(architectures("gine")))
+    if not dataset.tasks:
+        return chosen
+
+    # A default attack that has no meaning for tasks is left out. Whatever was asked for by name must have one.
+    if suite.picks_attacks or not part.attacks:
+        chosen = chosen._replace(
+            attacks=tuple(filter(takes_any_label, chosen.attacks)),
+            against_wrapped=tuple(filter(takes_any_label, chosen.against_wrapped)),
+        )
     for choice in (*chain(*chosen.stacks), *chosen.attacks, *chosen.extra_attacks):
         if not takes_any_label(choice):
             raise InputError(
@@ -136,19 +178,43 @@ def _for_tasks(chosen: _Chosen, name: str, dataset: Dataset, by_default: bool) -
     )
 
 
-def _require_references(part: Settings, by_reference: Sequence[str]) -> None:
-    if by_reference and part.rounds < LEAST_ROUNDS_FOR_REFERENCES:
+def _distinct(items: Iterable[T], identity: Callable[[T], Hashable]) -> list[T]:
+    """Return the first item of each identity, in their order."""
+    first: dict[Hashable, T] = {}
+    for item in items:
+        first.setdefault(identity(item), item)
+    return list(first.values())
+
+
+def _distinct_cells(cells: Sequence[Cell]) -> list[Cell]:
+    """Return one cell for each distinct stack of defenses among a group's cells."""
+    distinct = _distinct(cells, lambda cell: tuple(choice.identity for choice in cell.stack))
+    _require_distinct_labels([label_of(cell.stack) for cell in distinct])
+    return distinct
+
+
+def _require_distinct_labels(labels: Sequence[str]) -> None:
+    """Raise InputError if two defenses, or two attacks, would have the same name in the tables."""
+    for label in labels:
+        if labels.count(label) > 1:
+            raise InputError(f"Two different entries are both named {label}.")
+
+
+def _require_references(part: Settings, reference_attacks: Sequence[str]) -> None:
+    """Raise InputError if the run has too few rounds for these attacks, or has canaries and no such attack."""
+    if reference_attacks and part.rounds < LEAST_ROUNDS_FOR_REFERENCES:
         raise InputError(
-            f"{by_reference[0]} takes its reference models from other rounds, "
+            f"{reference_attacks[0]} takes its reference models from other rounds, "
             f"so it needs --rounds {LEAST_ROUNDS_FOR_REFERENCES} or more, not {part.rounds}."
         )
-    if part.canaries and not by_reference:
+    if part.canaries and not reference_attacks:
         raise InputError(f"Canaries need a reference attack, and so --rounds {LEAST_ROUNDS_FOR_REFERENCES} or more.")
 
 
 def _require_same_protocol(first: Group, second: Group) -> None:
-    one, other = first.protocol, second.protocol
-    differing = [key for key in one | other if one.get(key) != other.get(key)]
+    """Raise InputError if two parts of a suite ask for the same dataset and model with different settings."""
+    settings = first.protocol | second.protocol
+    differing = [key for key in settings if first.protocol.get(key) != second.protocol.get(key)]
     if differing or first.model != second.model:
         setting = differing[0] if differing else "model"
         raise InputError(f"{first.dataset} with {first.model_name} is asked for twice, with different `{setting}`.")
