@@ -24,13 +24,12 @@ SURE = 10.0
 UNSURE = 3.0
 """The largest log-odds of any other attempt. It may have settled on a wrong subset and be sure of it."""
 
-_SHARES = (0.5, 0.25, 0.7, 0.35, 0.6, 0.18, 0.8, 0.42, 0.1, 0.9)
+_SHARES = (0.5, 0.25, 0.7, 0.18, 0.6, 0.33, 0.8, 0.42, 0.1, 0.88)
 """The share of members is unknown. Each attempt assumes the next of these."""
-_MOST_ATTEMPTS = 30
+_FEWEST_ATTEMPTS = 3
+_MOST_ATTEMPTS = 50
 _MOST_WORK = 4e7
 """A bound on attempts times graphs times the square of the equations, which is in step with the time taken."""
-_MOST_GRAPHS_AN_EQUATION = 8
-"""With more graphs than this for each equation no attempt finds the exact solution, so only one is made."""
 _MOST_STEPS = 60
 _STEPS_BETWEEN_UPDATES = 4
 _DAMPING = 0.6
@@ -62,9 +61,11 @@ def find_members(hypotheses: Sequence[Equations], graphs: int) -> np.ndarray:
     attempts = _number_of_attempts(graphs, equations, len(hypotheses))
     for attempt in range(attempts):
         share = _SHARES[attempt % len(_SHARES)]
-        prior = np.full(graphs, logit(share))
-        if attempt >= len(_SHARES):
-            prior += generator.normal(0, 0.5, graphs)  # Or it would only repeat an earlier attempt.
+        # A small subset meets the equations more easily than a large one, so the prior leans the other way.
+        lean = min(0.6 * equations / (share * graphs), 1)
+        prior = np.full(graphs, logit(share) + lean)
+        if attempt >= len(_SHARES):  # Without some luck of its own it would only repeat an earlier attempt.
+            prior += generator.normal(0, 0.7, graphs) - generator.uniform(0, lean)
         for number, rows_of in enumerate(hypotheses):
             log_odds = _propagate(rows_of, share, prior)
             if _is_solution(rows_of, log_odds + prior > 0):
@@ -74,11 +75,14 @@ def find_members(hypotheses: Sequence[Equations], graphs: int) -> np.ndarray:
 
 
 def _number_of_attempts(graphs: int, equations: int, hypotheses: int) -> int:
-    """Return how many attempts each hypothesis gets."""
-    if graphs > _MOST_GRAPHS_AN_EQUATION * equations:
+    """Return how many attempts each hypothesis gets. Many are worth their cost only where luck decides."""
+    graphs_per_equation = graphs / equations
+    if graphs_per_equation > 8:  # No attempt finds the exact solution, and all give about the same log-odds.
         return 1
+    if not 1.5 < graphs_per_equation < 4.5:  # The solution is found at once, or hardly ever.
+        return _FEWEST_ATTEMPTS
     affordable = min(_MOST_WORK / (graphs * equations**2), _MOST_ATTEMPTS)
-    return max(int(affordable / hypotheses), 3)
+    return max(int(affordable / hypotheses), _FEWEST_ATTEMPTS)
 
 
 def _is_solution(rows_of: Equations, member: np.ndarray) -> bool:

@@ -84,7 +84,7 @@ def test_the_kernels_give_the_gradients_that_autograd_does(data, model):
 
 def test_the_weights_tell_members_from_graphs_that_are_answered_as_well(data, model):
     right = averaged([model])(Queries([data.data(i) for i in range(160)]))[:, 0].argmax(1).numpy() == data.y
-    assert auc(weights.weight_signals([model], data)[right, 4], MEMBER[right]) > 0.65
+    assert auc(weights.weight_signals([model], data)[right, 0], MEMBER[right]) > 0.65
 
 
 def test_rescaled_hidden_units_hide_nothing(data, model):
