@@ -11,6 +11,7 @@ own Gaussian to match. This repeats until the probabilities settle.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -25,19 +26,35 @@ UNSURE = 3.0
 """The largest log-odds of any other attempt. It may have settled on a wrong subset and be sure of it."""
 
 _SHARES = (0.5, 0.25, 0.7, 0.18, 0.6, 0.33, 0.8, 0.42, 0.1, 0.88)
-"""The share of members is unknown. Each attempt assumes the next of these."""
+"""The share of members is unknown. The first attempts assume each of these in turn."""
+_USUAL_SHARES = (0.25, 0.7, 0.5)
+"""The later attempts stay near these: the share on a leaderboard, and those of the usual splits into train and test."""
 _FEWEST_ATTEMPTS = 3
-_MOST_ATTEMPTS = 50
-_MOST_WORK = 4e7
+_MOST_ATTEMPTS = 200
+_MOST_WORK = 1.3e8
 """A bound on attempts times graphs times the square of the equations, which is in step with the time taken."""
+_PROMISING_SPREAD = 0.6
+"""The search ends after `_SHARES` if the mean log-odds vary less than this, as an ordinarily trained layer's do."""
 _MOST_STEPS = 60
 _STEPS_BETWEEN_UPDATES = 4
 _DAMPING = 0.6
 """The share of its old mean and variance that a graph's Gaussian keeps in a step."""
 _FIRST_NOISE = 1e-4
 """The variance by which an equation may be missed at first. A random subset misses by about 0.25."""
-_SHARE_NOISE = 0.04
-"""The same for the equation that holds an attempt near its share of members."""
+
+
+class _Attempt(NamedTuple):
+    """What one run of the solver assumes.
+
+    Attributes:
+        share: The members' share of the rows' squared lengths, which is about their share of the graphs.
+        share_noise: The variance by which the equation that says so may be missed.
+        prior: Each graph's prior log-odds of membership, [graphs].
+    """
+
+    share: float
+    share_noise: float
+    prior: np.ndarray
 
 
 def find_members(hypotheses: Sequence[Equations], graphs: int) -> np.ndarray:
@@ -57,20 +74,18 @@ def find_members(hypotheses: Sequence[Equations], graphs: int) -> np.ndarray:
         return np.zeros((graphs, len(hypotheses)))
 
     generator = np.random.default_rng(0)
-    unconfirmed = np.zeros((graphs, len(hypotheses)))
+    totals = np.zeros((graphs, len(hypotheses)))
     attempts = _number_of_attempts(graphs, equations, len(hypotheses))
-    for attempt in range(attempts):
-        share = _SHARES[attempt % len(_SHARES)]
-        # A small subset meets the equations more easily than a large one, so the prior leans the other way.
-        lean = min(0.6 * equations / (share * graphs), 1)
-        prior = np.full(graphs, logit(share) + lean)
-        if attempt >= len(_SHARES):  # Without some luck of its own it would only repeat an earlier attempt.
-            prior += generator.normal(0, 0.7, graphs) - generator.uniform(0, lean)
-        for number, rows_of in enumerate(hypotheses):
-            log_odds = _propagate(rows_of, share, prior)
-            if _is_solution(rows_of, log_odds + prior > 0):
+    for number in range(attempts):
+        attempt = _plan_attempt(number, graphs, equations, generator)
+        for column, rows_of in enumerate(hypotheses):
+            log_odds = _propagate(rows_of, attempt)
+            if _is_solution(rows_of, log_odds + attempt.prior > 0):
                 return np.column_stack([log_odds.clip(-SURE, SURE)] * len(hypotheses))
-            unconfirmed[:, number] += log_odds.clip(-UNSURE, UNSURE) / attempts
+            totals[:, column] += log_odds.clip(-UNSURE, UNSURE)
+        unconfirmed = totals / (number + 1)
+        if number + 1 == len(_SHARES) and unconfirmed.std(0).max() < _PROMISING_SPREAD:
+            break
     return unconfirmed
 
 
@@ -81,8 +96,29 @@ def _number_of_attempts(graphs: int, equations: int, hypotheses: int) -> int:
         return 1
     if not 1.5 < graphs_per_equation < 4.5:  # The solution is found at once, or hardly ever.
         return _FEWEST_ATTEMPTS
-    affordable = min(_MOST_WORK / (graphs * equations**2), _MOST_ATTEMPTS)
+    useful = _MOST_ATTEMPTS if graphs_per_equation > 2.8 else _MOST_ATTEMPTS / 3
+    affordable = min(_MOST_WORK / (graphs * equations**2), useful)
     return max(int(affordable / hypotheses), _FEWEST_ATTEMPTS)
+
+
+def _plan_attempt(number: int, graphs: int, equations: int, generator: np.random.Generator) -> _Attempt:
+    """Return the assumptions of the attempt with this number."""
+    if number < len(_SHARES):
+        share = _SHARES[number]
+    else:
+        share = _USUAL_SHARES[number % len(_USUAL_SHARES)] * generator.uniform(0.8, 1.2)
+    # A small subset meets the equations more easily than a large one, so the prior leans the other way.
+    lean = min(0.6 * equations / (share * graphs), 1)
+    prior = np.full(graphs, logit(share) + lean)
+    if number < len(_SHARES):
+        return _Attempt(share, share_noise=0.04, prior=prior)
+
+    # Every share has been tried, so the later attempts vary at random. Half of them hold the share only loosely. The
+    # others lower it, because members are fitted better than other graphs, which makes their rows shorter.
+    prior += generator.normal(0, 0.5, graphs) - generator.uniform(0, lean / 2)
+    if number % 2 == 0:
+        return _Attempt(share, share_noise=0.25, prior=prior)
+    return _Attempt(share * generator.uniform(0.5, 0.9), share_noise=0.04, prior=prior)
 
 
 def _is_solution(rows_of: Equations, member: np.ndarray) -> bool:
@@ -99,20 +135,20 @@ def _is_solution(rows_of: Equations, member: np.ndarray) -> bool:
     return bool(np.linalg.norm(rows[member].sum(0)) < by_chance)
 
 
-def _propagate(rows_of: Equations, share: float, prior: np.ndarray) -> np.ndarray:
-    """Make one attempt, and return each graph's log-odds [graphs] without its `prior` log-odds."""
-    probability = np.full(len(prior), share)
+def _propagate(rows_of: Equations, attempt: _Attempt) -> np.ndarray:
+    """Make one attempt, and return each graph's log-odds [graphs] without its prior log-odds."""
+    probability = np.full(len(attempt.prior), attempt.share)
     mean = probability.copy()
     variance = probability * (1 - probability)
     noise = _FIRST_NOISE
     for step in range(_MOST_STEPS):
         if step % _STEPS_BETWEEN_UPDATES == 0:
             rows = rows_of(probability.clip(1e-6))
-        slope, precision, noise = _what_the_others_say(rows, share, mean, variance, noise)
+        slope, precision, noise = _what_the_others_say(rows, attempt, mean, variance, noise)
         # A membership m has the likelihood exp(slope * m - precision * m ** 2 / 2). Compare m = 1 with m = 0.
         log_odds = slope - precision / 2
         previous = probability
-        probability = expit(log_odds + prior)
+        probability = expit(log_odds + attempt.prior)
         if np.abs(probability - previous).max() < 0.01 and step > 0:
             break
 
@@ -125,13 +161,13 @@ def _propagate(rows_of: Equations, share: float, prior: np.ndarray) -> np.ndarra
 
 
 def _what_the_others_say(
-    rows: np.ndarray, share: float, mean: np.ndarray, variance: np.ndarray, noise: float
+    rows: np.ndarray, attempt: _Attempt, mean: np.ndarray, variance: np.ndarray, noise: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Solve the equations as if the memberships were Gaussian, leaving out each graph's own Gaussian in turn.
 
     Args:
         rows: The equations, [graphs, equations].
-        share: The share of members that this attempt assumes.
+        attempt: What this attempt assumes.
         mean: The mean of each graph's Gaussian, [graphs].
         variance: Its variance, [graphs].
         noise: The variance by which the members' sum may miss zero in each equation.
@@ -145,8 +181,8 @@ def _what_the_others_say(
     sizes /= np.linalg.norm(sizes) + 1e-30
     system = np.column_stack([rows, sizes])
     misfit = -mean @ system
-    misfit[-1] += share * sizes.sum()
-    noises = np.append(np.full(rows.shape[1], noise), _SHARE_NOISE)
+    misfit[-1] += attempt.share * sizes.sum()
+    noises = np.append(np.full(rows.shape[1], noise), attempt.share_noise)
 
     covariance = (system.T * variance) @ system + np.diag(noises)
     whitener = solve_triangular(cholesky(covariance, lower=True), np.eye(len(noises)), lower=True)

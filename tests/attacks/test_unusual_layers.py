@@ -106,7 +106,7 @@ def test_a_single_logit_leaks_as_much_as_two(plain, plain_signals):
     head = nn.Linear(32, 1)
     head.load_state_dict({name: values[1:] - values[:1] for name, values in plain.head.state_dict().items()})
     signals = weight_signals([Net(plain.body, head)], DATA)
-    np.testing.assert_allclose(signals[:, 1:3], plain_signals[:, 1:3], atol=0.05)
+    np.testing.assert_allclose(signals[:, -10:-6], plain_signals[:, -10:-6], atol=0.05)  # Those of `last_layer_fit`.
     assert auc(signals[:, 0], MEMBER) > auc(plain_signals[:, 0], MEMBER) - 0.03
 
 
