@@ -1,9 +1,10 @@
-"""How the report names and describes defenses and attacks."""
+"""How the report names and describes defenses and attacks. It knows them only from a board's records."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
-PAPER_NAMES = {
+from bench.results.board import Results
+
+_TITLES_FOR_OLD_RECORDS = {
     "none": "No defense",
     "adv_reg": "Adversarial regularisation",
     "convex_concave": "Convex-concave loss",
@@ -18,29 +19,57 @@ PAPER_NAMES = {
     "selena": "SELENA",
     "split_ai": "Split-AI",
 }
+"""The titles of built-in defenses whose records hold none. Do not add to this: a defense declares its own `title`."""
 
 
-def summary_of(name: str, about: Mapping[str, Any]) -> str:
-    """Look up what a defense or an attack does.
+class Description(NamedTuple):
+    """What a reader is told about one defense or attack.
+
+    Attributes:
+        title: Its name as a paper would give it, such as "DP-SGD".
+        summary: One line on what it does.
+        source: Its paper, or "" if it declares none. The summary of an attack or of an old record names the paper.
+    """
+
+    title: str
+    summary: str
+    source: str
+
+
+def describe(name: str, results: Results) -> Description:
+    """Look up a defense or an attack in the records of a board.
 
     Args:
         name: Its name in a SPEC.
-        about: The board's `Results.about`.
+        results: The board.
 
     Returns:
-        The one line that its records hold, or a sentence that says that there is none.
+        Its description. Without a title of its own, "my_idea" is called "My idea".
     """
-    return str(about.get("summaries", {}).get(name) or "Its author gave no description.")
+    title = _recorded_text(results, "titles", name) or _TITLES_FOR_OLD_RECORDS.get(name, name)
+    if title == name:
+        title = name.replace("_", " ").capitalize()
+    summary = results.about["summaries"].get(name) or "Its author gave no description."
+    return Description(title, str(summary), _recorded_text(results, "sources", name))
 
 
-def paper_name(method: str) -> str:
+def method_title(method: str, results: Results) -> str:
     """Name a method as a paper would.
 
     Args:
         method: The name of a defense, or those of a stack of defenses joined by " + ".
+        results: A board that has the method.
 
     Returns:
         A title such as "DP-SGD + Label only".
     """
-    titles = [PAPER_NAMES.get(name) or name.replace("_", " ").capitalize() for name in method.split(" + ")]
-    return " + ".join(titles)
+    return " + ".join(describe(name, results).title for name in method.split(" + "))
+
+
+def _recorded_text(results: Results, key: str, name: str) -> str:
+    """Return a defense's text under this key of `Record.about`, from the newest record that has one, or else ""."""
+    records = [record for record in results.records if name in record.about.get(key, {})]
+    if not records:
+        return ""
+    newest = max(records, key=lambda record: record.about.get("date", ""))
+    return str(newest.about[key][name])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from bench.report.findings import clear_winner
-from bench.report.glossary import paper_name
+from bench.report.glossary import method_title
 from bench.report.sections import NO_EDITS, NO_REFERENCES, Section, sections, warnings_of
 from bench.report.tables import format_cell
 from bench.results.board import Results
@@ -62,7 +62,8 @@ def _escape(text: str) -> str:
 def _table_lines(table_sections: Sequence[Section]) -> list[str]:
     """Return the lines of one table, in which these sections stand side by side."""
     methods = _methods_in_order(table_sections)
-    columns = [["Method", *(_escape(paper_name(method)) for method in methods)]]
+    results = table_sections[0].results
+    columns = [["Method", *(_escape(method_title(method, results)) for method in methods)]]
     titles = [""]
     title_rules = ""
     for section in table_sections:

@@ -12,7 +12,7 @@ from bench.report import tables
 from bench.report.drawing import SavedFigure, overview_figure, section_figures, styled
 from bench.report.figures.style import MOST_ENTRIES, looks_of
 from bench.report.findings import board_findings, findings
-from bench.report.glossary import summary_of
+from bench.report.glossary import describe
 from bench.report.latex import latex
 from bench.report.markdown import markdown
 from bench.report.sections import Section, sections, warnings_of
@@ -121,14 +121,10 @@ def _page_values(results: Results, board_sections: Sequence[Section], table_file
     about = results.about
     leaderboard = results.leaderboard
 
-    defenses = {}
+    defense_names = set()
     for spec in leaderboard.defense:
-        for name in names_in(spec):
-            defenses[name] = summary_of(name, about)
-    attacks = {}
-    for row in results.attacks.itertuples():
-        name = method_of(row.attack)
-        attacks[name] = (summary_of(name, about), row)
+        defense_names.update(names_in(spec))
+    row_of_attack = {method_of(row.attack): row for row in results.attacks.itertuples()}
 
     methods = []
     for section in board_sections:
@@ -150,8 +146,8 @@ def _page_values(results: Results, board_sections: Sequence[Section], table_file
         "details": details,
         "methods": list(dict.fromkeys(methods))[:MOST_ENTRIES],
         "baselines": BASELINES,
-        "defenses": defenses,
-        "attacks": attacks,
+        "defenses": {name: describe(name, results) for name in defense_names},
+        "attacks": {name: (describe(name, results).summary, row) for name, row in row_of_attack.items()},
         "flags": {flag: meaning for flag, meaning in FLAGS.items() if flag in used_flags},
         "downloads": [*downloads, "leaderboard.tex", "leaderboard.md"],
         "command": _command_to_reproduce(about["commands"]),

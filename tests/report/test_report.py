@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -14,6 +14,8 @@ import pytest
 from matplotlib.colors import to_rgb
 from playwright.sync_api import sync_playwright
 
+from bench import Defense
+from bench.plugins.description import titles_and_sources
 from bench.report.drawing import SECTION_FIGURES
 from bench.report.figures.overview import overview
 from bench.report.figures.style import looks_of
@@ -22,6 +24,7 @@ from bench.report.index import index
 from bench.report.latex import latex
 from bench.report.markdown import markdown
 from bench.report.output import Output
+from bench.report.page import report_files
 from bench.report.sections import sections
 from bench.report.sweeps import Sweep, find_sweeps
 from bench.report.tables import method_table
@@ -262,6 +265,29 @@ def test_a_method_that_uses_public_data_is_marked():
     board = Results([none, own, replace(public, entry=public.entry | {"flags": "public_data"})])
     assert board.methods.query("public_data").method.tolist() == ["dmp"]
     assert [str(row["method"]) for row in method_table(*sections(board)).rows] == ["dmp (uses public data)", "own"]
+
+
+def page_of(results):
+    return report_files(results, [], drawn=False)["report.html"].decode()
+
+
+def test_a_defense_is_shown_with_the_title_and_source_in_its_record():
+    about = {"titles": {"dp_sgd": "Noisy <SGD> & co", "my_idea": "my_idea"}, "sources": {"dp_sgd": "Doe, 2020"}}
+    board = board_of({"none": (0.6, 0.9), "dp_sgd + my_idea": (0.6, 0.7)}, about=about)
+    assert r"Noisy \textless{}SGD\textgreater{} \& co + My idea &" in latex(board)
+    assert "<i>Noisy &lt;SGD&gt; &amp; co</i> (Doe, 2020)." in page_of(board)
+
+
+def test_a_parameter_named_title_or_source_is_not_taken_for_a_description():
+    @dataclass(frozen=True)
+    class Odd(Defense):
+        name = "odd"
+        title: str = "a value"
+        source: str = "a/secret/path"
+
+    described = titles_and_sources([Odd(), registry().defenses["dropout"].cls()])
+    assert described["titles"] == {"odd": "odd", "dropout": "Dropout"}
+    assert described["sources"] == {"odd": "", "dropout": "Srivastava et al., 2014"}
 
 
 def test_latex_is_bold_only_where_the_intervals_separate_the_best():
