@@ -29,6 +29,7 @@ from bench.report.sections import sections
 from bench.report.sweeps import Sweep, find_sweeps
 from bench.report.tables import method_table
 from bench.results.board import Results
+from bench.results.names import method_of
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT, cli, registry, run
 
@@ -159,10 +160,13 @@ class TestThePage:
         assert page.evaluate("[...document.querySelectorAll('table')].every(table => table.offsetWidth <= 700)")
 
 
-@pytest.mark.parametrize(("attacks", "warned"), [(["loss"], True), (["loss", "contrast(copies=1)"], False)])
-def test_a_board_without_attacks_on_edits_says_so(toy, attacks, warned):
+@pytest.mark.parametrize(("attacks", "warned"), [(["loss", "stacked"], True), (["loss", "contrast(copies=1)"], False)])
+def test_a_board_without_attacks_on_edits_says_so(toy, undrawn, attacks, warned):
+    """`stacked` learns from many signals, but asks only about unchanged graphs."""
     results = run(toy, attacks=attacks)
-    assert ["edited graphs" in text for text in (markdown(results), latex(results))] == [warned] * 2
+    assert set(map(method_of, results.attacks.attack)) >= set(map(method_of, attacks))
+    for text in (markdown(results), latex(results), page_of(results), index({"board": results})):
+        assert ("No attack on edited graphs" in text) == warned
 
 
 def test_a_method_keeps_its_look_on_every_board():
