@@ -4,12 +4,12 @@ A *track* is what the attacker gets: the answers of a model that is served, or i
 *protection* is the share of the leak that it removes at equal utility.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from bench.report.sections import Section, overall_methods, sections
+from bench.report.sections import Section, group_word, hidden_weight_leaks, overall_methods, sections
 from bench.results.board import Results
 from bench.results.methods import BASELINES, PREFIXES, Comparison
 from bench.results.workload import Track
@@ -20,6 +20,8 @@ _TRACK_CONDITIONS: dict[Track, str] = {
 }
 _MOST_NAMES = 5
 """A longer list is cut short, and ends in "and 3 more"."""
+_MOST_HIDDEN_LEAKS = 3
+"""This many methods whose weights hide a leak get a sentence each. Any others are only named."""
 _LEAST_SHARED_METHODS = 5
 """Two workloads must have this many methods in common before their orders are compared."""
 
@@ -33,15 +35,20 @@ def findings(section: Section) -> list[str]:
     Returns:
         The paragraphs, as plain text.
     """
+    hidden_leaks = hidden_weight_leaks([section])
+    hidden_leaks.pop("none", None)  # The first paragraph gives the undefended model's worst class or task.
+    hidden = _describe_hidden_weight_leaks(hidden_leaks, name_workloads=False)
+
     undefended = section.undefended
     if undefended is None:
-        return ["The undefended model was not measured, so nothing is ranked."]
+        return _paragraphs(["The undefended model was not measured, so nothing is ranked."], hidden)
     leak = _describe_undefended(section, undefended)
     if "collapsed" in undefended["flags"]:
-        return _paragraphs(leak, ["That model is no better than a constant answer, so defenses cannot be compared."])
+        no_comparison = ["That model is no better than a constant answer, so defenses cannot be compared."]
+        return _paragraphs(leak, no_comparison, hidden)
     served = _describe_best_method(section.methods, "served")
     weights = _describe_best_method(section.methods, "weights")
-    return _paragraphs(leak, served, weights)
+    return _paragraphs(leak, served, weights, hidden)
 
 
 def overall_findings(results: Results) -> list[str]:
@@ -67,7 +74,8 @@ def overall_findings(results: Results) -> list[str]:
         leak.append(f"What follows rests only on those of the latest protocol: {_short_list(titles)}.")
     served = _describe_best_method(methods, "served", pooled_board=results)
     weights = _describe_best_method(methods, "weights", pooled_board=results)
-    return _paragraphs(leak, served, weights, _describe_agreement(results))
+    hidden = _describe_hidden_weight_leaks(hidden_weight_leaks(sections(results)), name_workloads=True)
+    return _paragraphs(leak, served, weights, hidden, _describe_agreement(results))
 
 
 def board_findings(board_sections: Sequence[Section]) -> list[str]:
@@ -188,6 +196,24 @@ def _describe_undefended(section: Section, undefended: pd.Series) -> list[str]:
     if undefended.weights_worst_class_leakage > undefended.weights_leakage:
         leakage = _with_interval(undefended, "weights_worst_class_leakage")
         sentences.append(f"The weights then give away most about {group} {undefended.weights_worst_class}: {leakage}.")
+    return sentences
+
+
+def _describe_hidden_weight_leaks(leaks: Mapping[str, pd.Series], *, name_workloads: bool) -> list[str]:
+    """Return sentences on what `hidden_weight_leaks` found. Each of its methods is named, however many there are."""
+    if not leaks:
+        return []
+    sentences = ["Published weights can give away far more than their overall figure shows."]
+    for entry in list(leaks.values())[:_MOST_HIDDEN_LEAKS]:
+        name = "the undefended model" if entry.defense == "none" else entry.defense
+        place = f" on {entry.dataset} with {entry.model}" if name_workloads else ""
+        sentences.append(
+            f"The weights of {name}{place} leak {_with_interval(entry, 'weights_worst_class_leakage')} for "
+            f"{group_word(entry)} {entry.weights_worst_class}, where the overall figure is {entry.weights_leakage:.2f}."
+        )
+    other_methods = list(leaks)[_MOST_HIDDEN_LEAKS:]
+    if other_methods:
+        sentences.append(f"The overall figure also hides such a leak for {', '.join(other_methods)}.")
     return sentences
 
 

@@ -116,7 +116,7 @@ def _section_columns(section: Section, methods: Sequence[str]) -> dict[str, list
         "Leakage": _cells(entries, "leakage", methods),
     }
     if entries.rare_class_leakage.notna().any():
-        columns["Rarest class"] = _cells(entries, "rare_class_leakage", methods)
+        columns[f"Rarest {section.group_word}"] = _cells(entries, "rare_class_leakage", methods)
     if len(section.methods):
         winner = clear_winner(section.methods)
         columns["Protection"] = _cells(section.methods.set_index("method"), "protection", methods, bold=winner)

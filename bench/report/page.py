@@ -54,11 +54,13 @@ class _EntryDetails(NamedTuple):
     Attributes:
         attacks: The rows of `attacks.csv`, the strongest attack first.
         classes: The rows of `classes.csv`.
+        has_weights: Whether any of those has a figure for the weights.
         at_risk: The first few rows of `at_risk.csv`, if the graphs came from a table of molecules.
     """
 
     attacks: list[_RowPair]
     classes: list[_RowPair]
+    has_weights: bool
     at_risk: list[dict[str, Any]]
 
 
@@ -181,6 +183,7 @@ def _entry_details(section: Section, count: int) -> dict[str, _EntryDetails]:
         details[spec] = _EntryDetails(
             attacks=_pair_with_undefended(attacks, spec, on="attack")[:MOST_ENTRIES],
             classes=_pair_with_undefended(classes, spec, on="class")[:MOST_ENTRIES],
+            has_weights=classes.weights_leakage[classes.defense == spec].notna().any(),
             at_risk=molecules[molecules.defense == spec][:_MOST_MOLECULES].to_dict("records"),
         )
     return details

@@ -21,6 +21,13 @@ NO_REFERENCES = (
 )
 NO_EDITS = "No attack on edited graphs ran, so a defense that recognises its members can look safer than it is."
 NO_WEIGHTS = "No attack had the weights, so these figures say nothing about a model that you publish."
+NO_WEIGHTS_BY_CLASS = (
+    "The weights' leakage was not measured within each class or task. One of those can leak far more than the overall "
+    "figure shows."
+)
+
+FAR_MORE = 0.1
+"""A class or task leaks far more than the overall figure says if its AUC is at least this much higher."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +110,7 @@ class Section:
     @property
     def group_word(self) -> str:
         """What the leakage is broken down by: "class", or "task" if the labels are numbers or yes/no tasks."""
-        return "task" if self.entries.majority_acc.isna().all() else "class"
+        return group_word(self.entries.iloc[0])
 
     @property
     def utility_name(self) -> str:
@@ -127,6 +134,17 @@ class Section:
         ranked = attacks.sort_values(["tpr_at_1pct_fpr", "strength"], ascending=False, kind="stable")
         return ranked.drop_duplicates("defense").set_index("defense").attack
 
+    @cached_property
+    def hidden_weight_leaks(self) -> pd.DataFrame:
+        """The entries whose weights are shown to leak one class or task, and far more than their overall figure says.
+
+        These are rows of `leaderboard.csv`, with the further columns `method`, and `excess` for how much more.
+        """
+        entries = self.measured.reset_index()
+        entries["method"] = entries.defense.map(method_of)
+        entries["excess"] = (entries.weights_worst_class_leakage - entries.weights_leakage).round(6)
+        return entries[(entries.excess >= FAR_MORE) & (entries.weights_worst_class_leakage_lo > 0.5)]
+
     @property
     def warnings(self) -> list[str]:
         """A warning for each of the stronger kinds of attack that did not run."""
@@ -139,14 +157,19 @@ class Section:
             warnings.append(NO_EDITS)
         if not (self.attacks.access == "weights").any():
             warnings.append(NO_WEIGHTS)
+        has_only_overall_figure = (
+            self.measured.weights_leakage.notna() & self.measured.weights_worst_class_leakage.isna()
+        )
+        if has_only_overall_figure.any() and self.rows_of("classes")["class"].nunique() > 1:
+            warnings.append(NO_WEIGHTS_BY_CLASS)
         return warnings
 
     @property
     def caption(self) -> str:
         """The text under the table of entries. It says what the figures rest on, and what utility is trivial."""
         first = self.entries.iloc[0]
-        if pd.isna(first.majority_acc):
-            about_utility = "Utility is the mean over the tasks, and each task counts as a class."
+        if self.group_word == "task":
+            about_utility = "Utility is the mean over the tasks."
         else:
             about_utility = (
                 f"Accuracy of the majority class: {first.majority_acc:.3f}; "
@@ -167,6 +190,37 @@ def sections(results: Results) -> Iterator[Section]:
     workloads = results.leaderboard[["dataset", "model"]].drop_duplicates()
     for dataset, model in workloads.itertuples(index=False):
         yield Section(dataset, model, results)
+
+
+def group_word(entry: pd.Series) -> str:
+    """Name what an entry's leakage is broken down by.
+
+    Args:
+        entry: A row of `leaderboard.csv`.
+
+    Returns:
+        "class", or "task" if the labels are numbers or yes/no tasks, which have no majority class.
+    """
+    return "task" if pd.isna(entry.majority_acc) else "class"
+
+
+def hidden_weight_leaks(board_sections: Iterable[Section]) -> dict[str, pd.Series]:
+    """Find the methods whose weights give away far more of one class or task than the overall figure says.
+
+    Args:
+        board_sections: The sections to look in.
+
+    Returns:
+        For each such method, its row of `Section.hidden_weight_leaks` with the largest excess. The largest comes first.
+    """
+    entries = []
+    for section in board_sections:
+        entries += [entry for _, entry in section.hidden_weight_leaks.iterrows()]
+    entries.sort(key=lambda entry: entry.excess, reverse=True)
+    worst_by_method: dict[str, pd.Series] = {}
+    for entry in entries:
+        worst_by_method.setdefault(entry.method, entry)
+    return worst_by_method
 
 
 def overall_methods(results: Results) -> pd.DataFrame:

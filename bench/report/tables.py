@@ -1,12 +1,13 @@
 """A board's tables with every cell as text. The terminal, the page, Markdown and LaTeX all start from these."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bench.report.findings import interval_text, null_value
-from bench.report.sections import Section, overall_methods
+from bench.report.sections import Section, group_word, hidden_weight_leaks, overall_methods, sections
 from bench.results.board import Results
 from bench.results.columns import TABLES, Column
 
@@ -90,7 +91,7 @@ def _interval_note(row: pd.Series, column: str) -> str:
     note = interval_text(low, high, null_value(column))
     if column.endswith("class_leakage"):
         class_name = row[column.removesuffix("_leakage")]
-        note += f", class {class_name}"
+        note += f", {group_word(row)} {class_name}"
     return f"({note})"
 
 
@@ -103,7 +104,7 @@ def overall_table(results: Results) -> TextTable:
     Returns:
         The table. It has no rows if the board has only one dataset and model.
     """
-    return _protection_table("overall", overall_methods(results))
+    return _protection_table("overall", overall_methods(results), sections(results))
 
 
 def method_table(section: Section) -> TextTable:
@@ -115,7 +116,7 @@ def method_table(section: Section) -> TextTable:
     Returns:
         The table, with the best method first.
     """
-    return _protection_table("methods", section.methods)
+    return _protection_table("methods", section.methods, [section])
 
 
 def entry_table(section: Section) -> TextTable:
@@ -131,6 +132,9 @@ def entry_table(section: Section) -> TextTable:
     if "utility" in table.columns:
         name = section.utility_name
         table.columns["utility"] = table.columns["utility"]._replace(heading=name[0].upper() + name[1:])
+    for key, column in table.columns.items():
+        if key.endswith("class_leakage"):
+            table.columns[key] = column._replace(heading=column.heading.replace("class", section.group_word))
 
     # The attack that finds the most members at 1% is named only where it is not the row's worst attack.
     for row in table.rows:
@@ -171,12 +175,21 @@ def _repeated_columns(section: Section) -> tuple[str, ...]:
     return tuple(repeated)
 
 
-def _protection_table(table_name: str, methods: pd.DataFrame) -> TextTable:
-    """Format rows of `methods.csv` or `overall.csv`, and mark the methods that had the help of public data."""
+def _protection_table(table_name: str, methods: pd.DataFrame, board_sections: Iterable[Section]) -> TextTable:
+    """Format rows of `methods.csv` or `overall.csv`, which rest on these sections, with what a reader must not miss.
+
+    That is the help of public data, and a leak of one class or task that the protection of the weights does not show.
+    """
     table = _text_table(table_name, methods)
+    hidden_leaks = hidden_weight_leaks(board_sections)
     for row, uses_public_data in zip(table.rows, methods.public_data, strict=True):
         if uses_public_data:
             row["method"] = row["method"]._replace(note="(uses public data)")
+        entry = hidden_leaks.get(row["method"].text)
+        protection = row.get("weights_protection")
+        if entry is not None and protection is not None and protection.text:
+            caveat = f"but one {group_word(entry)} leaks {entry.weights_worst_class_leakage:.2f}"
+            row["weights_protection"] = protection._replace(note=f"{protection.note}, {caveat}")
     return table
 
 

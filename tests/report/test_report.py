@@ -15,20 +15,22 @@ from matplotlib.colors import to_rgb
 from playwright.sync_api import sync_playwright
 
 from bench import Defense
+from bench.cli.terminal import show_board
 from bench.plugins.description import titles_and_sources
 from bench.report.drawing import SECTION_FIGURES
 from bench.report.figures.overview import overview
 from bench.report.figures.style import looks_of
-from bench.report.findings import overall_findings
+from bench.report.findings import findings, overall_findings
 from bench.report.index import index
 from bench.report.latex import latex
 from bench.report.markdown import markdown
 from bench.report.output import Output
 from bench.report.page import report_files
-from bench.report.sections import sections
+from bench.report.sections import NO_WEIGHTS_BY_CLASS, sections
 from bench.report.sweeps import Sweep, find_sweeps
 from bench.report.tables import method_table
 from bench.results.board import Results
+from bench.results.files import read_results
 from bench.results.names import method_of
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT, cli, registry, run
@@ -273,6 +275,74 @@ def test_a_method_that_uses_public_data_is_marked():
 
 def page_of(results):
     return report_files(results, [], drawn=False)["report.html"].decode()
+
+
+def records_with_weights(worst, *, group="task", dataset="D"):
+    """`none` leaks 0.9 on both tracks, and the other entries 0.6. `worst` has their worst figures for the weights.
+
+    Each is a value and the lower end of its interval, and belongs to the class or task "binding".
+    """
+    entries = {"none": (0.6, {"loss": 0.9, "stacked_weights": 0.9})}
+    entries |= {spec: (0.6, {"loss": 0.6, "stacked_weights": 0.6}) for spec in worst}
+    for record in records_of(entries, dataset=dataset):
+        value, low = worst.get(record.entry["defense"], (0.92, 0.9))
+        entry = record.entry | {
+            "weights_worst_class": "binding",
+            "weights_worst_class_leakage": value,
+            "weights_worst_class_leakage_lo": low,
+            "weights_worst_class_leakage_hi": 1.0,
+            "protocol_version": 3,
+        }
+        if group == "task":
+            del entry["majority_acc"]
+        yield replace(record, entry=entry)
+
+
+@pytest.mark.parametrize("group", ["task", "class"])
+@pytest.mark.parametrize("datasets", ["D", "DE"])
+def test_weights_that_give_away_one_class_or_task_are_named_in_every_view(group, datasets, capsys):
+    worst = {"probe(c=1)": (0.99, 0.95), "probe(c=2)": (0.8, 0.7)}
+    board = Results(record for name in datasets for record in records_with_weights(worst, group=group, dataset=name))
+    show_board(board, Path("out"))
+    views = [" ".join(capsys.readouterr().out.split()), markdown(board), page_of(board)]
+    place = " on D with gcn" if len(datasets) > 1 else ""
+    finding = f"probe(c=1){place} leak 0.99 (0.95 to 1.00) for {group} binding, where the overall figure is 0.60."
+    assert finding in index({"board": board})
+    for text in views:
+        assert finding in text
+        assert f"Weights, worst {group}" in text
+        assert f"(0.95 to 1.00, {group} binding)" in text
+        # The protection of the weights stands in each section's table of methods, and in the overall one.
+        assert text.count(f"but one {group} leaks 0.99") == (3 if len(datasets) > 1 else 1)
+
+
+@pytest.mark.parametrize(("worst", "is_named"), [((0.7, 0.51), True), ((0.69, 0.65), False), ((0.9, 0.5), False)])
+def test_a_hidden_leak_is_a_tenth_above_the_overall_figure_with_an_interval_above_chance(worst, is_named):
+    [section] = sections(Results(records_with_weights({"probe": worst})))
+    assert ("The weights of probe leak" in " ".join(findings(section))) == is_named
+
+
+def test_a_hidden_leak_is_named_even_where_nothing_can_be_ranked():
+    none, probe = records_with_weights({"probe": (0.99, 0.95)})
+    collapsed = replace(none, entry=none.entry | {"flags": "collapsed"})
+    for records in ([probe], [collapsed, probe]):
+        assert "The weights of probe leak 0.99" in findings(*sections(Results(records)))[-1]
+
+
+def test_every_method_with_a_hidden_leak_is_named_and_marked_in_the_overview():
+    worst = {f"m{i}": (0.9 + i / 100, 0.8) for i in range(7)} | {"safe": (0.6, 0.55)}
+    board = Results(record for name in "DE" for record in records_with_weights(worst, dataset=name))
+    [paragraph] = [text for text in overall_findings(board) if text.startswith("Published weights")]
+    assert re.findall(r"\b(m\d|safe)\b", paragraph) == [f"m{i}" for i in range(6, -1, -1)]
+    figure, caption = overview(list(sections(board)), {})
+    labels = {label.get_text() for label in figure.axes[0].get_yticklabels()}
+    assert labels == {"safe", *(f"m{i} †" for i in range(7))}
+    assert "†" in caption
+
+
+def test_a_board_that_has_only_the_overall_figure_of_the_weights_says_so():
+    assert NO_WEIGHTS_BY_CLASS in markdown(read_results(ROOT / "tests" / "release" / "adffe07" / "board"))
+    assert NO_WEIGHTS_BY_CLASS not in markdown(Results(records_with_weights({"probe": (0.99, 0.95)})))
 
 
 def test_a_defense_is_shown_with_the_title_and_source_in_its_record():

@@ -1,7 +1,7 @@
 """The one figure that spans all the datasets and models of a board."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from bench.report.figures.style import (
     panels,
     wrap_label,
 )
-from bench.report.sections import Section, overall_methods
+from bench.report.sections import Section, hidden_weight_leaks, overall_methods
 from bench.report.sweeps import Sweep, find_attack_sweeps
 from bench.results.methods import BASELINES
 from bench.results.metrics import mirrored
@@ -58,7 +58,11 @@ def _overview_of_defenses(sections: Sequence[Section], looks: Looks) -> tuple[Fi
     methods = overall_methods(sections[0].results)
     if len(methods) > len(COLOURS):
         caption = "Protection over all datasets and models, with 95% intervals. Baselines are open. * uses public data."
-        return _protection_plot(methods[:MOST_ENTRIES]), caption
+        methods = methods[:MOST_ENTRIES]
+        hiding_leaks = set(hidden_weight_leaks(sections)) & set(methods.method)
+        if hiding_leaks:
+            caption += " † has weights that give away far more of one class or task than the overall figure shows."
+        return _protection_plot(methods, hiding_leaks), caption
     leakages = [section.best_entries.leakage for section in sections]
     utilities = [section.best_entries.utility for section in sections]
     used_looks = {method: looks[method] for method in _distinct_names(leakages)}
@@ -74,8 +78,11 @@ def _distinct_names(values_by_section: Iterable[pd.Series]) -> list[str]:
     return list(dict.fromkeys(names))[:MOST_ENTRIES]
 
 
-def _protection_plot(methods: pd.DataFrame) -> Figure:
-    """Draw rows of `overall.csv`: each method's protection with its interval, in a panel for each track."""
+def _protection_plot(methods: pd.DataFrame, hiding_leaks: Collection[str]) -> Figure:
+    """Draw rows of `overall.csv`: each method's protection with its interval, in a panel for each track.
+
+    The methods in `hiding_leaks` are marked with a dagger.
+    """
     titles = {"protection": "serving answers", "weights_protection": "weights published"}
     columns = [column for column in titles if methods[column].notna().any()]
     rows = np.arange(len(methods))
@@ -92,7 +99,11 @@ def _protection_plot(methods: pd.DataFrame) -> Figure:
     labels = []
     for row in methods.itertuples():
         label = wrap_label(row.method, 24)
-        labels.append(f"{label} *" if row.public_data else label)
+        if row.public_data:
+            label += " *"
+        if row.method in hiding_leaks:
+            label += " †"
+        labels.append(label)
     axes[0].set_yticks(rows, labels)
     return figure
 
