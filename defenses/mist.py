@@ -96,7 +96,10 @@ class SubspaceStep(Step):
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
         """Leave the gradient of the local model whose turn it is."""
+        was_pulling = self._turn.pulling
         self._turn = self._coming_turns.popleft() if self._coming_turns else Turn(0, pulling=False)
+        if self._turn.pulling and not was_pulling:
+            self._remember_local_models()
         if batch is None:
             return
         model = self.local[self._turn.part]
@@ -110,11 +113,8 @@ class SubspaceStep(Step):
 
     @torch.no_grad()
     def _after_step(self) -> None:
-        if not self._coming_turns:
-            if self._turn.pulling:
-                self._average_local_models()
-        elif self._coming_turns[0].pulling and not self._turn.pulling:
-            self._remember_local_models()
+        if self._turn.pulling and not self._coming_turns:
+            self._average_local_models()
 
     def _average_local_models(self) -> None:
         for versions in zip(*self._local_weights, strict=True):

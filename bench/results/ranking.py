@@ -62,6 +62,12 @@ def _columns_against_none(row: Row, workload: Workload) -> Row:
 
 
 def _has_no_effect(record: Record, none: Record) -> bool:
+    """Return whether the entry serves its trained model as it is, and that model answers exactly as `none` does.
+
+    The digest covers only the unchanged graphs. An entry that answers otherwise about edited ones is `wrapped`.
+    """
+    if "wrapped" in (record.entry.get("flags") or ""):
+        return False
     return "answers" in record.about and record.about["answers"] == none.about.get("answers")
 
 

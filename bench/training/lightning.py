@@ -140,7 +140,9 @@ class _UpdateByAdapter(Precision):
     is called after `backward` and without arguments.
     """
 
-    def optimizer_step(self, optimizer: Any, model: Any, closure: Callable[[], Any], **kwargs: Any) -> Any:
+    def optimizer_step(  # type: ignore[override]
+        self, optimizer: Any, model: Any, closure: Callable[[], Any], **kwargs: Any
+    ) -> Any:
         loss = self._wrap_closure(model, optimizer, closure)  # this also calls `on_before_optimizer_step`
         model.adapter.update_weights(optimizer)
         return loss

@@ -152,6 +152,7 @@ class _PrivateAdapter(_OwnBackwardAdapter):
         self._is_opacus = _is_opacus(step.optimizer)
         self._watches_gradients = any(defined_hooks(callback, _GRADIENT_HOOKS) for callback in callbacks)
         self._batch_digest = ""
+        self._has_graphs = False
         self._expected_gradients: Gradients = {}
         """What the parameters' gradients are at the next update of the weights, if no callback changes them."""
         self._per_graph_gradients: Gradients = {}
@@ -159,6 +160,7 @@ class _PrivateAdapter(_OwnBackwardAdapter):
 
     def note_batch(self, batch: Batch) -> None:
         self._batch_digest = graphs_digest([batch])
+        self._has_graphs = batch.num_graphs > 0
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         if graphs_digest([batch]) != self._batch_digest:
@@ -186,9 +188,16 @@ class _PrivateAdapter(_OwnBackwardAdapter):
         if self._watches_gradients and self._gradients_were_changed():
             self.unaccounted = "a callback changed the gradients"
         self._expected_gradients = {}
-        getattr(optimizer, "original_optimizer", optimizer).step()
+        if self._is_opacus:
+            optimizer = getattr(optimizer, "original_optimizer", optimizer)
+        optimizer.step()
 
     def _add_gradients(self, gradients: Gradients, scale: float) -> None:
+        if self._watches_gradients and not self._is_opacus and not gradients and self._has_graphs:
+            raise InputError(
+                f"A callback needs the gradients, but the private step {type(self.step).__name__} leaves none in "
+                "`grad`. Leave the noisy gradient there in `backward`, or use Opacus's `DPOptimizer`."
+            )
         if self.accumulated_batches > 1 and not self._is_opacus:
             self.unaccounted = "a callback accumulated the gradients of several batches"
         if self._watches_gradients:
@@ -231,7 +240,8 @@ def adapter_for(step: Step, callbacks: Sequence[Callback]) -> StepAdapter:
             _require_no_gradients(callback, step)
         return _OneGoAdapter(step)
     has_own_backward = getattr(step.backward, "__func__", None) is not Step.backward
-    if _is_opacus(step.optimizer) or (has_own_backward and step.accountant is not None):
+    is_private = step.accountant is not None and (has_own_backward or hasattr(step.optimizer, "original_optimizer"))
+    if is_private or _is_opacus(step.optimizer):
         return _PrivateAdapter(step, callbacks)
     return _OwnBackwardAdapter(step) if has_own_backward else StepAdapter(step)
 
@@ -256,8 +266,8 @@ def defined_hooks(callback: Callback, names: Sequence[str]) -> list[str]:
 
 
 def _is_opacus(optimizer: Optimizer) -> bool:
-    """Return whether this is Opacus's `DPOptimizer`. Importing that class would cost every other run seconds."""
-    return hasattr(optimizer, "pre_step") and hasattr(optimizer, "original_optimizer")
+    """Return whether this steps as Opacus's `DPOptimizer` does. Importing that class would cost other runs seconds."""
+    return type(optimizer).step.__qualname__ == "DPOptimizer.step"
 
 
 def _per_graph(parameter: Any) -> Tensor:

@@ -7,7 +7,16 @@ from tests.speed.release import RELEASE, python, sources
 from tests.speed.timing import members_of, population_of, publish
 
 TURNS = 5
-SPECS = ("none", "label_smoothing", "relax_loss", "feature_noise", "drop_edge", "mist", "adv_reg(steps=25)")
+SPECS = (
+    "none",
+    "label_smoothing",
+    "relax_loss",
+    "feature_noise",
+    "drop_edge",
+    "early_stopping",
+    "mist",
+    "adv_reg(steps=25)",
+)
 WORK = [*(f"ENZYMES gcn 0.01 50 {spec}" for spec in SPECS), "BBBP gine 0.003 30 none"]
 WORKER = """
 import sys, time, torch

@@ -6,6 +6,7 @@ import signal
 import tempfile
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from pytorch_lightning.callbacks import LambdaCallback
 from torch.nn.utils import parameters_to_vector
 from torch_geometric.data import Batch
 
-from bench import Defense, InputError, Recipe, Step, call_model
+from bench import Defense, InputError, Recipe, Step, call_model, per_graph_gradients
 from bench.models.gnn import GNN
 from bench.training.defense import configure_all
 from bench.training.lightning import fit_model
@@ -179,6 +180,32 @@ def test_a_change_to_per_graph_gradients_is_refused_because_it_comes_too_late():
     halve = hooks(on_after_backward=lambda trainer, module: module.model.head.bias.grad_sample.data.mul_(0.5))
     with pytest.raises(InputError, match="changed `grad_sample`"):
         weights(PRIVATE, halve)
+
+
+def test_a_private_step_that_leaves_no_gradient_refuses_a_callback_that_would_change_it():
+    class NoiseInOptimizer(Step):
+        accountant = SimpleNamespace(history=[])
+
+        def backward(self, batch, epoch):
+            self.per_graph = per_graph_gradients(self.model, batch, self.recipe.loss)
+
+    with pytest.raises(InputError, match="leaves none in `grad`"):
+        weights("none", hooks(on_after_backward=zero_gradients), step=NoiseInOptimizer)
+
+
+def test_stochastic_weight_averaging_measures_batch_norm_anew_in_a_last_epoch():
+    class Normed(torch.nn.Module):
+        def __init__(self, recipe):
+            super().__init__()
+            self.norm = torch.nn.BatchNorm1d(8)
+            self.head = torch.nn.Linear(8, 3)
+
+        def forward(self, x, edge_index, batch):
+            return self.head(self.norm(plain.global_mean_pool(x, batch)))
+
+    model = trained(recipe_of("own", CHANGING["swa"], epochs=4, model=Normed))
+    expected = torch.stack([graph.x.mean(0) for graph in GRAPHS]).mean(0)
+    torch.testing.assert_close(model.norm.running_mean, expected)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,17 @@ class IdleButRounds(Idle):
         return lambda queries: predict(queries).round().log_softmax(-1)
 
 
+class IdleButRoundsCopies(Idle):
+    """It answers as `none` does about every unchanged graph."""
+
+    name = "copies"
+
+    def serve(self, predict, generator):
+        return lambda queries: predict(queries) if queries.copies == 1 else predict(queries).round().log_softmax(-1)
+
+
 def test_a_board_flags_an_idle_callback_unless_its_defense_changes_the_answers(toy, undrawn):
-    board = run(toy, defenses=[Idle(), IdleButRounds()], attacks=["loss"]).leaderboard.set_index("defense")
-    assert "no_effect" in board["flags"]["idle"] and "no_effect" not in board["flags"]["rounds"]
+    board = run(toy, defenses=[Idle(), IdleButRounds(), IdleButRoundsCopies()], attacks=["loss"]).leaderboard.set_index(
+        "defense"
+    )
+    assert list(board.index[board["flags"].fillna("").str.contains("no_effect")]) == ["idle"]
