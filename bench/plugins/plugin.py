@@ -16,6 +16,7 @@ from bench.attacks.attack import Attack
 from bench.errors import InputError, match
 from bench.hashing import digest, fingerprint
 from bench.plugins.built_in import declared_versions, inherited_versions, is_built_in_module
+from bench.plugins.description import declared_text
 from bench.plugins.loading import load, unload
 from bench.plugins.migrations import hash_in_adffe07
 from bench.plugins.objects import code_hash
@@ -197,11 +198,8 @@ def parameters(cls: Any) -> list[dataclasses.Field[Any]]:
 
 def summary(cls: type) -> str:
     """Return one line that says what a defense or an attack does, or "" if its class does not say."""
-    # A plug-in is free to use the name `summary` for a parameter or a method of its own.
-    is_parameter = any(field.name == "summary" for field in parameters(cls))
-    if issubclass(cls, Defense) and isinstance(cls.summary, str) and not is_parameter:
-        return cls.summary
-    return first_docstring_line(cls)
+    declared = declared_text(cls, "summary") if issubclass(cls, Defense) else None
+    return first_docstring_line(cls) if declared is None else declared
 
 
 def require_valid(cls: Any) -> None:
