@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bench.assessing.assessment import FLAGS, Assessment
 from bench.errors import InputError
 from bench.files import require_lockable
-from bench.report.drawing import saved, styled
+from bench.report.drawing import render_figure, styled
 from bench.report.figures.style import COLOURS, GREY
 from bench.report.folder import Folder
 from bench.report.page import PAGE, render
@@ -57,7 +57,9 @@ def write_assessment(result: Assessment, path: Path) -> list[str]:
     files = {f"{name}.csv": _csv(getattr(result, name)) for name in _TABLES}
     files[_SUMMARY] = _summary(result)
     with styled():
-        roc = saved(_roc(result), "figures/roc", "The ROC curve of the strongest attack. Higher means more leaks.")
+        roc = render_figure(
+            _roc(result), "figures/roc", "The ROC curve of the strongest attack. Higher means more leaks."
+        )
     members = result.graphs[result.graphs.member & ~result.graphs.left_out]
     page = render(
         "assessment.html.jinja",

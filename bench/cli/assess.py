@@ -10,21 +10,45 @@ from bench.errors import InputError
 
 
 def assess(
-    table: Annotated[Path, Argument(metavar="FILE.csv", help="With the columns member, label, and p or prediction.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path("assessment"),
+    table: Annotated[
+        Path,
+        Argument(
+            metavar="FILE.csv",
+            help="A table with a row for each graph. Its column member says whether the model trained on the graph, "
+            "label has the true label, and p or prediction has the model's answer.",
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write the report to.")] = Path("assessment"),
     label: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="True labels. Default: label. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="The column of true labels. Repeat it for several tasks. The default is the column named label.",
+        ),
     ] = None,
     smiles: Smiles = None,
-    utility: Annotated[Literal["r2"] | None, Option(help="Read a few whole numbers as numbers, not classes.")] = None,
+    utility: Annotated[
+        Literal["r2"] | None,
+        Option(
+            help="Read the labels as quantities, even if they are a few whole numbers that look like classes.",
+        ),
+    ] = None,
     structures: Structures = False,
     max_leakage: Annotated[
         float | None,
-        Option(metavar="X", help="Exit with 1 unless the leakage is surely under X, in each class or task."),
+        Option(
+            metavar="X",
+            help="Exit with the status 1 unless the leakage is shown to be under X, overall and in each class or "
+            "task. Leakage is the AUC of the strongest attack: 0.5 is guessing, and 1 is certainty.",
+        ),
     ] = None,
     max_tpr: Annotated[
         float | None,
-        Option(metavar="X", help="The same for the share of members found at 1% false positives, such as 0.05."),
+        Option(
+            metavar="X",
+            help="Set such a limit on the share of the training graphs that an attack finds while it wrongly accuses "
+            "1% of the other graphs. An example is 0.05.",
+        ),
     ] = None,
 ) -> None:
     """Say how much a trained model leaks, and about which graphs, from a table of its predictions."""

@@ -9,8 +9,8 @@ from bench.cli.options import Structures
 
 
 def merge(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Output folders of runs.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the merged board goes.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="The output folders of the runs to merge.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write the merged leaderboard to.")],
     structures: Structures = False,
     brief: Annotated[bool, Option("--brief", help="Leave out the large tables and the PDF figures.")] = False,
 ) -> None:
@@ -86,11 +86,27 @@ def _write_index(folder: Path, board_folders: list[Path]) -> None:
 
 def compare(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run.")],
-    first: Annotated[str, Argument(metavar="A", help="A method, such as dropout, or an entry: 'dropout(p=0.5)'.")],
-    second: Annotated[str, Argument(metavar="B", help="Another.")],
-    without: Annotated[list[str] | None, Option(metavar="DATASET", help="One to leave out. Repeatable.")] = None,
+    first: Annotated[
+        str,
+        Argument(
+            metavar="A",
+            help="A defense with all of its settings, such as dropout, or one setting, such as 'dropout(p=0.5)'.",
+        ),
+    ],
+    second: Annotated[str, Argument(metavar="B", help="The defense or setting to compare it with.")],
+    without: Annotated[
+        list[str] | None,
+        Option(
+            metavar="DATASET",
+            help="A dataset to leave out of the comparison. Repeat it for several.",
+        ),
+    ] = None,
 ) -> None:
-    """Give the paired differences between two methods or entries, and say whether they are real."""
+    """Compare two defenses of a leaderboard.
+
+    This gives the differences A minus B, from models that were trained on the same graphs. Their 95% intervals show
+    whether a difference is more than luck.
+    """
     from bench.results import comparing
     from bench.results.files import read_results
 

@@ -16,25 +16,57 @@ if TYPE_CHECKING:
 
 
 def train(
-    defense: Annotated[str, Option(metavar="SPEC", help="Such as 'dp_sgd(epsilon=8)', or none.")],
-    out: Annotated[Path, Option(metavar="DIR", help="A folder for the weights and their card.")],
+    defense: Annotated[
+        str,
+        Option(
+            metavar="SPEC",
+            help="The defense to train with, such as 'dp_sgd(epsilon=8)', or none.",
+        ),
+    ],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="DIR",
+            help="The folder to write the weights to, with a card that describes the model.",
+        ),
+    ],
     suite: SuiteName = None,
-    dataset: Annotated[str | None, Option(metavar="NAME|FILE", help="A table of molecules.")] = None,
+    dataset: Annotated[str | None, Option(metavar="NAME|FILE", help="The table of molecules to train on.")] = None,
     label: Label = None,
     smiles: Smiles = None,
     utility: Utility = None,
     ranges: Annotated[
         list[str] | None,
-        Option("--range", metavar="LOW:HIGH", help="A number's usual range, which is no secret. Repeatable."),
+        Option(
+            "--range",
+            metavar="LOW:HIGH",
+            help="The usual range of a label that is a number. It is published with the model, so it must not come "
+            "from the secret table. Repeat it for several labels.",
+        ),
     ] = None,
-    model: Annotated[str | None, Option(metavar="SPEC", help="Such as 'gin(width=128)'. Default: gine.")] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="SPEC",
+            help="The architecture, such as 'gin(width=128)'. The default is gine.",
+        ),
+    ] = None,
     plugins: Plugins = None,
     epochs: Epochs = None,
     public: Annotated[
-        Path | None, Option(metavar="FILE", help="Molecules that are no secret, for a defense that needs some.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A file of molecules that are no secret, for a defense that needs public data.",
+        ),
     ] = None,
     seed: Annotated[
-        int | None, Option(metavar="S", help="Make training repeatable, unless it is private. Default: a secret.")
+        int | None,
+        Option(
+            metavar="S",
+            help="A seed that makes training repeatable, unless the defense gives differential privacy. By default "
+            "the seed is random and secret.",
+        ),
     ] = None,
     data_dir: DataDir = None,
     cache: Cache = None,
@@ -101,9 +133,15 @@ def _print_what_the_weights_give_away(out: Path, card: "Card", last_layer_alone:
 
 
 def predict(
-    folder: Annotated[Path, Argument(metavar="DIR", help="What `train` wrote.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that `leakboard train` wrote.")],
     table: Annotated[Path, Argument(metavar="FILE", help="A table with a column of SMILES.")],
-    out: Annotated[Path, Option(metavar="FILE.csv", help="The table again, with the predictions.")],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE.csv",
+            help="The file to write the table to, with the predictions added.",
+        ),
+    ],
     smiles: Smiles = None,
     plugins: Plugins = None,
 ) -> None:

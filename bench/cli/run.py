@@ -40,10 +40,22 @@ def run(
     features: Features = None,
     models: Models = None,
     defenses: Annotated[
-        list[str] | None, Option("--defense", metavar="SPEC", help="Repeatable. none always runs.")
+        list[str] | None,
+        Option(
+            "--defense",
+            metavar="SPEC",
+            help="A defense, with any parameters in brackets, such as 'dropout(p=0.3)'. Repeat it for several. "
+            "The undefended model, which is called none, always runs too.",
+        ),
     ] = None,
     attacks: Annotated[
-        list[str] | None, Option("--attack", metavar="SPEC", help="Repeatable. Adds to a suite's attacks.")
+        list[str] | None,
+        Option(
+            "--attack",
+            metavar="SPEC",
+            help="An attack, such as 'rmia(gamma=2)'. Repeat it for several. With a suite, it runs as well as the "
+            "suite's attacks.",
+        ),
     ] = None,
     plugins: Plugins = None,
     rounds: Rounds = None,
@@ -55,18 +67,33 @@ def run(
     public: Public = None,
     data_dir: DataDir = None,
     cache: Cache = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Default: leaderboards/local/SUITE.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="The folder to write the results to. The default is leaderboards/local/SUITE.",
+        ),
+    ] = None,
     jobs: Jobs = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
     timeout: Timeout = None,
     update: Annotated[
-        bool, Option("--update", help="Run only what the board in --out lacks or has stale, and merge each entry in.")
+        bool,
+        Option(
+            "--update",
+            help="Add to the leaderboard in --out. Only the entries that are missing or out of date are run.",
+        ),
     ] = False,
     structures: Structures = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Train under each defense, attack, and write the leaderboard."""
+    """Measure defenses, and write their leaderboard.
+
+    Models are trained under each defense, and then attacked. The leaderboard gives each defense's utility, which is
+    how well its models predict, and its leakage, which is the AUC with which the strongest attack tells their training
+    graphs from other graphs. A leakage of 0.5 is guessing, and 1 is certainty.
+    """
     from bench.cli import listing, terminal
     from bench.protocol.suite import load_suite
     from bench.running import api

@@ -43,7 +43,7 @@ Each function takes a section and the methods' looks. It returns None if the sec
 _BROWSER_PIXELS_PER_INCH = 96
 
 
-class SavedFigure(NamedTuple):
+class RenderedFigure(NamedTuple):
     """A figure in all the forms that a report needs.
 
     Attributes:
@@ -70,7 +70,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def saved(figure: Figure, path: str, caption: str, *, brief: bool = False) -> SavedFigure:
+def render_figure(figure: Figure, path: str, caption: str, *, brief: bool = False) -> RenderedFigure:
     """Render a figure as PNG, PDF and SVG in memory. The same figure always gives the same bytes.
 
     Args:
@@ -94,10 +94,10 @@ def saved(figure: Figure, path: str, caption: str, *, brief: bool = False) -> Sa
         files[f"{path}.pdf"] = pdf.getvalue()
     files[f"{path}.png"] = png
     width = round(figure.get_figwidth() * _BROWSER_PIXELS_PER_INCH)
-    return SavedFigure(path, caption, files, _as_data_url(figure), width)
+    return RenderedFigure(path, caption, files, _as_data_url(figure), width)
 
 
-def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[SavedFigure]:
+def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[RenderedFigure]:
     """Draw the figures of one dataset and model.
 
     Args:
@@ -114,10 +114,10 @@ def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[Sav
         figure = draw(section, looks)
         if figure is not None:
             figure.suptitle(section.title, fontsize=9, fontweight="bold")
-            yield saved(figure, f"figures/{_file_stem(section)}-{kind}", caption, brief=brief)
+            yield render_figure(figure, f"figures/{_file_stem(section)}-{kind}", caption, brief=brief)
 
 
-def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool) -> SavedFigure | None:
+def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool) -> RenderedFigure | None:
     """Draw the one figure that spans all datasets and models.
 
     Args:
@@ -132,7 +132,7 @@ def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool
     if figure_and_caption is None:
         return None
     figure, caption = figure_and_caption
-    return saved(figure, "figures/overview", caption, brief=brief)
+    return render_figure(figure, "figures/overview", caption, brief=brief)
 
 
 def _as_png(figure: Figure) -> bytes:

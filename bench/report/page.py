@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 
 from bench.report import tables
-from bench.report.drawing import SavedFigure, overview_figure, section_figures, styled
+from bench.report.drawing import RenderedFigure, overview_figure, section_figures, styled
 from bench.report.figures.style import MOST_ENTRIES, looks_of
 from bench.report.findings import board_findings, findings
 from bench.report.glossary import describe
@@ -80,7 +80,7 @@ def report_files(
     """
     board_sections = list(sections(results))
     overview = None
-    figures: dict[Section, list[SavedFigure]] = {section: [] for section in board_sections}
+    figures: dict[Section, list[RenderedFigure]] = {section: [] for section in board_sections}
     if drawn:
         looks = looks_of(results.leaderboard.defense.map(method_of))
         with styled():
@@ -195,9 +195,11 @@ def _pair_with_undefended(table: pd.DataFrame, spec: str, on: str) -> list[_RowP
     return [(row, undefended_rows.get(row[on])) for _, row in table[table.defense == spec].iterrows()]
 
 
-def _by_importance(overview: SavedFigure | None, figures: Mapping[Section, Sequence[SavedFigure]]) -> list[SavedFigure]:
+def _by_importance(
+    overview: RenderedFigure | None, figures: Mapping[Section, Sequence[RenderedFigure]]
+) -> list[RenderedFigure]:
     """Order a board's figures: the overview, then the first of each section, then the second of each, and so on."""
-    places_and_figures: list[tuple[int, SavedFigure]] = []
+    places_and_figures: list[tuple[int, RenderedFigure]] = []
     for figures_of_section in figures.values():
         places_and_figures += enumerate(figures_of_section)
     places_and_figures.sort(key=lambda pair: pair[0])
@@ -205,7 +207,7 @@ def _by_importance(overview: SavedFigure | None, figures: Mapping[Section, Seque
     return ordered if overview is None else [overview, *ordered]
 
 
-def _paths_that_fit(figures: Sequence[SavedFigure], room: int) -> set[str]:
+def _paths_that_fit(figures: Sequence[RenderedFigure], room: int) -> set[str]:
     """Go through the figures in order, and return the paths of those that still fit into `room` bytes of a page."""
     paths = set()
     for figure in figures:

@@ -9,19 +9,28 @@ from tests.support import ROOT, cli, count_trainings
 
 
 def test_help_imports_no_heavy_library():
-    code = "import sys, bench.cli; print({'torch', 'pandas', 'numpy', 'pydantic'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "set()\n"
+    code = """if True:
+        import sys
+        import typer
+        from bench.cli import app
+        for name in typer.main.get_command(app).commands:
+            app([name, "--help"], standalone_mode=False)
+        print({"torch", "pandas", "numpy", "pydantic"} & set(sys.modules))
+    """
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout
+    assert output.count("Usage:") == 12
+    assert output.endswith("\nset()\n")
 
 
 def test_without_arguments_the_suite_quick_runs_and_its_board_is_shown(monkeypatch, capsys):
     def execute(suite, machine, out, **options):
-        asked.append((suite.name, out))
+        runs.append((suite.name, out))
         return board_of({"none": (0.6, 0.8), "odd(x='[bold]')": (0.6, 0.7)}), 0
 
-    asked = []
+    runs = []
     monkeypatch.setattr("bench.running.api.execute", execute)
     assert cli() == 0
-    assert asked == [("quick", Path("leaderboards/local/quick"))]
+    assert runs == [("quick", Path("leaderboards/local/quick"))]
     assert "1 odd(x='[bold]') 0.33 0.600 ± 0.000 0.700 (0.70 to 0.70)" in " ".join(capsys.readouterr().out.split())
 
 
@@ -30,8 +39,8 @@ def test_a_dry_run_counts_models_and_scales_a_short_trial_and_writes_nothing(toy
     monkeypatch.setattr("time.process_time", lambda: sum(recipe.epochs for recipe in trained) / 100)
     flags = ["--dataset", toy, "--rounds=2", "--epochs=1500", "--attack=loss", "--jobs=0", "--dry-run"]
     assert cli("run", "--defense=dropout", "--defense=label_only", *flags) == 0
-    said = capsys.readouterr().out  # 16 models of their own, at a hundredth of a second an epoch
-    assert "3 cells and 24 models, of which 0 are stored" in said and "about 0:04:00" in said
+    output = capsys.readouterr().out  # 16 models of their own, at a hundredth of a second an epoch
+    assert "3 cells and 24 models, of which 0 are stored" in output and "about 0:04:00" in output
     assert cli("tune", "--defense=dropout", "--trials=2", *flags) == 0 and "about 0:06:00" in capsys.readouterr().out
     assert cli("run", "--attack=stacked_labels", *flags) == 0 and "about" in capsys.readouterr().out
     assert max(recipe.epochs for recipe in trained) < 10 and not list(tmp_path.iterdir())

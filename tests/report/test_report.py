@@ -39,8 +39,8 @@ AWKWARD = r"a<img src=x onerror=alert(1)>|$x^2$ & 5% #_{} \input [*]"
 
 
 def program(*names):
-    found = next(filter(None, map(shutil.which, names)), None)
-    return found or pytest.skip(f"{names[0]} is not installed")
+    path = next(filter(None, map(shutil.which, names)), None)
+    return path or pytest.skip(f"{names[0]} is not installed")
 
 
 def awkward_board():
@@ -174,8 +174,8 @@ def test_a_board_without_attacks_on_edits_says_so(toy, undrawn, attacks, warned)
 def test_a_method_keeps_its_look_on_every_board():
     one, other = looks_of(["dropout", "mine", "none"]), looks_of(["theirs", "mine", "selena", "dropout"])
     assert (one["dropout"], one["mine"]) == (other["dropout"], other["mine"])
-    every = looks_of([*registry().defenses, "mine", "theirs"])
-    assert len({look["color"] for look in every.values()}) == len(every)
+    looks = looks_of([*registry().defenses, "mine", "theirs"])
+    assert len({look["color"] for look in looks.values()}) == len(looks)
 
 
 def test_built_in_methods_with_one_marker_differ_plainly_in_colour():
@@ -185,8 +185,8 @@ def test_built_in_methods_with_one_marker_differ_plainly_in_colour():
 
 def test_a_board_of_many_methods_leads_with_their_overall_protection():
     entries = {"none": (0.6, 0.9)} | {f"m{i}": (0.6, 0.9 - i / 20) for i in range(1, 9)}
-    every = list(sections(Results(record for name in "DE" for record in records_of(entries, dataset=name))))
-    [ax] = overview(every, {})[0].axes
+    board_sections = list(sections(Results(record for name in "DE" for record in records_of(entries, dataset=name))))
+    [ax] = overview(board_sections, {})[0].axes
     assert [label.get_text() for label in ax.get_yticklabels()] == [f"m{i}" for i in range(8, 0, -1)]
     assert ax.collections[-1].get_offsets()[:, 0].tolist() == pytest.approx([i / 8 for i in range(8, 0, -1)])
 
@@ -195,8 +195,8 @@ def test_a_leader_with_public_data_is_followed_by_the_best_without():
     entries = {"none": (0.6, 0.9), "lent": (0.6, 0.6), "also_lent": (0.6, 0.7), "own": (0.6, 0.8)}
     records = [record for name in "DE" for record in records_of(entries, dataset=name)]
     flagged = (replace(r, entry=r.entry | {"flags": "public_data" * ("lent" in r.entry["defense"])}) for r in records)
-    found = " ".join(overall_findings(Results(flagged)))
-    assert "lent (which uses public data) has" in found and "the highest is that of own, 0.25" in found
+    text = " ".join(overall_findings(Results(flagged)))
+    assert "lent (which uses public data) has" in text and "the highest is that of own, 0.25" in text
 
 
 def test_the_command_on_a_merged_board_makes_that_board_again(toy, undrawn):
@@ -215,9 +215,9 @@ def test_the_findings_say_how_far_the_order_agrees_between_workloads():
         entries = {"none": (0.6, 0.9)} | {name: (0.6, 0.6 + i / 20) for i, name in enumerate(order)}
         return list(records_of(entries, dataset=dataset))
 
-    found = overall_findings(Results(records("D", "abcde") + records("E", "bacde")))
-    assert [text.split()[0] for text in found] == ["This", "If", "Between"]  # a paragraph for each question
-    assert "(Kendall's) of 0.80, where" in found[-1]  # nine pairs of ten agree, and one does not
+    paragraphs = overall_findings(Results(records("D", "abcde") + records("E", "bacde")))
+    assert [text.split()[0] for text in paragraphs] == ["This", "If", "Between"]  # a paragraph for each question
+    assert "(Kendall's) of 0.80, where" in paragraphs[-1]  # nine pairs of ten agree, and one does not
 
 
 @pytest.mark.parametrize(
@@ -234,17 +234,17 @@ def test_the_findings_name_the_workload_that_a_lead_rests_on(rivals, expected):
     """`mine` has a protection of 0.5, 0.75 and 0.8, and `subsample` of 0, 0.75 and 0.8."""
     leakages = {"none": (0.9, 0.9, 0.9), "mine": (0.7, 0.6, 0.58)} | rivals
     boards = [records_of({m: (0.6, own[i]) for m, own in leakages.items()}, dataset=d) for i, d in enumerate("DEF")]
-    found = " ".join(overall_findings(Results(record for board in boards for record in board)))
-    assert "mine has the highest protection, 0.68" in found and re.search(expected, found)
+    text = " ".join(overall_findings(Results(record for board in boards for record in board)))
+    assert "mine has the highest protection, 0.68" in text and re.search(expected, text)
 
 
 def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
     entries = {"none": (0.6, 0.9)} | {name: (0.6, 0.6 + i / 20) for i, name in enumerate("abcde")}
     earlier = [replace(r, entry=r.entry | {"protocol_version": 1}) for r in records_of(entries, dataset="D")]
     later = [*records_of(entries, dataset="E"), *records_of(dict(list(entries.items())[:3]), dataset="F")]
-    found = " ".join(overall_findings(Results(earlier + later)))
-    assert "latest protocol: E with gcn, F with gcn." in found
-    assert "Kendall" not in found and "depends most" not in found
+    text = " ".join(overall_findings(Results(earlier + later)))
+    assert "latest protocol: E with gcn, F with gcn." in text
+    assert "Kendall" not in text and "depends most" not in text
 
 
 def test_a_brief_board_lacks_only_tables_that_a_merge_writes_again(toy, undrawn):
@@ -405,5 +405,5 @@ def test_the_front_page_says_beside_a_winner_how_it_does_on_the_other_boards():
     weak, lost = ({"none": (0.6, 0.9), "a": entry} for entry in [(0.6, 0.8), (0.2, 0.5)])
     others = {"fair": board_of(weak, dataset="E"), "lost": board_of(lost, dataset="F")}
     first, *_, last = index({"won": won} | others).split("<h2>")[1:]
-    said = r"On the other boards, a has a protection of 0.00 \(.*?\) on F with gcn, 0.25 \(.*?\) on E with gcn\."
-    assert re.search(said, first) and "other boards" not in last + index({"won": won})
+    sentence = r"On the other boards, a has a protection of 0.00 \(.*?\) on F with gcn, 0.25 \(.*?\) on E with gcn\."
+    assert re.search(sentence, first) and "other boards" not in last + index({"won": won})
