@@ -41,7 +41,7 @@ def train(
             "--range",
             metavar="LOW:HIGH",
             help="The usual range of a label that is a number. It is published with the model, so it must not come "
-            "from the secret table. Repeat it for several labels.",
+            "from the secret table. Give one for each such label, in order.",
         ),
     ] = None,
     model: Annotated[

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bench.report.sections import Section, group_word, hidden_weight_leaks, overall_methods, sections
+from bench.report.sections import Section, hidden_weight_leaks, overall_methods, sections
 from bench.results.board import Results
 from bench.results.methods import BASELINES, PREFIXES, Comparison
+from bench.results.names import group_word
 from bench.results.workload import Track
 
 _TRACK_CONDITIONS: dict[Track, str] = {

@@ -10,7 +10,7 @@ from bench.results.board import Results
 from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
 from bench.results.metrics import mirrored
-from bench.results.names import method_of
+from bench.results.names import group_word, method_of
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
 
@@ -190,18 +190,6 @@ def sections(results: Results) -> Iterator[Section]:
     workloads = results.leaderboard[["dataset", "model"]].drop_duplicates()
     for dataset, model in workloads.itertuples(index=False):
         yield Section(dataset, model, results)
-
-
-def group_word(entry: pd.Series) -> str:
-    """Name what an entry's leakage is broken down by.
-
-    Args:
-        entry: A row of `leaderboard.csv`.
-
-    Returns:
-        "class", or "task" if the labels are numbers or yes/no tasks, which have no majority class.
-    """
-    return "task" if pd.isna(entry.majority_acc) else "class"
 
 
 def hidden_weight_leaks(board_sections: Iterable[Section]) -> dict[str, pd.Series]:

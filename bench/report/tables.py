@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bench.report.findings import interval_text, null_value
-from bench.report.sections import Section, group_word, hidden_weight_leaks, overall_methods, sections
+from bench.report.sections import Section, hidden_weight_leaks, overall_methods, sections
 from bench.results.board import Results
 from bench.results.columns import TABLES, Column
+from bench.results.names import group_word
 
 _TEXT_TYPES = ("string", "verdict")
 _COLUMNS_WITHOUT_FIXED_DECIMALS = ("rank", "entries", "workloads", "epsilon")

@@ -12,7 +12,7 @@ from bench.results.columns import LEVELS
 from bench.results.frontier import frontier
 from bench.results.methods import PREFIXES, Comparison, Estimate
 from bench.results.metrics import interval
-from bench.results.names import method_of
+from bench.results.names import group_word, method_of
 from bench.results.workload import Workload
 
 
@@ -51,6 +51,7 @@ def compare(results: Results, first: str, second: str, without: Sequence[str] = 
         if len(first_entries) == len(second_entries) == 1:
             lines += _compare_entries(workload, first_entries[0], second_entries[0])
         lines += _compare_methods([workload], first, second)
+        lines += _worst_weight_leaks(workload, (*first_entries, *second_entries))
         for spec in (*first_entries, *second_entries):
             if flags[dataset, model, spec]:
                 lines.append(f"{spec} is flagged: {flags[dataset, model, spec]}.")
@@ -97,6 +98,17 @@ def _compare_entries(workload: Workload, first: str, second: str) -> Iterator[st
     more_private = _winner(leakage, second, first)
     yield f"{more_useful} keeps more utility." if more_useful else "The intervals cannot separate them on utility."
     yield f"{more_private} leaks less." if more_private else "The intervals cannot separate them on leakage."
+
+
+def _worst_weight_leaks(workload: Workload, specs: Sequence[str]) -> Iterator[str]:
+    """Name each class or task that an entry's weights give away more than overall, which protection does not show."""
+    for spec in specs:
+        record = workload.records[spec]
+        overall = record.figure("weights_leakage")
+        worst = record.figure("weights_worst_class_leakage")
+        if worst > overall and record.figure("weights_worst_class_leakage_lo") > 0.5:
+            group = f"{group_word(record.entry)} {record.entry['weights_worst_class']}"
+            yield f"The weights of {spec} leak {worst:.2f} for {group}, where the overall figure is {overall:.2f}."
 
 
 def _compare_methods(workloads: Sequence[Workload], first: str, second: str) -> Iterator[str]:

@@ -6,6 +6,10 @@ A *SPEC* is a name with its parameters, such as `dropout(p=0.5) + weight_decay`.
 
 import json
 import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
 
 IF_WRAPPED = " if wrapped"
 """A protocol lists each attack by its setting and its version or hash. It adds this if only some entries get it."""
@@ -35,3 +39,15 @@ def spec_of(setting: str) -> str:
     params, _ = json.JSONDecoder().raw_decode(rest)
     arguments = [f"{key}={value!r}" for key, value in params.items() if value is not None]
     return f"{name}({', '.join(arguments)})" if arguments else name
+
+
+def group_word(entry: Mapping[str, Any] | pd.Series) -> str:
+    """Name what an entry's leakage is broken down by.
+
+    Args:
+        entry: A row of `leaderboard.csv`.
+
+    Returns:
+        "class", or "task" if the labels are numbers or yes/no tasks, which have no majority class.
+    """
+    return "task" if pd.isna(entry.get("majority_acc")) else "class"

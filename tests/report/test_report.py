@@ -30,6 +30,7 @@ from bench.report.sections import NO_WEIGHTS_BY_CLASS, sections
 from bench.report.sweeps import Sweep, find_sweeps
 from bench.report.tables import method_table
 from bench.results.board import Results
+from bench.results.comparing import compare
 from bench.results.files import read_results
 from bench.results.names import method_of
 from tests.results.boards import board_of, records_of
@@ -338,6 +339,12 @@ def test_every_method_with_a_hidden_leak_is_named_and_marked_in_the_overview():
     labels = {label.get_text() for label in figure.axes[0].get_yticklabels()}
     assert labels == {"safe", *(f"m{i} †" for i in range(7))}
     assert "†" in caption
+
+
+def test_a_comparison_names_the_task_that_the_weights_give_away():
+    board = Results(records_with_weights({"probe": (0.99, 0.95), "safe": (0.6, 0.55)}))
+    lines = [line for line in compare(board, "probe", "safe") if line.startswith("The weights of")]
+    assert lines == ["The weights of probe leak 0.99 for task binding, where the overall figure is 0.60."]
 
 
 def test_a_board_that_has_only_the_overall_figure_of_the_weights_says_so():
