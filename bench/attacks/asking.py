@@ -1,6 +1,6 @@
 """Put queries to a served model, in calls that are small enough to fit in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bench.data.dataset import Dataset
 from bench.data.graphs import Graphs
 from bench.hashing import derive_seed
 from bench.models.queries import Predictor, Queries, check_answer
+from bench.models.union import Union
 from bench.training.seeded import seeded
 
 _FEATURE_VALUES_A_CALL = 2**22
@@ -64,14 +65,21 @@ def split_into_calls(feature_values: np.ndarray, copies: int) -> Iterator[tuple[
         start += len(positions)
 
 
+def in_calls(data: Dataset, graphs: Graphs) -> Iterator[Union]:
+    """Give these graphs the features that the model of `data` takes, and yield them in calls of bounded size."""
+    calls = [positions for positions, _, _ in split_into_calls(graphs.sizes * data.features, copies=1)]
+    for positions in calls:
+        yield union_of(data, graphs if len(calls) == 1 else graphs.take(positions))
+
+
+def ask_in_calls(ask: Ask, calls: Iterable[Union]) -> np.ndarray:
+    """Ask once about each graph of these calls. Returns the answers, [graphs, classes]."""
+    return np.concatenate([ask(Queries._of_union(union))[:, 0] for union in calls])
+
+
 def ask_each(ask: Ask, data: Dataset, graphs: Graphs) -> np.ndarray:
     """Ask once about each of these graphs, with the features of `data`. Returns the answers, [graphs, classes]."""
-    calls = [positions for positions, _, _ in split_into_calls(graphs.sizes * data.features, copies=1)]
-    answers = []
-    for positions in calls:
-        part = graphs if len(calls) == 1 else graphs.take(positions)
-        answers.append(ask(Queries._of_union(union_of(data, part)))[:, 0])
-    return np.concatenate(answers)
+    return ask_in_calls(ask, in_calls(data, graphs))
 
 
 def differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:

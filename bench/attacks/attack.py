@@ -42,7 +42,7 @@ class Verdict:
         score: One number for each graph, [graphs]. A higher one means that the graph is more likely a member.
         threshold: One for all graphs, or one for each.
         scaler: The size of the perturbation, if the attack chose one.
-        note: A line for the run's log.
+        note: A sentence on what the attack chose and why. It goes into the record and the run's log.
         task_scores: The score from each task alone, [graphs, tasks]. Leakboard fills this in for an attack whose
             `each_task` is true.
     """

@@ -189,14 +189,21 @@ def fit_classifier(rows: np.ndarray, member: np.ndarray) -> Callable[[np.ndarray
 
 @remember_last
 def _fit_in_rehearsal(values: np.ndarray, member: np.ndarray, rounds: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Fit the classifier on every reference model's signals, each set beside those of the other rounds."""
+    return fit_classifier(rehearsal_rows(values, member, rounds), member.ravel())
+
+
+def rehearsal_rows(values: np.ndarray, member: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+    """Set every reference model's signal beside those of the other rounds. The arguments are those of `References`.
+
+    Returns:
+        One row for each model and graph, model after model, [models * graphs, 5 * columns].
+    """
     references = References(values, member, rounds)
     rows_by_model: dict[int, np.ndarray] = {}
     for round_ in np.unique(rounds):
         models = np.flatnonzero(rounds == round_)
         rows_by_model.update(zip(models, _beside_references(values[models], references.without(round_)), strict=True))
-    rows = np.concatenate([rows_by_model[model] for model in range(len(rounds))])
-    return fit_classifier(rows, member.ravel())
+    return np.concatenate([rows_by_model[model] for model in range(len(rounds))])
 
 
 def _beside_references(signals: np.ndarray, references: References) -> list[np.ndarray]:

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from bench.attacks.attack import Known
-from bench.attacks.edits import Edit, Perturbation
+from bench.attacks.calibration import Signal
+from bench.attacks.edits import MIRRORED, Edit, Perturbation
 from bench.attacks.oracle import Oracle, once_per_model
 from bench.attacks.signals import robustness
+from bench.attacks.trial import EditSignal, try_edits
 from bench.rates import auc
 
 SIZES = {
@@ -41,6 +43,9 @@ LADDER = (1 / 8, 1 / 4, 1 / 2, 1)
 _HARMLESS_KINDS = ("renumber", "double")
 """These edits leave what a plain model computes as it is, or nearly so."""
 
+_EDITS_IN_FULL = 4
+"""How many edits get all of their copies after a trial."""
+
 _REVEALING_EDITS = 2
 """How many edits get further copies."""
 
@@ -58,6 +63,36 @@ def contrast_edits(oracle: Oracle, copies: int) -> tuple[Edit, ...]:
         if kind in oracle.edits:
             edits += [Edit(kind, size, copies) for size in sizes]
     return tuple(edits)
+
+
+def edits_after_trial(
+    edits: Sequence[Edit], further: int, read: EditSignal, base: Signal, known: Sequence[Known]
+) -> tuple[tuple[Edit, ...], str]:
+    """Try the first copies of every edit on the attacker's own models, and give full copies to those that add most.
+
+    Args:
+        edits: The edits, each with its full number of copies.
+        further: The further copies for each of the two best edits.
+        read: Gives the signal of some edits.
+        base: The signal that the attacker has without any of them.
+        known: The attacker's own models.
+
+    Returns:
+        The edits to ask about, and a sentence that says what the trial found. There are no edits if none is worth its
+        queries.
+    """
+    tried = [replace(edit, copies=min(edit.copies, 2 if edit.kind in MIRRORED else 1)) for edit in edits]
+    result = try_edits(tried, read, base, known)
+    finding = f"In a trial on the attacker's own models, edited copies added {max(result.gain, 0):.3f} of AUC"
+    if not result.is_worth_running:
+        return (), f"{finding}, so they were not run."
+
+    chosen = []
+    for place, index in enumerate(result.ranking[:_EDITS_IN_FULL]):
+        extra_copies = further if place < _REVEALING_EDITS else 0
+        chosen.append(replace(edits[index], copies=edits[index].copies + extra_copies))
+    names = ", ".join(f"{edit.kind}({edit.size:g})" for edit in chosen)
+    return tuple(chosen), f"{finding}, so the best ran in full: {names}."
 
 
 def most_revealing_edits(edits: Sequence[Edit], known: Sequence[Known], copies: int) -> tuple[Edit, ...]:

@@ -133,6 +133,7 @@ def _run_on_each_task(
     scores = np.zeros((len(experiment.shown), len(tasks.names)))
     thresholds = np.zeros_like(scores)
     queries_per_graph = 0.0
+    notes = []
     for task, measured in enumerate(tasks.measured.T):
         rows = measured[experiment.shown]
         if not rows.any() or not _has_both_sides(experiment.known, measured):
@@ -142,7 +143,9 @@ def _run_on_each_task(
         thresholds[rows, task] = verdict.threshold
         # One answer holds all tasks, so their queries are the same ones.
         queries_per_graph = max(queries_per_graph, task_queries)
-    return [Verdict(scores.sum(1), thresholds.sum(1), task_scores=scores)], queries_per_graph
+        if verdict.note:
+            notes.append(f"{tasks.names[task]}: {verdict.note}")
+    return [Verdict(scores.sum(1), thresholds.sum(1), note=" ".join(notes), task_scores=scores)], queries_per_graph
 
 
 def _has_both_sides(known: Sequence[KnownModel], measured: np.ndarray) -> bool:

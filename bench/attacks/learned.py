@@ -5,7 +5,7 @@ of signals that Leakboard offers, such as `stacked`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -14,11 +14,12 @@ import numpy as np
 from bench.attacks import signals
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.calibration import Signal, fit_classifier, verdict_by_classifier
-from bench.attacks.edit_choice import contrast_edits, most_revealing_edits, perturbation_ladder
+from bench.attacks.edit_choice import contrast_edits, edits_after_trial, most_revealing_edits, perturbation_ladder
 from bench.attacks.edits import Edit
 from bench.attacks.gradient_balance import gradient_balance
 from bench.attacks.neighbours import neighbour_means
 from bench.attacks.oracle import FoldOf, Oracle, once_per_model
+from bench.attacks.trial import EditSignal
 from bench.attacks.weights import read_weights
 
 SignalName = Literal[
@@ -27,6 +28,7 @@ SignalName = Literal[
     "weights",  # how much of the weights the graph's gradient accounts for
     "perturbed_labels",  # how often the label survives GLO-MIA's perturbations, at four sizes
     "perturbed_and_joined_labels",  # the same, and whether it survives joining the graph to another
+    "valid_labels",  # the same again, but for molecules only whether the label is right: no molecule is perturbed
     "edited_margins",  # how the margin changes under every kind of edit
     "edited_labels",  # how often the label survives every kind of edit
 ]
@@ -43,43 +45,66 @@ class LearnedAttack(Attack):
     perturbations: ClassVar[int] = 160
     copies: ClassVar[int] = 6
     further: ClassVar[int] = 24
+    trial: ClassVar[bool] = True
 
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
         """Fit the classifier on the attacker's own models, and return its log-odds of membership for each graph."""
-        readers = [reader for name in self.reads if (reader := self._reader(name, known))]
+        readers: list[Signal] = []
+        note = ""
+        for name in self.reads:
+            if name in ("edited_margins", "edited_labels"):
+                read = signals.contrasts if name == "edited_margins" else signals.robustness
+                edits, note = self._choose_edits(name, read, partial(self._read_all, tuple(readers), known), known)
+                if edits:
+                    readers.append(partial(_read_edits, read, edits))
+            elif reader := self._reader(name, known):
+                readers.append(reader)
 
-        def read_signals(oracle: Oracle) -> np.ndarray:
-            groups = [read(oracle) for read in readers]
-            if self.knowledge == "reference":
-                summaries = np.column_stack([group[:, 0] for group in groups])
-                groups.append(neighbour_means(known[0].oracle, summaries))
-            return np.hstack(groups)
-
+        read_all = partial(self._read_all, readers, known)
         if target.fold_of:
-            return self._score_fold(read_signals(target.fold_of.whole), target.fold_of, known[0])
-        return verdict_by_classifier(read_signals, target, known)
+            verdict = self._score_fold(read_all(target.fold_of.whole), target.fold_of, known[0])
+        else:
+            verdict = verdict_by_classifier(read_all, target, known)
+        return replace(verdict, note=note)
+
+    def _read_all(self, readers: Sequence[Signal], known: Sequence[Known], oracle: Oracle) -> np.ndarray:
+        """Return the columns of all these signals for one model, [graphs, columns]."""
+        groups = [read(oracle) for read in readers]
+        if self.knowledge == "reference":
+            summaries = np.column_stack([group[:, 0] for group in groups])
+            groups.append(neighbour_means(known[0].oracle, summaries))
+        return np.hstack(groups)
 
     def _reader(self, name: SignalName, known: Sequence[Known]) -> Signal | None:
         """Return the function that reads one signal from an oracle, or None if the attacker lacks what it needs."""
         match name:
             case "confidence":
                 return signals.confidence
-            case "gradient_balance" if self.knowledge == "shadow":
-                return None
-            case "gradient_balance":
+            case "gradient_balance" if self.knowledge == "reference":
                 return signals.movement_towards_labels(known) if known[0].oracle.tasks else gradient_balance(known)
             case "weights":
                 return _read_weights
             case "perturbed_labels":
-                return partial(_robustness_under, perturbation_ladder(known, self.perturbations))
-            case "perturbed_and_joined_labels":
-                ladder = perturbation_ladder(known, self.perturbations)
-                return partial(_robustness_under, (*ladder, Edit("join", 0.5, 8)))
-            case "edited_margins":
-                return lambda oracle: signals.contrasts(oracle, contrast_edits(oracle, self.copies))
-            case "edited_labels":
-                edits = contrast_edits(known[0].oracle, self.copies)
-                return partial(_robustness_under, edits + most_revealing_edits(edits, known, self.further))
+                return partial(_read_edits, signals.robustness, perturbation_ladder(known, self.perturbations))
+            case "valid_labels" if "add_atom" in known[0].oracle.edits:
+                return signals.correctness
+            case "perturbed_and_joined_labels" | "valid_labels":
+                edits = (*perturbation_ladder(known, self.perturbations), Edit("join", 0.5, 8))
+                return partial(_read_edits, signals.robustness, edits)
+        return None
+
+    def _choose_edits(
+        self, name: SignalName, read: EditSignal, base: Signal, known: Sequence[Known]
+    ) -> tuple[tuple[Edit, ...], str]:
+        """Return the edits to ask about, which may be none, and a sentence for the record that says why."""
+        edits = contrast_edits(known[0].oracle, self.copies)
+        further = self.further if name == "edited_labels" else 0
+        # In an assessment the shadow is the target itself, so a trial would look at the target's membership.
+        if self.trial and not known[0].oracle.fold_of:
+            return edits_after_trial(edits, further, read, base, known)
+        if further:
+            edits += most_revealing_edits(edits, known, further)
+        return edits, "Every edit ran in full, without a trial."
 
     def _score_fold(self, rows: np.ndarray, fold: FoldOf, shadow: Known) -> Verdict:
         """Score one fold of an assessed model's graphs, by a classifier that is fitted on the other folds.
@@ -104,8 +129,8 @@ class LearnedAttack(Attack):
         return Verdict(classify(rows[fold.rows]) + prior_score[fold.rows], 0.0)
 
 
-def _robustness_under(edits: tuple[Edit, ...], oracle: Oracle) -> np.ndarray:
-    return signals.robustness(oracle, edits)
+def _read_edits(read: EditSignal, edits: tuple[Edit, ...], oracle: Oracle) -> np.ndarray:
+    return read(oracle, edits)
 
 
 @once_per_model

@@ -4,7 +4,6 @@ A cross-entropy rounds to 0 for a confident answer, which ties the very graphs t
 """
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bench.attacks.edits import Edit
 from bench.attacks.oracle import Oracle
@@ -20,10 +19,16 @@ def finite_log_probs(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
     return np.maximum(log_probs, smallest - 1)
 
 
+def _log_sum(logs: np.ndarray, axis: int) -> np.ndarray:
+    """Return the log of the sum of `exp(logs)`. SciPy's `logsumexp` takes five times as long on these small arrays."""
+    largest = logs.max(axis, keepdims=True)
+    return np.log(np.exp(logs - largest).sum(axis)) + largest.squeeze(axis)
+
+
 def log_odds(log_probs: np.ndarray) -> np.ndarray:
     """Return log p - log(1 - p) for every class, from log-probabilities [..., classes]."""
     classes = range(log_probs.shape[-1])
-    log_rest = [logsumexp(np.delete(log_probs, label, axis=-1), axis=-1) for label in classes]
+    log_rest = [_log_sum(np.delete(log_probs, label, axis=-1), axis=-1) for label in classes]
     return log_probs - np.stack(log_rest, axis=-1)
 
 
@@ -52,7 +57,7 @@ def true_margin(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
     if edit is not None:
         is_true_class = is_true_class[:, None]
     log_true = (log_probs * is_true_class).sum(0)
-    log_rest = logsumexp(np.where(is_true_class, -np.inf, log_probs), axis=0)
+    log_rest = _log_sum(np.where(is_true_class, -np.inf, log_probs), axis=0)
     return (log_true - log_rest).T
 
 

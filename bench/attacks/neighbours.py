@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale
 
+from bench.attacks.asking import in_calls
 from bench.attacks.calibration import remember_last
 from bench.attacks.oracle import Oracle, once_per_model
 
@@ -61,5 +62,9 @@ def nearest(points: np.ndarray, y: np.ndarray) -> np.ndarray:
 @once_per_model
 def _mean_features(oracle: Oracle) -> np.ndarray:
     """Return each graph's mean node features, standardised over the graphs, [graphs, features]."""
-    means = [graph.x.float().mean(0).numpy() for graph in oracle.graphs]
-    return scale(np.array(means, float))
+    data = oracle._data()
+    means = []
+    for union in in_calls(data, data.graphs):
+        sums = np.add.reduceat(union.x, union.node_ptr[:-1], dtype=float)
+        means.append(sums / np.diff(union.node_ptr)[:, None])
+    return scale(np.concatenate(means))

@@ -5,14 +5,15 @@ the model must be asked: whether it answers at random, and whether it watches fo
 """
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.special import log_softmax
 from torch import nn
 
-from bench.attacks.asking import Ask, Serve, ask_each, asker, differ, split_into_calls
+from bench.attacks.asking import Ask, Serve, ask_each, ask_in_calls, asker, differ, split_into_calls
+from bench.attacks.copies import shared_copy
 from bench.attacks.edits import Edit, edited, perturbed
 from bench.data.dataset import Dataset
 from bench.hashing import derive_seed, digest
@@ -163,56 +164,64 @@ class Observer:
             positions: The graphs to copy.
             form: "log_probs" for an array [positions, copies, classes], or "labels" for [positions, copies].
         """
-        asked = self._graphs_to_ask_about(edit, positions)
         keeps_probabilities = form == "log_probs" or edit.copies <= _MOST_COPIES_WITH_PROBABILITIES
-        name = f"{edit.kind} {[float(number) for number in (edit.size, edit.copies, edit.stream, *edit.moves)]}"
-
-        def compute(_: Ask) -> Stored:
-            classes_kept = self.graphs.classes if keeps_probabilities else 0
-            labels = np.empty((len(asked), edit.copies), np.min_scalar_type(self.graphs.classes))
-            log_probs = np.empty((len(asked), edit.copies, classes_kept), np.float32)
-            for rows, copies, answer in self._ask_about_copies(edit, asked, name):
-                labels[rows, copies] = answer.argmax(2)
-                log_probs[rows, copies] = answer[..., :classes_kept]
-            return Stored({"labels": labels, "log_probs": log_probs}, {})
-
-        remembered = self._remembered(compute, name, asked, keeps_probabilities)
-        return remembered.arrays[form][np.searchsorted(asked, positions)]
+        asked = np.unique(positions)
+        if edit.kind == "perturb":
+            if self.in_folds and np.isin(positions, self._judged).all():
+                asked = self._judged
+            answers = self._perturbed_answers(edit, asked, keeps_probabilities)[form]
+        else:
+            by_copy = [self._edited_answers(edit, number, asked, keeps_probabilities) for number in range(edit.copies)]
+            answers = np.stack([arrays[form] for arrays in by_copy], axis=1)
+        return answers[np.searchsorted(asked, positions)]
 
     def votes(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
         """Count how many edited copies of each of these graphs get each label, [positions, classes]."""
         labels = self.answers(edit, positions, "labels")
         return np.column_stack([(labels == label).sum(1) for label in range(self.graphs.classes)])
 
-    def _graphs_to_ask_about(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
-        """Return rising positions that include these. Dear edits are asked for all graphs, for other attacks to use."""
-        if edit.kind == "perturb" and not self.in_folds:
-            return np.unique(positions)
-        return self._judged if np.isin(positions, self._judged).all() else np.arange(len(self.graphs))
+    def _compact(self, answers: np.ndarray, keeps_probabilities: bool) -> dict[str, np.ndarray]:
+        """Return answers [..., classes] in the small types in which they are remembered."""
+        classes_kept = self.graphs.classes if keeps_probabilities else 0
+        return {
+            "labels": answers.argmax(-1).astype(np.min_scalar_type(self.graphs.classes)),
+            "log_probs": answers[..., :classes_kept].astype(np.float32),
+        }
 
-    def _ask_about_copies(
-        self, edit: Edit, positions: np.ndarray, name: str
-    ) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
-        """Ask about the edited copies of these graphs, one call at a time.
-
-        GLO-MIA's perturbed copies of a graph go together. For any other edit, a call holds one copy of each graph and
-        goes to a newly served predictor, as if from another account. So a defense that watches for bursts of similar
-        graphs sees none.
-
-        Yields:
-            For each call, the rows of `positions` and the copies that it holds, and its answer [rows, copies, classes].
-        """
+    def _perturbed_answers(self, edit: Edit, positions: np.ndarray, keeps_probabilities: bool) -> dict[str, np.ndarray]:
+        """Ask about GLO-MIA's perturbed copies. All copies of a graph go in one call, where they fit."""
         data = self.graphs
-        if edit.kind == "perturb":
-            ask = self.asker(name)
+
+        def compute(ask: Ask) -> Stored:
+            nothing = self._compact(np.empty((0, 0, data.classes)), keeps_probabilities)
+            shape = (len(positions), edit.copies)
+            arrays = {form: np.empty((*shape, *like.shape[2:]), like.dtype) for form, like in nothing.items()}
             for rows, first, copies in split_into_calls(data.sizes[positions] * data.features, edit.copies):
-                queries = perturbed(data, positions[rows], edit, self._run_seed, first, copies)
-                yield rows, slice(first, first + copies), ask(queries)
-            return
-        rows = np.random.default_rng(derive_seed(name)).permutation(len(positions))
-        for number, graphs in enumerate(edited(data, data.take(positions[rows]).graphs, edit, self._run_seed)):
-            ask = self.asker(f"{name} {number}", restarted=self._keeps_history)
-            yield rows, slice(number, number + 1), ask_each(ask, data, graphs)[:, None]
+                answers = ask(perturbed(data, positions[rows], edit, self._run_seed, first, copies))
+                for form, values in self._compact(answers, keeps_probabilities).items():
+                    arrays[form][rows, first : first + copies] = values
+            return Stored(arrays, {})
+
+        numbers = [float(number) for number in (edit.size, edit.copies, edit.stream, *edit.moves)]
+        return self._remembered(compute, edit.kind, numbers, positions, keeps_probabilities).arrays
+
+    def _edited_answers(
+        self, edit: Edit, number: int, positions: np.ndarray, keeps_probabilities: bool
+    ) -> dict[str, np.ndarray]:
+        """Ask about one edited copy of each graph. Each copy is remembered apart, so more copies build on fewer.
+
+        The graphs go in a random order to a newly served predictor, as if from another account. So a defense that
+        watches for bursts of similar graphs sees none.
+        """
+        name = f"{edit.kind} {float(edit.size)} {edit.stream} {number}"
+
+        def compute(_: Ask) -> Stored:
+            order = np.random.default_rng(derive_seed(name)).permutation(len(positions))
+            calls = shared_copy(self.graphs, positions[order], edit, number, self._run_seed)
+            answers = ask_in_calls(self.asker(name, restarted=self._keeps_history), calls)
+            return Stored(self._compact(answers[np.argsort(order)], keeps_probabilities), {})
+
+        return self._remembered(compute, name, positions, keeps_probabilities).arrays
 
     @cached_property
     def _keeps_history(self) -> bool:

@@ -89,6 +89,7 @@ class Oracle:
 
     Attributes:
         y: The graphs' true classes, [graphs].
+        sizes: Their numbers of nodes, [graphs].
         classes: The number of classes.
         tasks: None if the labels are classes. Otherwise the graphs' numbers or yes/no labels. Then `y` holds only
             strata, `classes` counts the tasks, and `log_probs` gives the model's output for each task.
@@ -108,6 +109,7 @@ class Oracle:
     ) -> None:
         data = observer.graphs
         self.y = data.y[positions]
+        self.sizes = data.sizes[positions]
         self.classes = data.classes
         self.tasks = data.tasks and data.tasks.take(positions)
         self.task = task

@@ -102,13 +102,15 @@ class Contrast(LearnedAttack):
     version = 1
     access = "probabilities"
     knowledge: ClassVar[Knowledge] = "shadow"
-    reads = ("confidence", "edited_margins")
+    reads = ("confidence", "gradient_balance", "edited_margins")
     asks_about: ClassVar[tuple[QueryKind, ...]] = ("unchanged", "edited")
     costly = True
     any_label = True
 
     #: The copies of each graph for each edit.
     copies: PositiveInt = 6  # type: ignore[misc]
+    #: Whether it first tries each edit on the attacker's own models, and runs only those that add something.
+    trial: bool = True  # type: ignore[misc]
     #: Whether it attacks each task alone. With several tasks, a run does it both ways.
     each_task: bool = False  # type: ignore[misc]
 
@@ -131,12 +133,14 @@ class LabelContrast(LearnedAttack):
     version = 1
     access = "labels"
     knowledge: ClassVar[Knowledge] = "shadow"
-    reads = ("edited_labels",)
+    reads = ("valid_labels", "edited_labels")
     asks_about = ("unchanged", "edited")
     costly = True
 
     #: The copies of each graph for each edit.
     copies: PositiveInt = 6  # type: ignore[misc]
+    #: Whether it first tries each edit on the attacker's own models, and runs only those that add something.
+    trial: bool = True  # type: ignore[misc]
     #: The further copies for each of the two edits that reveal most.
     further: PositiveInt = 24  # type: ignore[misc]
 

@@ -76,25 +76,34 @@ def movement_towards_labels(known: Sequence[Known]) -> Signal:
     return signal
 
 
-@once_per_model
 def contrasts(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
     """Return the margins of each graph's edited copies, set beside the graph's own margin."""
+    by_edit = [_contrast(oracle, edit) for edit in edits]
+    mean_margin = np.mean([columns[:, 0] for columns in by_edit], axis=0)
+    return np.column_stack([mean_margin, *by_edit] if len(edits) > 1 else by_edit).round(4)
+
+
+@once_per_model
+def _contrast(oracle: Oracle, edit: Edit) -> np.ndarray:
     unchanged = finite_log_probs(oracle)[:, None]
-    own_margin = np.arcsinh(true_margin(oracle))
-    mean_margins = []
-    columns = []
-    for edit in edits:
-        answers = finite_log_probs(oracle, edit)
-        margins = np.arcsinh(true_margin(oracle, edit))
-        mean_margin = margins.mean(1)
-        moved = answers - unchanged if oracle.tasks else np.exp(answers) - np.exp(unchanged)
-        mean_margins.append(mean_margin)
-        columns += [mean_margin, mean_margin - own_margin, margins.max(1), margins.std(1), np.abs(moved).mean((1, 2))]
-        if edit.kind in MIRRORED and edit.copies > 1:
-            columns += _unevenness(answers - unchanged)
-        if edit.kind.startswith("join") and not oracle.tasks:
-            columns += _answer_implied_by_joins(oracle, edit)
-    return np.column_stack([np.mean(mean_margins, axis=0), *columns]).round(4)
+    answers = finite_log_probs(oracle, edit)
+    margins = np.arcsinh(true_margin(oracle, edit))
+    moved = answers - unchanged if oracle.tasks else np.exp(answers) - np.exp(unchanged)
+    own_margin = confidence(oracle)[:, 0]
+    columns = [margins.mean(1), margins.mean(1) - own_margin, np.abs(moved).mean((1, 2))]
+    if edit.copies > 1:
+        columns += [margins.max(1), margins.std(1)]
+    if edit.kind in MIRRORED and edit.copies > 1:
+        columns += _unevenness(answers - unchanged)
+    if edit.kind.startswith("join") and not oracle.tasks:
+        columns += _answer_implied_by_joins(oracle, edit)
+    return np.column_stack(columns)
+
+
+def correctness(oracle: Oracle) -> np.ndarray:
+    """Return whether the model gives each unchanged graph its true label. It needs only labels."""
+    correct = (oracle.labels() == oracle.y).astype(float)
+    return np.column_stack([correct, *_standing(correct, oracle.y)])
 
 
 @once_per_model
@@ -167,8 +176,7 @@ def _answer_implied_by_joins(oracle: Oracle, edit: Edit) -> list[np.ndarray]:
     the logits of the pair are the mean of both graphs' logits, weighted by their sizes. The donor is the same for all
     graphs, so a regression on the ratio of the sizes removes its part.
     """
-    sizes = np.array([graph.num_nodes for graph in oracle.graphs])
-    size_ratio = np.quantile(sizes, edit.size) / sizes
+    size_ratio = np.quantile(oracle.sizes, edit.size) / oracle.sizes
     basis = np.column_stack([np.ones(len(size_ratio)), size_ratio])
 
     def without_donor(log_probs: np.ndarray) -> np.ndarray:

@@ -164,6 +164,5 @@ def _scores(entry: Stored, index: int) -> Scores:
         entry.arrays[f"{name} {index}"] for name in ("positions", "weight", "score", "threshold")
     )
     scaler = float(np.mean(info["scalers"] or np.nan))
-    return Scores(
-        positions, weight, score, threshold, info["queries"], scaler, entry.arrays.get(f"task_scores {index}")
-    )
+    task_scores = entry.arrays.get(f"task_scores {index}")
+    return Scores(positions, weight, score, threshold, info["queries"], scaler, task_scores, " ".join(info["notes"]))

@@ -209,6 +209,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "scaler": Column("number", "The perturbation scaler that the attack chose, averaged over repeats."),
         "threshold": Column("number", "A higher score means member. Empty if it differs between graphs."),
         **_QUERIES,
+        "note": Column("string", "What the attack chose for this target and why, such as the edits that it ran."),
     },
     "scores": {
         **_CELL,

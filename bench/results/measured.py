@@ -94,6 +94,7 @@ class Scores:
         scaler: The size of the perturbation, if the attack chose one.
         task_scores: The scores from each task alone, [scored, tasks], if the attack took the tasks one at a time.
             A NaN leaves the graph out of that task.
+        note: What the attack says about its own choices, such as which edits it ran and why.
     """
 
     positions: np.ndarray
@@ -103,6 +104,7 @@ class Scores:
     queries: float
     scaler: float = np.nan
     task_scores: np.ndarray | None = None
+    note: str = ""
 
     def within(self, group: ClassOrTask) -> "Scores":
         """Return the scores of one group's graphs. A task is judged by its own scores, if the attack has such."""

@@ -137,6 +137,7 @@ def _run_row(target: Answers, scores: Scores) -> Row:
         "scaler": scores.scaler,
         "threshold": threshold[:, 0].mean() if is_one_threshold else np.nan,
         "queries_per_graph": scores.queries,
+        "note": scores.note,
     }
 
 

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT, RELEASE = Path(__file__).parents[2], "e06c264"
+ROOT, RELEASE = Path(__file__).parents[2], "adffe07"
 
 
 @contextmanager
