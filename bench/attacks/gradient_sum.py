@@ -21,7 +21,7 @@ from bench.data.dataset import Dataset
 from bench.data.tasks import Kind, errors
 from bench.models.calling import call_model
 from bench.models.gnn import GNN
-from bench.training.per_graph import _in_one_pass
+from bench.training.per_graph import gradients_in_one_pass
 
 SIGNALS = 9
 """The number of signals that `gradient_signals` gives."""
@@ -109,7 +109,7 @@ def _gradients(model: nn.Module, parameters: Sequence[Tensor], data: Dataset) ->
     labels = torch.tensor(data.tasks.values if data.tasks else data.y)
     if type(model) is GNN and model.is_as_built():
         for batch, y in zip(batches_of(data), labels.split(_GRAPHS_A_BATCH), strict=True):
-            by_parameter = _in_one_pass(model, batch, partial(_margin_slopes, y, data.kind))
+            by_parameter = gradients_in_one_pass(model, batch, partial(_margin_slopes, y, data.kind))
             yield [by_parameter[parameter] for parameter in parameters]
         return
     for batch, y in zip(batches_of(data, 1), labels.split(1), strict=True):

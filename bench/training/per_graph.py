@@ -46,7 +46,7 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
 
     if type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr):
         differentiate = _differentiate_together if loss in _PLAIN_LOSSES else _differentiate_one_by_one
-        gradients = _in_one_pass(model, batch, partial(differentiate, loss))
+        gradients = gradients_in_one_pass(model, batch, partial(differentiate, loss))
         return {parameter: gradients[parameter] for parameter in parameters}
 
     by_graph = []
@@ -57,8 +57,17 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
     return {parameter: torch.stack(rows) for parameter, rows in zip(parameters, by_parameter, strict=True)}
 
 
-def _in_one_pass(model: GNN, batch: Batch, logit_gradient: LogitGradient) -> dict[Tensor, Tensor]:
-    """Return every parameter's per-graph gradients from one backward pass of the fused kernels."""
+def gradients_in_one_pass(model: GNN, batch: Batch, logit_gradient: LogitGradient) -> dict[Tensor, Tensor]:
+    """Return every parameter's per-graph gradients from one backward pass of the fused kernels.
+
+    Args:
+        model: A built-in model whose `can_fuse` accepts the batch.
+        batch: The graphs.
+        logit_gradient: Gives the gradient, by the logits, of whatever is differentiated for each graph.
+
+    Returns:
+        For each parameter, a tensor [graphs, *the parameter's shape].
+    """
     forward = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
     embeddings = forward.embeddings  # [graphs, width]
     by_logit = logit_gradient(model.head(embeddings).detach().requires_grad_(), batch)
