@@ -75,8 +75,8 @@ def train(
     from threadpoolctl import threadpool_limits
 
     from bench.deploying import training
-    from bench.deploying.job import plan_job
     from bench.deploying.model_folder import require_model_folder, save_model
+    from bench.deploying.release import plan_release
     from bench.plugins.registry import label_of
     from bench.protocol.suite import load_suite
     from bench.running.api import Machine
@@ -98,21 +98,24 @@ def train(
 
     try:
         with threadpool_limits(1):  # as in the workers of a run
-            job = plan_job(settings, machine, public.expanduser() if public else None, ranges or ())
-            for note in job.notes:
+            release = plan_release(settings, machine, public.expanduser() if public else None, ranges or ())
+            for note in release.notes:
                 print(note)
-            if seed is not None and job.behaviour.is_private:
+            if seed is not None and release.behaviour.is_private:
                 print("--seed is not used: whoever guessed it could take the noise out.")
-            member_count = len(job.recipe.graphs)
-            print(f"Training {job.card.model} with {label_of(job.stack)} on {member_count:,} molecules.", flush=True)
-            card, weights = training.train(job, seed)
+            member_count = len(release.recipe.graphs)
+            print(
+                f"Training {release.card.model} with {label_of(release.stack)} on {member_count:,} molecules.",
+                flush=True,
+            )
+            card, weights = training.train(release, seed)
     except FloatingPointError as error:
         raise InputError(f"With these settings, {error}.") from None
 
     kept_in = save_model(out, card, weights)
     if kept_in is not None:
         print(f"What was in {out} before is kept in {kept_in}. Do not hand that folder on with this one.")
-    _print_what_the_weights_give_away(out, card, job.behaviour.fits_last_layer_alone)
+    _print_what_the_weights_give_away(out, card, release.behaviour.fits_last_layer_alone)
 
 
 def _print_what_the_weights_give_away(out: Path, card: "Card", last_layer_alone: bool) -> None:

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from bench.data.dataset import Dataset
+from bench.data.label_types import NUMBERS
 from bench.errors import InputError
 
 _STANDARD_DEVIATIONS_IN_A_RANGE = 6
@@ -41,7 +42,7 @@ def scaling_from_ranges(ranges: Sequence[str], dataset: Dataset) -> Scaling:
     Raises:
         InputError: If the labels are not numbers, or there is not one valid range for each.
     """
-    if dataset.kind != "numbers" or len(ranges) != dataset.classes:
+    if dataset.label_type is not NUMBERS or len(ranges) != dataset.classes:
         raise InputError("Give --range once for each label that is a number, in the order of the labels.")
     low, high = np.array([_parse_range(text) for text in ranges]).T
     return Scaling(centre=(low + high) / 2, scale=(high - low) / _STANDARD_DEVIATIONS_IN_A_RANGE)

@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 
 from bench.data import limits
 from bench.data.dataset import Dataset
+from bench.data.label_types import CLASSES, NUMBERS
 from bench.data.sources import read_source
 from bench.deploying.card import Card, StoredDefense
 from bench.deploying.features import (
@@ -36,8 +37,8 @@ _BOARD_SETTINGS_OFF = {"train_size": None, "public": 0, "canaries": 0.0, "judged
 
 
 @dataclass(frozen=True)
-class Job:
-    """One training that has passed every check."""
+class Release:
+    """The plan for one model that is to be released. It has passed every check."""
 
     stack: Stack
     plugins: list[Path]
@@ -53,7 +54,7 @@ class Job:
     """Sentences that tell the user how the input was read."""
 
 
-def plan_job(suite: Suite, machine: Machine, public: Path | None = None, ranges: Sequence[str] = ()) -> Job:
+def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ranges: Sequence[str] = ()) -> Release:
     """Read the table and the public molecules, and rehearse the training.
 
     Args:
@@ -63,7 +64,7 @@ def plan_job(suite: Suite, machine: Machine, public: Path | None = None, ranges:
         ranges: For each label that is a number, its usual range as LOW:HIGH.
 
     Returns:
-        The job, for `train`.
+        The plan, for `train`.
 
     Raises:
         InputError: If the input is bad, or the model could not be written without giving some of the table away.
@@ -91,7 +92,7 @@ def plan_job(suite: Suite, machine: Machine, public: Path | None = None, ranges:
         _require_no_need_for_ranges(cell.label, behaviour, card)
     if not behaviour.is_private:  # a private model hides rare values by its noise
         recipe = replace(recipe, graphs=without_rare_values(members, card))
-    return Job(cell.stack, plugins, recipe, card, scaling_from_table, behaviour, notes)
+    return Release(cell.stack, plugins, recipe, card, scaling_from_table, behaviour, notes)
 
 
 def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:
@@ -113,7 +114,7 @@ def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:
 
 def _require_no_class_of_one(dataset: Dataset) -> None:
     """Refuse a class that the card and the last layer's shape would show for the sake of a single member."""
-    if dataset.kind != "classes":
+    if dataset.label_type is not CLASSES:
         return
     for name, size in zip(dataset.class_names, np.bincount(dataset.y), strict=True):
         if size == 1:
@@ -127,7 +128,7 @@ def _scaling(dataset: Dataset, ranges: Sequence[str]) -> Scaling | None:
     """Return the scaling of the labels, or None if they are not numbers."""
     if ranges:
         return scaling_from_ranges(ranges, dataset)
-    if dataset.tasks is not None and dataset.kind == "numbers":
+    if dataset.tasks is not None and dataset.label_type is NUMBERS:
         return coarse_scaling(dataset.tasks.given)
     return None
 
