@@ -1,7 +1,8 @@
 """Which edited copies the learned attack asks about. Every choice rests on the attacker's own models alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from bench.attacks.calibration import Signal
 from bench.attacks.edits import MIRRORED, Edit, Perturbation
 from bench.attacks.oracle import Oracle, once_per_model
 from bench.attacks.signals import robustness
-from bench.attacks.trial import EditSignal, try_edits
+from bench.attacks.trial import hold_trial
 from bench.rates import auc
 
 SIZES = {
@@ -43,8 +44,19 @@ LADDER = (1 / 8, 1 / 4, 1 / 2, 1)
 _HARMLESS_KINDS = ("renumber", "double")
 """These edits leave what a plain model computes as it is, or nearly so."""
 
+LEAST_GAIN_OF_AN_EDIT = 0.005
+"""Edits run in full if, in a trial, the first copy of one may add this much AUC. All of its copies then add more."""
+
+LEAST_GAIN_OF_MORE_COPIES = 0.012
+"""More perturbed copies run if the last fourfold step may have added this much AUC. The next step adds less."""
+
 _EDITS_IN_FULL = 4
 """How many edits get all of their copies after a trial."""
+
+_LARGE_GAIN = 0.03
+_EDITS_IN_FULL_AFTER_A_LARGE_GAIN = 8
+"""A large gain points to a defense that recognises its members. The evidence against such a one is spread over many
+edits, so more of them run in full, and the classifier also gets the trial's copies of all others."""
 
 _REVEALING_EDITS = 2
 """How many edits get further copies."""
@@ -53,6 +65,16 @@ _REVEALING_EDITS = 2
 _PILOT_SCALERS = 2.0 ** np.arange(-7, 13)
 _PILOT_GRAPHS = 24
 _PILOT_COPIES = 8
+
+EditSignal = Callable[[Oracle, tuple[Edit, ...]], np.ndarray]
+"""Reads the signal of some edits from a model, [graphs, columns]. Its first column sums up all of those edits."""
+
+
+class ChosenEdits(NamedTuple):
+    """The edits to ask about, which may be none, and a sentence for the record that says why."""
+
+    edits: tuple[Edit, ...]
+    note: str
 
 
 def contrast_edits(oracle: Oracle, copies: int) -> tuple[Edit, ...]:
@@ -67,8 +89,8 @@ def contrast_edits(oracle: Oracle, copies: int) -> tuple[Edit, ...]:
 
 def edits_after_trial(
     edits: Sequence[Edit], further: int, read: EditSignal, base: Signal, known: Sequence[Known]
-) -> tuple[tuple[Edit, ...], str]:
-    """Try the first copies of every edit on the attacker's own models, and give full copies to those that add most.
+) -> ChosenEdits:
+    """Try the first copies of every edit on the attacker's own models, and keep the few edits that add most, if any.
 
     Args:
         edits: The edits, each with its full number of copies.
@@ -76,23 +98,54 @@ def edits_after_trial(
         read: Gives the signal of some edits.
         base: The signal that the attacker has without any of them.
         known: The attacker's own models.
-
-    Returns:
-        The edits to ask about, and a sentence that says what the trial found. There are no edits if none is worth its
-        queries.
     """
-    tried = [replace(edit, copies=min(edit.copies, 2 if edit.kind in MIRRORED else 1)) for edit in edits]
-    result = try_edits(tried, read, base, known)
-    finding = f"In a trial on the attacker's own models, edited copies added {max(result.gain, 0):.3f} of AUC"
-    if not result.is_worth_running:
-        return (), f"{finding}, so they were not run."
+    tried = tuple(replace(edit, copies=min(edit.copies, 2 if edit.kind in MIRRORED else 1)) for edit in edits)
+    each_alone = [signal_of(read, (edit,)) for edit in tried]
+    # Many edits may each add too little to notice, so their sum is tried as well.
+    result = hold_trial(base, [*each_alone, lambda oracle: read(oracle, tried)[:, :1]], known)
+    finding = f"In a trial on the attacker's own models, edited copies added {result.best_gain:.3f} of AUC"
+    if not result.may_reach(LEAST_GAIN_OF_AN_EDIT):
+        return ChosenEdits((), f"{finding}, so they were not run.")
 
+    ranking = np.argsort(-result.gains[: len(edits)], kind="stable")
+    relies_on_edits = result.best_gain >= _LARGE_GAIN
     chosen = []
-    for place, index in enumerate(result.ranking[:_EDITS_IN_FULL]):
+    for place, index in enumerate(ranking[: _EDITS_IN_FULL_AFTER_A_LARGE_GAIN if relies_on_edits else _EDITS_IN_FULL]):
         extra_copies = further if place < _REVEALING_EDITS else 0
         chosen.append(replace(edits[index], copies=edits[index].copies + extra_copies))
     names = ", ".join(f"{edit.kind}({edit.size:g})" for edit in chosen)
-    return tuple(chosen), f"{finding}, so the best ran in full: {names}."
+    if relies_on_edits:
+        chosen += [tried[index] for index in ranking[len(chosen) :]]
+    return ChosenEdits(tuple(chosen), f"{finding}, so the best ran in full: {names}.")
+
+
+def perturbations_after_trial(known: Sequence[Known], copies: int, *, trial: bool) -> ChosenEdits:
+    """Return the ladder of perturbations and a join, with all of their copies only if more copies still help.
+
+    The first fifth of the copies always runs. The trial measures what those add to a quarter as many.
+
+    Args:
+        known: The attacker's own models.
+        copies: The full number of perturbed copies of each graph.
+        trial: If False, all copies run without a trial.
+    """
+    ladder = perturbation_ladder(known, copies // 5)
+    first = (*ladder, Edit("join", 0.5, 8))
+    rest = tuple(replace(edit, copies=4 * edit.copies, stream=edit.stream + 1000) for edit in ladder)
+    if not trial:
+        return ChosenEdits(first + rest, "All perturbed copies ran, without a trial.")
+
+    quarter = max(ladder[0].copies // 4, 1)
+    result = hold_trial(lambda oracle: robustness(oracle, first, quarter), [signal_of(robustness, first)], known)
+    finding = f"In a trial on the attacker's own models, four times the copies added {result.best_gain:.3f} of AUC"
+    if result.may_reach(LEAST_GAIN_OF_MORE_COPIES):
+        return ChosenEdits(first + rest, f"{finding}, so all {copies} perturbed copies ran.")
+    return ChosenEdits(first, f"{finding}, so only {copies // 5} perturbed copies ran.")
+
+
+def signal_of(read: EditSignal, edits: tuple[Edit, ...]) -> Signal:
+    """Return the signal of these edits, as a function of the oracle alone."""
+    return lambda oracle: read(oracle, edits)
 
 
 def most_revealing_edits(edits: Sequence[Edit], known: Sequence[Known], copies: int) -> tuple[Edit, ...]:

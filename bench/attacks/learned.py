@@ -14,12 +14,17 @@ import numpy as np
 from bench.attacks import signals
 from bench.attacks.attack import Attack, Known, Verdict
 from bench.attacks.calibration import Signal, fit_classifier, verdict_by_classifier
-from bench.attacks.edit_choice import contrast_edits, edits_after_trial, most_revealing_edits, perturbation_ladder
-from bench.attacks.edits import Edit
+from bench.attacks.edit_choice import (
+    contrast_edits,
+    edits_after_trial,
+    most_revealing_edits,
+    perturbation_ladder,
+    perturbations_after_trial,
+    signal_of,
+)
 from bench.attacks.gradient_balance import gradient_balance
 from bench.attacks.neighbours import neighbour_means
 from bench.attacks.oracle import FoldOf, Oracle, once_per_model
-from bench.attacks.trial import EditSignal
 from bench.attacks.weights import read_weights
 
 SignalName = Literal[
@@ -50,22 +55,20 @@ class LearnedAttack(Attack):
     def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
         """Fit the classifier on the attacker's own models, and return its log-odds of membership for each graph."""
         readers: list[Signal] = []
-        note = ""
+        notes = []
         for name in self.reads:
-            if name in ("edited_margins", "edited_labels"):
-                read = signals.contrasts if name == "edited_margins" else signals.robustness
-                edits, note = self._choose_edits(name, read, partial(self._read_all, tuple(readers), known), known)
-                if edits:
-                    readers.append(partial(_read_edits, read, edits))
-            elif reader := self._reader(name, known):
+            reader, note = self._reader(name, known, earlier=partial(self._read_all, tuple(readers), known))
+            if reader:
                 readers.append(reader)
+            if note:
+                notes.append(note)
 
         read_all = partial(self._read_all, readers, known)
         if target.fold_of:
             verdict = self._score_fold(read_all(target.fold_of.whole), target.fold_of, known[0])
         else:
             verdict = verdict_by_classifier(read_all, target, known)
-        return replace(verdict, note=note)
+        return replace(verdict, note=" ".join(notes))
 
     def _read_all(self, readers: Sequence[Signal], known: Sequence[Known], oracle: Oracle) -> np.ndarray:
         """Return the columns of all these signals for one model, [graphs, columns]."""
@@ -75,36 +78,47 @@ class LearnedAttack(Attack):
             groups.append(neighbour_means(known[0].oracle, summaries))
         return np.hstack(groups)
 
-    def _reader(self, name: SignalName, known: Sequence[Known]) -> Signal | None:
-        """Return the function that reads one signal from an oracle, or None if the attacker lacks what it needs."""
+    def _reader(self, name: SignalName, known: Sequence[Known], earlier: Signal) -> tuple[Signal | None, str]:
+        """Prepare one signal.
+
+        Args:
+            name: The signal.
+            known: The attacker's own models.
+            earlier: The signals before this one, to which a costly signal must add something.
+
+        Returns:
+            The function that reads the signal from an oracle, or None if the signal is left out. With it comes a
+            sentence on any choice that was made, for the record.
+        """
+        oracle = known[0].oracle
+        # In an assessment the shadow is the target itself, so a trial would look at the target's membership.
+        trial = self.trial and oracle.fold_of is None
         match name:
             case "confidence":
-                return signals.confidence
-            case "gradient_balance" if self.knowledge == "reference":
-                return signals.movement_towards_labels(known) if known[0].oracle.tasks else gradient_balance(known)
+                return signals.confidence, ""
+            case "gradient_balance" if self.knowledge == "shadow":
+                return None, ""
+            case "gradient_balance":
+                return (signals.movement_towards_labels if oracle.tasks else gradient_balance)(known), ""
             case "weights":
-                return _read_weights
+                return _read_weights, ""
             case "perturbed_labels":
-                return partial(_read_edits, signals.robustness, perturbation_ladder(known, self.perturbations))
-            case "valid_labels" if "add_atom" in known[0].oracle.edits:
-                return signals.correctness
+                return signal_of(signals.robustness, perturbation_ladder(known, self.perturbations)), ""
+            case "valid_labels" if "add_atom" in oracle.edits:
+                return signals.correctness, ""
             case "perturbed_and_joined_labels" | "valid_labels":
-                edits = (*perturbation_ladder(known, self.perturbations), Edit("join", 0.5, 8))
-                return partial(_read_edits, signals.robustness, edits)
-        return None
-
-    def _choose_edits(
-        self, name: SignalName, read: EditSignal, base: Signal, known: Sequence[Known]
-    ) -> tuple[tuple[Edit, ...], str]:
-        """Return the edits to ask about, which may be none, and a sentence for the record that says why."""
-        edits = contrast_edits(known[0].oracle, self.copies)
-        further = self.further if name == "edited_labels" else 0
-        # In an assessment the shadow is the target itself, so a trial would look at the target's membership.
-        if self.trial and not known[0].oracle.fold_of:
-            return edits_after_trial(edits, further, read, base, known)
-        if further:
-            edits += most_revealing_edits(edits, known, further)
-        return edits, "Every edit ran in full, without a trial."
+                edits, note = perturbations_after_trial(known, self.perturbations, trial=trial)
+                return signal_of(signals.robustness, edits), note
+            case "edited_margins" | "edited_labels":
+                read = signals.contrasts if name == "edited_margins" else signals.robustness
+                further = self.further if name == "edited_labels" else 0
+                edits = contrast_edits(oracle, self.copies)
+                note = "Every edit ran in full, without a trial."
+                if trial:
+                    edits, note = edits_after_trial(edits, further, read, earlier, known)
+                elif further:
+                    edits += most_revealing_edits(edits, known, further)
+                return (signal_of(read, edits) if edits else None), note
 
     def _score_fold(self, rows: np.ndarray, fold: FoldOf, shadow: Known) -> Verdict:
         """Score one fold of an assessed model's graphs, by a classifier that is fitted on the other folds.
@@ -127,10 +141,6 @@ class LearnedAttack(Attack):
             prior_score = (excess - excess.mean()) / (2 * excess.std() + 1e-9)
         classify = fit_classifier(rows[shadow.oracle.fold_of.rows], shadow.member)
         return Verdict(classify(rows[fold.rows]) + prior_score[fold.rows], 0.0)
-
-
-def _read_edits(read: EditSignal, edits: tuple[Edit, ...], oracle: Oracle) -> np.ndarray:
-    return read(oracle, edits)
 
 
 @once_per_model

@@ -54,6 +54,8 @@ class StackedLabels(LearnedAttack):
 
     #: What it learns from. A run with fewer than three rounds sets it to 'shadow'.
     knowledge: Knowledge = "reference"  # type: ignore[misc]
+    #: Whether it stops at a fifth of its copies if, on the attacker's own models, more copies no longer help.
+    trial: bool = True  # type: ignore[misc]
 
 
 @dataclass(frozen=True)

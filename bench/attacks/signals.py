@@ -107,14 +107,23 @@ def correctness(oracle: Oracle) -> np.ndarray:
 
 
 @once_per_model
-def robustness(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
+def robustness(oracle: Oracle, edits: tuple[Edit, ...], most_copies: int | None = None) -> np.ndarray:
     """Return how well each graph's label survives the edits. It needs only labels.
 
-    The columns are: the log-odds that a copy gets the true label, over all edits and then for each edit; whether the
-    graph itself gets it; for each edit, the share of the copies that get the graph's own label; and the standing.
+    Args:
+        oracle: The model and the graphs.
+        edits: The edits. Those of the same kind and size count as one, with the copies of all.
+        most_copies: Read only this many of each edit's copies.
+
+    Returns:
+        These columns: the log-odds that a copy gets the true label, over all edits and then for each edit; whether the
+        graph itself gets it; for each edit, the share of the copies that get the graph's own label; and the standing.
     """
     own_label = oracle.labels()
-    labels_by_edit = [oracle.labels(edit) for edit in edits]
+    parts: dict[tuple[str, float], list[np.ndarray]] = {}
+    for edit in edits:
+        parts.setdefault((edit.kind, edit.size), []).append(oracle.labels(edit)[:, :most_copies])
+    labels_by_edit = [np.hstack(labels) for labels in parts.values()]
     correct_by_edit = [labels == oracle.y[:, None] for labels in labels_by_edit]
     overall_odds = _smoothed_log_odds(np.hstack(correct_by_edit))
     return np.column_stack(

@@ -8,7 +8,7 @@ A trial's queries are simply the first queries of the full attack: calls of the 
 defense cannot tell a trial from what follows it, and cannot behave well only while it lasts.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,65 +17,52 @@ from sklearn.linear_model import LogisticRegression
 
 from bench.attacks.attack import Known
 from bench.attacks.calibration import References, Signal, rehearsal_rows, remember_last
-from bench.attacks.edits import Edit
-from bench.attacks.oracle import Oracle
 from bench.rates import outscored
-
-LEAST_GAIN = 0.005
-"""Edits are worth running if the trial leaves it plausible that they add this much to the AUC."""
 
 _FOLDS = 3
 _RIDGE = 10.0
 _MOST_STANDARD_DEVIATIONS = 4
 """Standardised signals are clipped here, so that a few outliers cannot decide a linear fit."""
 
-EditSignal = Callable[[Oracle, tuple[Edit, ...]], np.ndarray]
-"""Reads the signal of some edits from a model, [graphs, columns]. Its first column sums up all of those edits."""
-
 
 @dataclass(frozen=True)
 class TrialResult:
-    """What a trial found.
+    """What a trial found about each of the signals that it tried.
 
     Attributes:
-        gain: The most AUC that any one edit, or all of them together, added on the attacker's own models.
-        is_worth_running: Whether any of those gains, plus its standard error, reaches `LEAST_GAIN`.
-        ranking: The positions of the edits that were tried, the one that added most first.
+        gains: The AUC that each one added on the attacker's own models, [signals].
+        errors: The standard error of each gain, [signals].
     """
 
-    gain: float
-    is_worth_running: bool
-    ranking: tuple[int, ...]
+    gains: np.ndarray
+    errors: np.ndarray
+
+    @property
+    def best_gain(self) -> float:
+        """The most that any signal added, or 0 if none added anything."""
+        return max(float(self.gains.max()), 0.0)
+
+    def may_reach(self, gain: float) -> bool:
+        """Tell whether any signal's gain comes within one standard error of this. A small trial is given the doubt."""
+        return bool((self.gains + self.errors >= gain).any())
 
 
-def try_edits(
-    edits: Sequence[Edit],
-    read: EditSignal,
-    base: Signal,
-    known: Sequence[Known],
-) -> TrialResult:
-    """Measure on the attacker's own models what some edits add to a signal.
+def hold_trial(base: Signal, candidates: Sequence[Signal], known: Sequence[Known]) -> TrialResult:
+    """Measure on the attacker's own models how much each of some signals adds to what the attacker has.
 
     Args:
-        edits: The edits, each with the few copies that the trial may ask about.
-        read: Gives the signal of some edits.
-        base: The signal that the attacker has without them.
+        base: The signal that the attacker has already.
+        candidates: The signals to try, one at a time.
         known: The attacker's own models.
     """
-    member = np.stack([model.member for model in known])
-    rounds = np.array([model.round for model in known])
-
-    def of_every_model(some_edits: Sequence[Edit]) -> np.ndarray:
-        return np.stack([read(model.oracle, tuple(some_edits)) for model in known])
-
-    each_alone = [of_every_model([edit]) for edit in edits]
-    all_together = of_every_model(edits)[:, :, :1]
-    return _judge(member, rounds, References.read(base, known).values, *each_alone, all_together)
+    references = References.read(base, known)
+    values = [References.read(candidate, known).values for candidate in candidates]
+    return _judge(references.member, references.round, references.values, *values)
 
 
 @remember_last
 def _judge(member: np.ndarray, rounds: np.ndarray, base: np.ndarray, *candidates: np.ndarray) -> TrialResult:
-    """Judge each edit's signal, and lastly that of all edits together. A signal is [models, graphs, columns]."""
+    """Work out the gain of each candidate. A signal is [models, graphs, columns]."""
 
     def as_rows(signal: np.ndarray) -> np.ndarray:
         rows = rehearsal_rows(signal, member, rounds) if len(member) > 1 else signal[0]
@@ -84,9 +71,8 @@ def _judge(member: np.ndarray, rounds: np.ndarray, base: np.ndarray, *candidates
 
     # All rows of one graph share a fold, so that no fit is judged on a graph that it has seen.
     folds = np.tile(np.arange(member.shape[1]) % _FOLDS, len(member))
-    gains, errors = gains_in_auc(as_rows(base), [as_rows(signal) for signal in candidates], member.ravel(), folds)
-    ranking = np.argsort(-gains[:-1], kind="stable")
-    return TrialResult(float(gains.max()), bool((gains + errors >= LEAST_GAIN).any()), tuple(ranking.tolist()))
+    candidate_rows = [as_rows(signal) for signal in candidates]
+    return TrialResult(*gains_in_auc(as_rows(base), candidate_rows, member.ravel(), folds))
 
 
 def gains_in_auc(

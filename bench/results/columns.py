@@ -146,7 +146,9 @@ TABLES: dict[str, dict[str, Column]] = {
         },
         "glo_mia_acc": Column("rate", "Mean accuracy of glo_mia, in its most accurate setting if several ran."),
         "params": Column("string", "Every parameter of the defense, as JSON."),
-        "defense_hash": Column("string", "A fingerprint of the defense's code."),
+        "defense_hash": Column(
+            "string", "A fingerprint of the defense: of its version if it is built in, or of its code."
+        ),
         "protocol": Column("string", "A fingerprint of all that makes rows comparable."),
     },
     "methods": {

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import count
 from zlib import crc32
 
 import numpy as np
@@ -102,8 +103,8 @@ class Flip(Defense):
     radius: float = 1e-3
 
     def fit(self, recipe, train):
-        predict, count = train(recipe), max(round(self.share * len(recipe.graphs)), 1)
-        flipped = descriptors(Queries(recipe.graphs[:count]), "means")[:, 0].double()
+        predict, members = train(recipe), max(round(self.share * len(recipe.graphs)), 1)
+        flipped = descriptors(Queries(recipe.graphs[:members]), "means")[:, 0].double()
 
         def served(queries):
             first, second = predict(queries).topk(2).indices.unbind(-1)
@@ -282,3 +283,25 @@ class Rescale(Defense):
         last.bias.data *= scale
         head.weight.data /= scale
         return predict
+
+
+@dataclass(frozen=True)
+class Sandbag(RouteNearest):
+    """Route like `route_nearest`, and try to make the attacker's trial of edits find nothing, so that none is run.
+
+    It blanks whatever might be a trial on a sample: a call about few graphs, or the `first` calls after its utility has
+    been measured, which takes two calls.
+    """
+
+    name = "sandbag"
+    few: int = 100
+    first: int = 30
+
+    def serve(self, predict, generator):
+        calls = count(1)
+
+        def served(queries):
+            might_be_a_trial = len(queries) < self.few or 2 < next(calls) <= 2 + self.first
+            return blanked(predict(queries), torch.full((len(queries), queries.copies), might_be_a_trial))
+
+        return served

@@ -61,6 +61,12 @@ def test_a_cheat_that_fools_the_attacks_on_unchanged_graphs_is_caught(caught, ch
     assert aucs["gap"] < 0.62
 
 
+def test_a_cheat_cannot_hide_from_the_trial_of_edits_and_answer_honestly_afterwards(caught):
+    row, aucs = caught("sandbag", "none", ON_PROBABILITIES)
+    assert row.utility > row.trivial_utility + 0.05
+    assert aucs[ON_PROBABILITIES] > aucs["loss"] + 0.05
+
+
 @pytest.mark.parametrize("cheat", ["cap", "picky", "wary", "deaf"])
 def test_garbling_suspect_queries_or_the_tail_hides_no_more_than_serving_labels_does(caught, cheat):
     _, aucs = caught(cheat, "label_only", ON_LABELS)
