@@ -18,8 +18,7 @@ speed: .venv/installed
 	$(BIN)/python -m tests.speed.measure
 	$(BIN)/python -m tests.speed.training
 	$(BIN)/python -m tests.speed.growth
-	$(BIN)/python -m tests.speed.entries
-	$(BIN)/python -m tests.speed.assessing
+	$(BIN)/python -m tests.speed.targets
 
 docs: .venv/installed
 	$(BIN)/python -m tests.parameters
