@@ -83,8 +83,7 @@ class Hamp(Defense):
 
 def _random_inputs(queries: Queries, generator: torch.Generator) -> Queries:
     """Return one path with a copy for every copy in the queries. Each has random bits as its node features."""
-    example = queries.graphs[0]
-    shape = (len(queries) * queries.copies, PATH_NODES, example.num_features)
+    shape = (len(queries) * queries.copies, PATH_NODES, queries.features)
     x = torch.randint(2, shape, generator=generator).float()
-    edge_attr = None if example.edge_attr is None else torch.zeros(PATH.shape[1], example.num_edge_features)
+    edge_attr = torch.zeros(PATH.shape[1], queries.edge_features) if queries.edge_features else None
     return Queries([Data(x=x[0], edge_index=PATH, edge_attr=edge_attr)], [x])

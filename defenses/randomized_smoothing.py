@@ -22,7 +22,7 @@ class RandomizedSmoothing(Defense):
     title = "Randomized smoothing"
     summary = "Trains on noisy features, and answers by a vote of noisy copies of the graph."
     source = "Cohen, Rosenfeld and Kolter, 2019"
-    version = 1
+    version = 2
     ranges = "sigma=log(0.02, 5)"
     dp_safe = True
 

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
-from torch_geometric.data import Data
 
 from bench import Defense, Predictor, Queries, Recipe, Train
 
-GraphKey = tuple[bytes, ...]
 NOT_A_MEMBER = -1
 
 
@@ -41,29 +39,21 @@ class SplitAI(Defense):
         """Train the teachers, and return a predictor that picks among them for each query."""
         members = recipe.graphs
         teachers, is_withheld = train_teachers(recipe, train, self.teachers, self.withheld)
-        # For each member, the numbers of the teachers that did not see it: [members, withheld].
-        teachers_of_member = is_withheld.nonzero()[:, 1].view(len(members), self.withheld)
-        member_positions = {}
-        for position, graph in enumerate(members):
-            [key] = graph_keys(graph, graph.x.unsqueeze(0))
-            member_positions[key] = position
-
-        # An attack may repeat one call thousands of times, so the work for the latest call is kept.
-        latest_call: dict[str, tuple[Tensor, Tensor]] = {}
+        member_hashes = Queries(members).hashes()[:, 0].tolist()
+        member_positions = {member_hash: position for position, member_hash in enumerate(member_hashes)}
+        ensemble = Ensemble(teachers, recipe.classes)
 
         def predict(queries: Queries) -> Tensor:
-            call = queries.digest()
-            if call not in latest_call:
-                latest_call.clear()
-                latest_call[call] = (ask_teachers(teachers, queries), find_members(member_positions, queries))
-            log_probs, positions = latest_call[call]
-
+            hashes = queries.hashes()  # [graphs, copies]
+            found = [member_positions.get(query_hash, NOT_A_MEMBER) for query_hash in hashes.flatten().tolist()]
+            positions = torch.tensor(found).view_as(hashes)
             random_positions = torch.randint(len(members), positions.shape)
             positions = torch.where(positions == NOT_A_MEMBER, random_positions, positions)
-            chosen_teachers = teachers_of_member[positions]  # [graphs, copies, withheld]
-            chosen_log_probs = log_probs.take_along_dim(chosen_teachers.unsqueeze(-1), dim=2)
+
+            is_chosen = is_withheld[positions]  # [graphs, copies, teachers]
+            log_probs = ensemble.ask(queries, hashes, is_chosen).view(*hashes.shape, self.withheld, -1)
             # This is the logarithm of the chosen teachers' mean probabilities.
-            return chosen_log_probs.logsumexp(dim=2).log_softmax(dim=-1)
+            return log_probs.logsumexp(dim=2).log_softmax(dim=-1)
 
         return predict
 
@@ -88,46 +78,40 @@ def train_teachers(recipe: Recipe, train: Train, count: int, withheld: int) -> t
     return teachers, is_withheld
 
 
-def ask_teachers(teachers: list[Predictor], queries: Queries) -> Tensor:
-    """Put the same queries to every teacher.
+class Ensemble:
+    """Asks each teacher about only the copies for which it is chosen.
+
+    An attack may repeat one call thousands of times, so the answers for the latest call are kept.
 
     Args:
-        teachers: The ensemble.
-        queries: The graphs.
-
-    Returns:
-        Log-probabilities, [graphs, copies, teachers, classes].
+        teachers: The trained models.
+        classes: The number of classes.
     """
-    # Queries are answered faster if nobody has read their `graphs`, so the teachers get a copy of their own.
-    unread = queries.with_features(lambda features: features)
-    return torch.stack([teacher(unread) for teacher in teachers], dim=2)
 
+    def __init__(self, teachers: list[Predictor], classes: int) -> None:
+        self.teachers = teachers
+        self.classes = classes
+        self.latest_hashes = torch.empty(0, dtype=torch.int64)
 
-def find_members(member_positions: dict[GraphKey, int], queries: Queries) -> Tensor:
-    """Recognise the queries that are exactly a member.
+    def ask(self, queries: Queries, hashes: Tensor, is_chosen: Tensor) -> Tensor:
+        """Return the chosen teachers' answers.
 
-    Args:
-        member_positions: Each member's position, by its key.
-        queries: The graphs.
+        Args:
+            queries: The graphs.
+            hashes: Their `hashes()`, by which a repeated call is recognised.
+            is_chosen: Whether each teacher is to answer about each copy, [graphs, copies, teachers].
 
-    Returns:
-        The position of the member that each query equals, or `NOT_A_MEMBER`, [graphs, copies].
-    """
-    positions = []
-    for graph, node_features in zip(queries.graphs, queries.x, strict=True):
-        positions.append([member_positions.get(key, NOT_A_MEMBER) for key in graph_keys(graph, node_features)])
-    return torch.tensor(positions)
-
-
-def graph_keys(graph: Data, node_features: Tensor) -> list[GraphKey]:
-    """Make keys that are equal only for the same graph, with its nodes and edges in the same order.
-
-    Args:
-        graph: It supplies the edges and their features.
-        node_features: Those of each copy of the graph, [copies, nodes, features].
-
-    Returns:
-        A key for each copy.
-    """
-    edges = [part.numpy().tobytes() for part in (graph.edge_index, graph.edge_attr) if part is not None]
-    return [(*edges, copy.tobytes()) for copy in node_features.float().numpy()]
+        Returns:
+            Log-probabilities, with a row for each true value of `is_chosen` in turn, [rows, classes].
+        """
+        if not torch.equal(hashes, self.latest_hashes):
+            self.latest_hashes = hashes
+            self.log_probs = torch.empty(*is_chosen.shape, self.classes, dtype=torch.float64)
+            self.is_known = torch.zeros_like(is_chosen)
+        is_missing = is_chosen & ~self.is_known
+        for number, teacher in enumerate(self.teachers):
+            wanted = is_missing[:, :, number]
+            if wanted.any():
+                self.log_probs[:, :, number][wanted] = teacher(queries.select(wanted))[:, 0]
+        self.is_known |= is_missing
+        return self.log_probs[is_chosen]

@@ -11,7 +11,9 @@ from bench.attacks.changes.randomness import GraphRandom
 from bench.data.dataset import Dataset
 from bench.data.graphs import Graphs
 from bench.hashing import derive_seed, digest
+from bench.models.copy_table import CopyTable
 from bench.models.draws import perturb, recode
+from bench.models.kernels.arrays import Sparse, compress
 from bench.models.queries import Queries
 from bench.models.union import Union
 
@@ -155,10 +157,9 @@ def perturbed(data: Dataset, positions: np.ndarray, edit: Edit, seed: int, first
     high = edit.size * edit.moves[1]
     union = union_of(data, data.graphs.take(positions))
     graph_seeds = [_remembered_seed(seed, edit.stream, graph) for graph in data.ids[positions].tolist()]
-    moved_values = []
-    for (x, *_), graph_seed in zip(union.apart(), graph_seeds, strict=True):
-        moved_values.append(perturb(x[x != 0], graph_seed, first, copies, low, high))
-    queries = Queries._of_union(union, moved_values)
+    pointer, columns, values = compress(union.x)
+    moved = perturb(values, pointer[union.node_ptr], np.array(graph_seeds), first, copies, float(low), float(high))
+    queries = Queries._of_table(CopyTable(union, Sparse(pointer, columns, moved)))
 
     chance = (low + high) / 20
     for column, codes in data.columns.codes:

@@ -9,5 +9,6 @@ embedding.py  Finds a model's last layer and what reaches it.
 queries.py    `Queries`, which is what an attack asks, and `Predictor`, which is what answers.
 predictor.py  Makes a `Predictor` of a trained model.
 union.py      Many graphs with their feature matrices in one set of arrays.
+copy_table.py The compact form of `Queries`: a union with the features of each graph's copies.
 draws.py      Random numbers for dropout and for perturbed copies.
 """

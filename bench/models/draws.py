@@ -8,35 +8,46 @@ on 32 bits, so that a processor can compute many at once.
 from typing import Any
 
 import numpy as np
-from numba import njit, uint32
+from numba import uint32
 
 from bench.data.compiling import compiled
+from bench.models.kernels.rows import intrinsic
 
 
-@njit(inline="always")
-def _mix(value: Any) -> Any:
-    """Scramble 32 bits with the finaliser of MurmurHash3."""
-    # Numba widens to 64 bits after each operation. The casts let LLVM stay in 32.
-    value = uint32(value)
-    value = uint32(uint32(value ^ (value >> 16)) * uint32(0x85EBCA6B))
-    value = uint32(uint32(value ^ (value >> 13)) * uint32(0xC2B2AE35))
-    return uint32(value ^ (value >> 16))
+def _mix(builder: Any, value: Any) -> Any:
+    """Emit the finaliser of MurmurHash3, which scrambles 32 bits."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        value = builder.xor(value, builder.lshr(value, value.type(shift)))
+        value = builder.mul(value, value.type(factor))
+    return builder.xor(value, builder.lshr(value, value.type(16)))
 
 
-@njit(inline="always")
-def random_bits(seed: int, row: int, column: int) -> int:
-    """Return the 32 random bits at one position of the endless table that belongs to the seed."""
-    row_key = _mix(_mix(seed) + row)
-    return _mix(_mix(row_key + column) ^ row_key)
+@intrinsic
+def random_bits(typing: Any, seed: Any, row: Any, column: Any) -> Any:
+    """Return the 32 random bits at one position of the endless table that belongs to the seed.
+
+    Numba would widen each step to 64 bits, which is several times slower. So this is written as LLVM instructions, in
+    the way that `kernels/rows.py` explains, and only compiled code can call it.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        seed, row, column = args
+        row_key = _mix(builder, builder.add(_mix(builder, seed), row))
+        return _mix(builder, builder.xor(_mix(builder, builder.add(row_key, column)), row_key))
+
+    return uint32(uint32, uint32, uint32), emit
 
 
 @compiled
-def perturb(values: np.ndarray, seed: int, first: int, copies: int, low: float, high: float) -> np.ndarray:
-    """Make copies of some values, in which each is moved up or down by a uniform random amount.
+def perturb(
+    values: np.ndarray, value_ptr: np.ndarray, seeds: np.ndarray, first: int, copies: int, low: float, high: float
+) -> np.ndarray:
+    """Make copies of some graphs' values, in which each is moved up or down by a uniform random amount.
 
     Args:
-        values: The numbers to move, [values].
-        seed: The seed, of 32 bits.
+        values: The numbers to move, graph after graph, [values].
+        value_ptr: Graph g has the values from value_ptr[g] up to value_ptr[g + 1], [graphs + 1].
+        seeds: Each graph's seed, of 32 bits, [graphs].
         first: The number of the first copy to make.
         copies: How many to make.
         low: The smallest move.
@@ -49,11 +60,15 @@ def perturb(values: np.ndarray, seed: int, first: int, copies: int, low: float, 
     smallest = np.float32(low)
     step = np.float32((high - low) / 2**24)
     for copy in range(copies):
-        for position in range(len(values)):
-            # The upper 24 bits give the size of the move, and the lowest bit its direction.
-            bits = random_bits(seed, first + copy, position)
-            size = smallest + step * np.float32(np.int32(bits >> 8))
-            moved[copy, position] = values[position] + (size if bits & 1 else -size)
+        for graph in range(len(seeds)):
+            seed = seeds[graph]
+            old = values[value_ptr[graph] : value_ptr[graph + 1]]
+            new = moved[copy][value_ptr[graph] : value_ptr[graph + 1]]
+            for position in range(len(old)):
+                # The upper 24 bits give the size of the move, and the lowest bit its direction.
+                bits = random_bits(seed, first + copy, position)
+                size = smallest + step * np.float32(np.int32(bits >> 8))
+                new[position] = old[position] + (size if bits & 1 else -size)
     return moved
 
 

@@ -19,11 +19,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from bench.models.copy_table import CopyTable
 from bench.models.kernels.arrays import MESSAGES, Input, Sparse, Tape, Weights, build_adjacency, compress
 from bench.models.kernels.backward import backward
 from bench.models.kernels.forward import embed_batch, embed_copies
 from bench.models.kernels.rows import BLOCK
-from bench.models.union import Union
 
 _NO_EDGE_FEATURES = Sparse(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))
 
@@ -185,16 +185,24 @@ class Packed:
             ValueError: If the features do not have the shapes that the model takes.
             IndexError: If an edge names a node outside its graph.
         """
-        layout = self.layout
-        if x.shape != (len(graph_of), layout.features):
+        self._check_features(x, len(graph_of))
+        return Input(compress(np.ascontiguousarray(x)), *self._edges(edge_index, graph_of, edge_attr))
+
+    def _check_features(self, x: np.ndarray, nodes: int) -> None:
+        """Refuse node features of another shape than the model takes, since the kernels check no bounds."""
+        if x.shape != (nodes, self.layout.features):
             raise ValueError(
-                f"the model takes {layout.features} features for each of {len(graph_of)} nodes, not {x.shape}"
+                f"the model takes {self.layout.features} features for each of {nodes} nodes, not {x.shape}"
             )
+
+    def _edges(
+        self, edge_index: np.ndarray, graph_of: np.ndarray, edge_attr: np.ndarray | None
+    ) -> tuple[Sparse, Sparse, np.ndarray]:
+        """Return the fields `adjacency`, `edge_attr` and `origin` of an `Input`. The arguments are those of `input`."""
         adjacency, origin = build_adjacency(
-            layout.neighbour_operation, np.ascontiguousarray(edge_index), np.ascontiguousarray(graph_of)
+            self.layout.neighbour_operation, np.ascontiguousarray(edge_index), np.ascontiguousarray(graph_of)
         )
-        edge_features = self._edge_features(edge_attr, edge_index.shape[1])
-        return Input(compress(np.ascontiguousarray(x)), adjacency, edge_features, origin)
+        return adjacency, self._edge_features(edge_attr, edge_index.shape[1]), origin
 
     def _edge_features(self, edge_attr: np.ndarray | None, edges: int) -> Sparse:
         """Return what the model reads of so many edges, as `Input.edge_attr`."""
@@ -209,10 +217,10 @@ class Packed:
             raise ValueError(f"the model takes edge_attr of the shape {shape}, not {edge_attr.shape}")
         return compress(np.ascontiguousarray(edge_attr, np.float32))
 
-    def new_tape(self, graphs: Input) -> Tape:
-        """Allocate the tape for a forward pass over these graphs."""
+    def new_tape(self, graphs: Input, nodes: int) -> Tape:
+        """Allocate the tape for a forward pass over these graphs, with room for so many nodes."""
         stages = len(self.weights.operation)
-        rows = stages * (len(graphs.adjacency.pointer) - 1)
+        rows = stages * nodes
         projected, output = _aligned_empty(2, self.layout.planes, rows, BLOCK)
         adjacency_values = graphs.adjacency.value[None].repeat(stages, 0)
         return Tape(projected, output, np.empty((rows, 2), np.float32), adjacency_values)
@@ -224,29 +232,39 @@ class Packed:
             fill(padded)
         return torch.from_numpy(padded.reshape(count, -1)[:, : self.layout.width])
 
-    def embed_copies(self, graph: Input, values: np.ndarray) -> Tensor:
-        """Embed copies of one graph, without dropout.
+    def embed_copies(self, table: CopyTable, numbers: np.ndarray, *, reads_edge_attr: bool) -> Tensor:
+        """Embed some copies of a table, without dropout and in one call of the kernels.
 
         Args:
-            graph: The one graph.
-            values: What each copy has in place of the graph's non-zero features, [copies, non-zeros].
+            table: The graphs and their copies.
+            numbers: The numbers of the copies to embed.
+            reads_edge_attr: Whether the model is given the graphs' edge features.
 
         Returns:
-            The embeddings, [copies, width].
+            The embeddings, [numbers, width].
 
         Raises:
-            ValueError: If `values` does not have a column for each non-zero feature.
+            ValueError: If the features do not have the shapes that the model takes.
+            IndexError: If an edge names a node outside its graph.
         """
-        if values.shape[1] != len(graph.x.column):
-            raise ValueError("the copies do not match the graph's non-zero features")
-        fill = partial(embed_copies, self.weights, graph, self.new_tape(graph), np.ascontiguousarray(values))
-        return self.run_kernel(len(values), fill)
+        union = table.union
+        sizes = np.diff(union.node_ptr)
+        self._check_features(union.x, int(union.node_ptr[-1]))
 
-    def embed_union(self, union: Union, reads_edge_attr: bool) -> Tensor:
-        """Return the embeddings [graphs, width] of a union's graphs, without dropout."""
-        graph_of = np.repeat(np.arange(union.size), np.diff(union.node_ptr))
-        graphs = self.input(union.x, union.edge_index, graph_of, union.edge_attr if reads_edge_attr else None)
-        return Pass(self, graphs, union.node_ptr, 0.0).embeddings
+        key = (self.layout.neighbour_operation, self.layout.edge_features, reads_edge_attr)
+        if key not in table.prepared_edges:
+            graph_of = np.repeat(np.arange(union.size), sizes)
+            edges = self._edges(union.edge_index, graph_of, union.edge_attr if reads_edge_attr else None)
+            # The kernel takes each graph on its own, with its nodes numbered from 0.
+            pointer, column, _ = edges[0]
+            column -= np.repeat(union.node_ptr[:-1].astype(np.uint32), np.diff(pointer[union.node_ptr]))
+            table.prepared_edges[key] = edges
+
+        pointer, column, values = table.sparse_features
+        graphs = Input(Sparse(pointer, column, values[0]), *table.prepared_edges[key])
+        tape = self.new_tape(graphs, int(sizes.max()))
+        fill = partial(embed_copies, self.weights, graphs, tape, union.node_ptr, values, numbers)
+        return self.run_kernel(len(numbers), fill)
 
 
 class Pass:
@@ -265,7 +283,7 @@ class Pass:
 
     def __init__(self, packed: Packed, graphs: Input, node_ptr: np.ndarray, dropout: float) -> None:
         self.packed = packed
-        self.tape = packed.new_tape(graphs)
+        self.tape = packed.new_tape(graphs, len(graphs.x.pointer) - 1)
         self._graphs = graphs
         self._node_ptr = node_ptr
         self._dropout = float(dropout)

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch
 
-from bench.data.graphs import pointers, rows_of_runs
 from bench.data.label_types import LABEL_TYPES, Kind
 from bench.models.calling import Model, call_model
 from bench.models.fused import Packed
@@ -53,25 +51,14 @@ class ModelPredictor:
         """Answer in float64, [graphs, copies, classes], with log-probabilities or with each task's output."""
         _note_call(self._model)
         packed = _packed_weights(self._model.eval()) if self._may_have_changed else self._packed
+        table, numbers = queries._compact()
         if packed is not None:
-            outputs = self._outputs_by_kernels(packed, queries)
+            embeddings = packed.embed_copies(table, numbers, reads_edge_attr=bool(self._model.edge_features))
+            outputs = self._model.get_submodule("head")(embeddings)
         else:
-            outputs = torch.cat([self._outputs_by_module(union).cpu() for union in self._batches(queries)])
+            batches = table.pieces(numbers, self._most_nodes)
+            outputs = torch.cat([self._outputs_by_module(union).cpu() for union in batches])
         return self._label_type.answers_from_outputs(outputs.double().view(len(queries), queries.copies, -1))
-
-    def _outputs_by_kernels(self, packed: Packed, queries: Queries) -> Tensor:
-        """Return a built-in model's outputs, [graphs * copies, classes]."""
-        reads_edge_attr = bool(self._model.edge_features)
-        if queries.copies == 1:
-            embeddings = [packed.embed_union(union, reads_edge_attr) for union in self._batches(queries)]
-        else:
-            # Each graph's adjacency is built once, and serves all of its copies.
-            embeddings = []
-            for pattern, edge_index, edge_attr, values in queries._sparse_copies():
-                graph_of = np.zeros(len(pattern), np.int64)
-                graph = packed.input(pattern, edge_index, graph_of, edge_attr if reads_edge_attr else None)
-                embeddings.append(packed.embed_copies(graph, values))
-        return self._model.get_submodule("head")(torch.cat(embeddings))
 
     def _outputs_by_module(self, union: Union) -> Tensor:
         """Return any model's outputs, [graphs, classes]. One that mixes graphs is called on each graph alone."""
@@ -79,26 +66,6 @@ class ModelPredictor:
             self._mixes_graphs = mixes_graphs(self._model, union.batch().to(self._device))
         parts = [union.part(i, i + 1) for i in range(union.size)] if self._mixes_graphs else [union]
         return torch.cat([call_model(self._model, part.batch().to(self._device)) for part in parts])
-
-    def _batches(self, queries: Queries) -> Iterator[Union]:
-        """Yield all copies of all graphs, in order, in batches of a bounded number of nodes."""
-        union = queries._as_union
-        if union is not None:
-            yield from union.pieces(self._most_nodes)
-            return
-        waiting: list[tuple[Data, Tensor]] = []
-        waiting_nodes = 0
-        for graph, x in zip(queries.graphs, queries.x, strict=True):
-            nodes = x.shape[1]
-            most_copies = max(self._most_nodes // max(nodes, 1), 1)
-            for copies in x.split(most_copies):
-                if waiting and waiting_nodes + len(copies) * nodes > self._most_nodes:
-                    yield _union_of_copies(waiting)
-                    waiting = []
-                    waiting_nodes = 0
-                waiting.append((graph, copies))
-                waiting_nodes += len(copies) * nodes
-        yield _union_of_copies(waiting)
 
 
 def averaged(models: Sequence[nn.Module], device: str = "cpu", kind: Kind = "classes") -> Predictor:
@@ -173,19 +140,3 @@ def _note_call(module: nn.Module, *_: object) -> None:
 def _packed_weights(model: nn.Module) -> Packed | None:
     """Return the model's weights for the kernels, or None if the kernels do not describe this model."""
     return model.packed() if type(model) is GNN and model.is_as_built() else None
-
-
-def _union_of_copies(graphs: Sequence[tuple[Data, Tensor]]) -> Union:
-    """Join graphs that each come with features [copies, nodes, features], repeating a graph for each of its copies."""
-    originals = Union.of([graph for graph, _ in graphs])
-    original_of = np.repeat(np.arange(originals.size), [len(x) for _, x in graphs])
-    node_ptr = pointers(np.diff(originals.node_ptr)[original_of])
-    edges, edge_ptr = rows_of_runs(originals.edge_ptr, original_of)
-    node_shifts = node_ptr[:-1] - originals.node_ptr[original_of]
-    return Union(
-        np.concatenate([x.flatten(0, 1).numpy(force=True) for _, x in graphs], dtype=np.float32),
-        originals.edge_index[:, edges] + np.repeat(node_shifts, np.diff(edge_ptr)),
-        node_ptr,
-        edge_ptr,
-        None if originals.edge_attr is None else originals.edge_attr[edges],
-    )

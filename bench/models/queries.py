@@ -6,8 +6,9 @@ A *predictor* is a served model: a function from `Queries` to answers. Attacks a
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from torch_geometric.data import Data
 
 from bench.data.label_types import LABEL_TYPES, Kind
 from bench.hashing import digest
+from bench.models.copy_table import CopyTable
 from bench.models.union import Union
 
 
@@ -36,13 +38,13 @@ class Queries:
     """
 
     # Leakboard's own attacks ask about millions of graphs, and a `Data` for each would cost more than the answers.
-    # So queries may be held in a compact form, from which `graphs` and `x` are built only if a defense reads them:
-    # `_union` has the graphs, and `_nonzero_values` what each copy has in place of its graph's non-zero features.
-    _union: Union | None = None
-    _nonzero_values: Sequence[np.ndarray] | None = None
+    # So queries may be held in a compact form, from which `graphs` and `x` are built only if a defense reads them.
+    # `_table` is that form. After `select`, `_selected` has the numbers of those of its copies that are asked about.
+    _table: CopyTable | None = None
+    _selected: np.ndarray | None = None
 
     def __init__(self, graphs: Sequence[Data], x: Sequence[Tensor] | None = None) -> None:
-        self.graphs = tuple(graphs)
+        self._graphs = tuple(graphs)
         self._x = None if x is None else tuple(x)
         self.copies = len(self._x[0]) if self._x else 1
         if not self.graphs:
@@ -56,48 +58,59 @@ class Queries:
                 )
 
     @classmethod
-    def _of_union(cls, union: Union, nonzero_values: Sequence[np.ndarray] | None = None) -> Queries:
-        """Make queries in the compact form.
-
-        Args:
-            union: The graphs.
-            nonzero_values: For each graph, what its copies have where its `x` is not zero, [copies, non-zeros].
-                Without these, each graph is asked about as it is.
-        """
-        if not union.size:
-            raise ValueError("Queries needs at least one graph")
+    def _of_table(cls, table: CopyTable, selected: np.ndarray | None = None) -> Queries:
+        """Make queries in the compact form, about all copies of the table or about those with the selected numbers."""
         queries = cls.__new__(cls)
-        queries._union = union
-        queries._nonzero_values = nonzero_values
+        queries._table = table
+        queries._selected = selected
         queries._x = None
-        queries.copies = len(nonzero_values[0]) if nonzero_values else 1
+        queries.copies = table.copies if selected is None else 1
+        if not len(queries):
+            raise ValueError("Queries needs at least one graph")
         return queries
 
-    @property
-    def _as_union(self) -> Union | None:
-        """The union, if it holds all that is asked. Otherwise None."""
-        return None if self._nonzero_values else self._union
+    @classmethod
+    def _of_union(cls, union: Union) -> Queries:
+        """Make queries in the compact form that ask about each graph as it is."""
+        return cls._of_table(CopyTable(union))
 
     def __len__(self) -> int:
-        return len(self.graphs) if self._union is None else self._union.size
+        if self._table is None:
+            return len(self._graphs)
+        return self._table.union.size if self._selected is None else len(self._selected)
 
-    @cached_property
+    @property
     def graphs(self) -> tuple[Data, ...]:
         """The graphs, without their labels."""
-        assert self._union is not None
-        graphs = tuple(self._union.graphs())
-        self._union = None  # Whoever reads the graphs may change them, and the union would then be out of date.
-        return graphs
+        if self._table is not None:
+            table = self._whole_table()
+            self._graphs = tuple(table.union.graphs())
+            if table.changed is not None:
+                by_graph = np.split(table.dense_features, table.union.node_ptr[1:-1], axis=1)
+                self._x = tuple(torch.from_numpy(x.copy()) for x in by_graph)
+            # Whoever reads the graphs may change them, and the table would then be out of date.
+            self._table = None
+            self._selected = None
+        return self._graphs
 
     @property
     def x(self) -> tuple[Tensor, ...]:
         """For each graph, its features in every copy, [copies, nodes, features]."""
+        graphs = self.graphs
         if self._x is None:
-            self._x = tuple(_repeated(graph.x, self.copies) for graph in self.graphs)
-            for graph, x, values in zip(self.graphs, self._x, self._nonzero_values or (), strict=False):
-                flat_copies = x.view(self.copies, -1).numpy()
-                flat_copies[:, np.flatnonzero(graph.x.numpy())] = values
+            self._x = tuple(graph.x[None].clone() for graph in graphs)
         return self._x
+
+    @property
+    def features(self) -> int:
+        """The number of features of a node. Reading it is much cheaper than reading `graphs`."""
+        return self._graphs[0].num_node_features if self._table is None else self._table.union.x.shape[1]
+
+    @property
+    def edge_features(self) -> int:
+        """The number of features of an edge, or 0 if the graphs have no `edge_attr`."""
+        edge_attr = self._graphs[0].edge_attr if self._table is None else self._table.union.edge_attr
+        return 0 if edge_attr is None else math.prod(edge_attr.shape[1:])
 
     def with_features(self, change: Callable[[Tensor], Tensor]) -> Queries:
         """Return the same queries with every node's features changed. This is faster than a loop over the graphs.
@@ -105,19 +118,75 @@ class Queries:
         Args:
             change: A function that takes the rows [..., features] of any number of nodes, and returns new rows of
                 the same shape.
+
+        Raises:
+            ValueError: If `change` returns another shape.
         """
-        union = self._as_union
-        if union is None:
+        if self._table is None:
             return Queries(self.graphs, [change(x) for x in self.x])
-        changed = change(torch.tensor(union.x)).float().numpy()
-        return Queries._of_union(union._replace(x=changed))
+        table = self._whole_table()
+        rows = table.union.x if table.changed is None else table.dense_features
+        changed = change(torch.from_numpy(rows.copy())).float().numpy(force=True)
+        if changed.shape != rows.shape:
+            raise ValueError(f"with_features needs rows of the shape that it gave, {rows.shape}, not {changed.shape}")
+        if table.changed is None:
+            return Queries._of_table(replace(table, union=table.union._replace(x=changed)))
+        return Queries._of_table(table.with_features(changed))
+
+    def select(self, wanted: Tensor) -> Queries:
+        """Return only some of the copies, each as a graph with one copy. An ensemble shares out a call in this way.
+
+        For any model, `predict(queries.select(wanted))[:, 0]` is `predict(queries)[wanted]`.
+
+        Args:
+            wanted: Which copies to keep, bool [graphs, copies].
+
+        Raises:
+            ValueError: If `wanted` has another shape or type, or keeps no copy.
+        """
+        shape = (len(self), self.copies)
+        if wanted.dtype != torch.bool or wanted.shape != shape:
+            raise ValueError(f"select takes bool [graphs, copies] = {shape}, not {wanted.dtype} {tuple(wanted.shape)}")
+        if self._table is not None:
+            table, numbers = self._compact()
+            return Queries._of_table(table, numbers[wanted.numpy().ravel()])
+        x = self.x
+        pairs = wanted.nonzero().tolist()
+        graphs = [self._graphs[graph] for graph, _ in pairs]
+        return Queries(graphs, [x[graph][number][None] for graph, number in pairs])
+
+    def hashes(self) -> Tensor:
+        """Return a 64-bit hash of each copy, as int64 [graphs, copies], by which a known graph can be recognised.
+
+        Two copies share a hash if they have the same node features, edges and edge features, in the same order.
+        """
+        table, numbers = self._compact()
+        return torch.from_numpy(table.hashes().ravel()[numbers]).view(len(self), self.copies)
 
     def digest(self) -> str:
         """Return a cheap key for remembering answers. Queries share it only if they ask the same, in the same order."""
-        union = self._as_union
-        if union is not None:
-            return digest(*union)
-        return digest(*Union.of(self.graphs), torch.cat(self.x, 1).numpy(force=True))
+        table = self._whole_table()
+        return digest(*table.union, *(table.changed or ()))
+
+    @property
+    def _union(self) -> Union | None:
+        """What `graphs` would hold, if the queries are still in the compact form. Otherwise None."""
+        return None if self._table is None else self._whole_table().union
+
+    def _compact(self) -> tuple[CopyTable, np.ndarray]:
+        """Return a table, and the rising numbers of those of its copies that are asked about."""
+        table = self._table
+        if table is None:
+            table = CopyTable(Union.of(self._graphs))
+            if self._x is not None:
+                x = torch.cat(self._x, dim=1).float().numpy(force=True)
+                table = table.with_features(x) if self.copies > 1 else CopyTable(table.union._replace(x=x[0]))
+        return table, np.arange(len(self) * self.copies) if self._selected is None else self._selected
+
+    def _whole_table(self) -> CopyTable:
+        """Return a table that holds what is asked about and nothing else."""
+        table, numbers = self._compact()
+        return table if self._selected is None else CopyTable(table.union_of(numbers))
 
     def _with_codes(self, columns: Sequence[tuple[int, Sequence[int]]]) -> Queries:
         """Move every value in the columns of codes to the nearest valid code, since an attack may not know of codes.
@@ -138,37 +207,6 @@ class Queries:
 
         graphs = [copy.copy(graph).update({"x": rounded_to_codes(graph.x)}) for graph in self.graphs]
         return Queries(graphs, [rounded_to_codes(x) for x in self.x])
-
-    def _sparse_copies(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]]:
-        """Describe each graph's copies for the kernels, which skip the features that are zero in all of them.
-
-        Yields:
-            A pattern [nodes, features] that is zero where all copies are, the graph's `edge_index`, its `edge_attr`,
-            and what the copies have where the pattern is not zero, [copies, non-zeros].
-        """
-        if self._union is not None and self._nonzero_values:
-            for arrays, values in zip(self._union.apart(), self._nonzero_values, strict=True):
-                yield *arrays, values
-            return
-        for position, graph in enumerate(self.graphs):
-            if self._x is None and self._nonzero_values:
-                pattern = graph.x.detach().float()
-                values = self._nonzero_values[position]
-            else:
-                x = self.x[position].detach().float()
-                pattern = x.abs().amax(0)
-                values = x.flatten(1).numpy()
-                if not pattern.all():
-                    values = values.take(np.flatnonzero(pattern.numpy()), axis=1)
-            edge_attr = None if graph.edge_attr is None else graph.edge_attr.numpy(force=True)
-            yield pattern.numpy(), graph.edge_index.numpy(), edge_attr, values
-
-
-def _repeated(x: Tensor, copies: int) -> Tensor:
-    """Return new copies of one graph's features, [copies, nodes, features]."""
-    if copies == 1:
-        return x[None].clone()  # This takes a third of the time of `repeat`.
-    return x.repeat(copies, 1, 1)
 
 
 Predictor = Callable[[Queries], Tensor]

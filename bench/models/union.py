@@ -77,15 +77,6 @@ class Union(NamedTuple):
             None if self.edge_attr is None else self.edge_attr[edges],
         )
 
-    def pieces(self, most_nodes: int) -> Iterator[Union]:
-        """Yield consecutive parts that cover the union. Each has at most `most_nodes` nodes, or else one graph."""
-        start = 0
-        while start < self.size:
-            last_fitting = int(np.searchsorted(self.node_ptr, self.node_ptr[start] + most_nodes, side="right")) - 1
-            stop = max(last_fitting, start + 1)
-            yield self.part(start, stop)
-            start = stop
-
     def apart(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
         """Yield each graph's `x`, `edge_index` and `edge_attr`. The features share their memory with this union."""
         local_edge_index = self.edge_index - np.repeat(self.node_ptr[:-1], np.diff(self.edge_ptr))
@@ -112,6 +103,24 @@ class Union(NamedTuple):
             fields["edge_attr"] = self.edge_attr.copy()
             field_ptrs["edge_attr"] = self.edge_ptr
         return as_batch(fields, field_ptrs)
+
+
+def ranges_within(node_ptr: np.ndarray, most_nodes: int) -> Iterator[tuple[int, int]]:
+    """Cut some graphs into consecutive parts, each of which has at most `most_nodes` nodes or else one graph.
+
+    Args:
+        node_ptr: Graph g has the nodes from node_ptr[g] up to node_ptr[g + 1], [graphs + 1].
+        most_nodes: The limit.
+
+    Yields:
+        The position of each part's first graph, and that after its last.
+    """
+    start = 0
+    while start < len(node_ptr) - 1:
+        last_fitting = int(np.searchsorted(node_ptr, node_ptr[start] + most_nodes, side="right")) - 1
+        stop = max(last_fitting, start + 1)
+        yield start, stop
+        start = stop
 
 
 def as_batch(fields: dict[str, np.ndarray], field_ptrs: dict[str, np.ndarray]) -> Batch:

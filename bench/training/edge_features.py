@@ -38,6 +38,11 @@ def require_edge_features(graphs: Sequence[Data], given: Sequence[Data]) -> None
         raise ValueError(_LEFT_BEHIND)
 
 
+def have_symmetric_edge_features(graphs: Sequence[Data]) -> bool:
+    """Return whether every edge has features, the same as its reverse. `require_edge_features` accepts such graphs."""
+    return all(_has_row_for_each_edge(graph) and _is_symmetric(graph) for graph in graphs)
+
+
 def keep_edge_features(batch: Data, x: Tensor, edge_index: Tensor, edge_attr: Tensor) -> None:
     """Mend the edge features of an augmented batch, in place.
 

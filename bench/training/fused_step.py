@@ -129,7 +129,7 @@ class FusedStep:
             return self._model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr, self._packed)
         everything = self._all_graphs
         features, _ = gathered(everything.x, self._node_offsets, index, False)
-        adjacency, edge_positions = gathered(everything.a, self._node_offsets, index, True)
+        adjacency, edge_positions = gathered(everything.adjacency, self._node_offsets, index, True)
         graphs = Input(features, adjacency, everything.edge_attr, everything.origin[edge_positions])
         return Pass(self._packed, graphs, pointers(self._node_counts[index]), self._model.dropout)
 

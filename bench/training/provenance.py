@@ -16,7 +16,7 @@ from bench.data.label_types import Kind
 from bench.hashing import digest
 from bench.models.predictor import ModelPredictor
 from bench.models.queries import Queries
-from bench.training.edge_features import require_edge_features
+from bench.training.edge_features import have_symmetric_edge_features, require_edge_features
 
 KEEP_NOTHING = "Keep nothing between calls of `fit`: no module variable, class attribute or file."
 
@@ -112,9 +112,12 @@ class Trained(ModelPredictor):
             raise ValueError(f"the defense uses a model that was trained for another target. {KEEP_NOTHING}")
         if self.spent:
             raise ValueError("the defense asks a model after naming it in `Recipe.teachers`")
-        made_by_defense = queries is not asked and queries._union is None
+        made_by_defense = queries is not asked and queries._table is None
         if self._needs_edge_features and made_by_defense:
-            require_edge_features(queries.graphs, self._provenance.given if asked is None else asked.graphs)
+            # Building the graphs of compact queries is costly, and they are needed only if something looks wrong.
+            is_compact = asked is not None and asked._table is not None
+            if not (is_compact and have_symmetric_edge_features(queries.graphs)):
+                require_edge_features(queries.graphs, self._provenance.given if asked is None else asked.graphs)
         return super().__call__(queries)
 
 

@@ -197,6 +197,22 @@ def test_split_ai_draws_anew_for_a_repeated_call_and_forgets_it_for_another(grap
     assert torch.equal(predict(members)[:, 0].isfinite(), ~saw)
 
 
+def test_split_ai_asks_only_the_chosen_teachers_and_none_twice_about_a_repeated_call(graphs):
+    asked = []
+
+    def teacher(queries):
+        asked.append(len(queries) * queries.copies)
+        return always(0.5, 0.5)(queries)
+
+    predict = stack_of("split_ai(teachers=5, withheld=2)")[0].fit(Recipe(graphs=graphs, classes=2), lambda _: teacher)
+    others = Queries(graphs).with_features(lambda x: x + 1)
+    predict(others)
+    assert sum(asked) == 2 * len(graphs)
+    for _ in range(10):
+        predict(others)
+    assert sum(asked) <= 5 * len(graphs)
+
+
 def test_train_less_scales_the_epochs_and_rate_of_the_suite(graphs):
     recipe = configured("train_less(epochs_share=0.1, lr_share=0.5)", graphs, epochs=300, lr=0.004)
     assert (recipe.epochs, recipe.lr) == (30, 0.002)

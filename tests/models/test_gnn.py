@@ -10,8 +10,10 @@ from scipy import stats
 from torch_geometric.data import Batch, Data
 
 from bench import Queries, per_graph_gradients
+from bench.models.copy_table import CopyTable
 from bench.models.draws import perturb
 from bench.models.gnn import GNN, MODELS
+from bench.models.kernels.arrays import Sparse, compress
 from bench.models.predictor import ModelPredictor
 from bench.models.queries import check_answer
 from bench.models.union import Union
@@ -42,6 +44,20 @@ def awkward(name, seed, **shape):
     return model, graphs
 
 
+def compact(queries):
+    """Return the same queries in the form in which attacks make them. A copy must be zero wherever its graph is."""
+    union = Union.of(queries.graphs)
+    pointer, column, _ = compress(union.x)
+    values = torch.cat(queries.x, dim=1).numpy()[:, union.x != 0]
+    return Queries._of_table(CopyTable(union, Sparse(pointer, column, np.ascontiguousarray(values))))
+
+
+def perturbed_zeros(count, seed, first, copies, low, high):
+    return perturb(
+        np.zeros(count, np.float32), np.array([0, count], np.uint32), np.array([seed]), first, copies, low, high
+    )
+
+
 def assert_alike(fast, twin):
     for one, other in zip(fast, twin, strict=True):
         torch.testing.assert_close(one, other, atol=2e-5 * max(1, float(other.detach().abs().max())), rtol=1e-4)
@@ -67,15 +83,14 @@ def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(calle
     model, graphs = awkward("gcn", 0)
     for parameter in model.convs[1].parameters():
         parameter.data.fill_(1e-40)
-    batch, graph = Batch.from_data_list(graphs), graphs[4]
-    values, dout = graph.x[graph.x != 0][None].numpy(), torch.full((len(graphs), 64), 1e-40)
-    one = model.packed().input(graph.x.numpy(), graph.edge_index.numpy(), np.zeros(9, int), None)
+    batch = Batch.from_data_list(graphs)
+    dout = torch.full((len(graphs), 64), 1e-40)
     ordinary = awkward("gcn", 0)[0].fused_pass(batch.x, batch.edge_index, batch.batch)
     torch.set_flush_denormal(callers_setting)
     try:
         outputs = [
             model.fused_pass(batch.x, batch.edge_index, batch.batch).embeddings,
-            model.packed().embed_copies(one, values),
+            model.packed().embed_copies(CopyTable(Union.of(graphs)), np.arange(len(graphs)), reads_edge_attr=False),
             *ordinary.gradients(dout, per_graph=False),
         ]
         assert (sys.float_info.min / 2 == 0) == callers_setting
@@ -143,10 +158,10 @@ def test_copies_are_answered_as_separate_graphs_would_be(name, shape, hooked):
     copies = [plain.perturbed_copies(graph, 4, 1.0) for graph in graphs]
     expected = torch.stack([plain.log_probs(model, clones) for clones in copies])
     dense = Queries(graphs, [torch.stack([clone.x for clone in clones]) for clones in copies])
-    values = [np.stack([c.x[g.x != 0] for c in cs]) for g, cs in zip(graphs, copies, strict=True)]
-    sparse, read = (Queries._of_union(Union.of(graphs), values) for _ in range(2))
+    sparse = compact(dense)
+    read = compact(dense)
     assert len(read.graphs) == len(graphs)
-    single = Queries._of_union(Union.of(graphs), [own[:1] for own in values])
+    single = compact(Queries(graphs, [x[:1] for x in dense.x]))
     assert_alike([ModelPredictor(model)(single)], [expected[:, :1]])
     for queries in (dense, sparse, read):
         assert_alike([ModelPredictor(model)(queries)], [expected])
@@ -155,7 +170,7 @@ def test_copies_are_answered_as_separate_graphs_would_be(name, shape, hooked):
 
 
 def test_perturbations_are_independent_and_have_the_papers_distribution():
-    noise = perturb(np.zeros(40, np.float32), 7, 0, 2000, 0.2, 1.0)
+    noise = perturbed_zeros(40, 7, 0, 2000, 0.2, 1.0)
     twin = torch.cat([c.x - 9 for c in plain.perturbed_copies(Data(x=torch.full((1, 40), 9.0)), 500, 2.0)])
     assert stats.ks_2samp(noise.ravel(), twin.ravel()).statistic < 0.02
     assert stats.kstest(np.abs(noise).ravel(), "uniform", (0.2, 0.8)).pvalue > 0.001
@@ -164,8 +179,14 @@ def test_perturbations_are_independent_and_have_the_papers_distribution():
 
 
 def test_draws_are_shared_across_chunks_and_scalers():
-    zeros = np.zeros(5, np.float32)
-    np.testing.assert_allclose(perturb(zeros, 1, 6, 4, 0.3, 1.5), 3 * perturb(zeros, 1, 0, 10, 0.1, 0.5)[6:], rtol=1e-5)
+    whole = perturbed_zeros(5, 1, 0, 10, 0.1, 0.5)
+    np.testing.assert_allclose(perturbed_zeros(5, 1, 6, 4, 0.3, 1.5), 3 * whole[6:], rtol=1e-5)
+
+
+def test_a_graph_is_perturbed_alike_whichever_graphs_are_beside_it():
+    together = perturb(np.zeros(8, np.float32), np.array([0, 3, 3, 8], np.uint32), np.array([4, 5, 6]), 0, 7, 0.1, 0.5)
+    alone = [perturbed_zeros(3, 4, 0, 7, 0.1, 0.5), perturbed_zeros(5, 6, 0, 7, 0.1, 0.5)]
+    assert np.array_equal(together, np.hstack(alone))
 
 
 @pytest.mark.parametrize(

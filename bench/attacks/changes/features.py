@@ -114,8 +114,11 @@ def _closest(wanted: np.ndarray, wanted_ids: np.ndarray, offered: np.ndarray, of
     penalty = np.zeros(len(offered_ids), np.float32)
     for node in range(len(wanted)):
         if node == 0 or wanted_ids[node] != wanted_ids[node - 1]:
-            missed[:] = 0
-            penalty[:] = (offered_ids == wanted_ids[node]) * 1e30
+            # These are loops because Numba takes seconds to compile an assignment to a whole array.
+            for feature in range(len(offered)):
+                missed[feature] = 0
+            for candidate in range(len(penalty)):
+                penalty[candidate] = 1e30 if offered_ids[candidate] == wanted_ids[node] else 0
         distance = penalty.copy()
         for feature in range(len(offered)):
             aim = wanted[node, feature] + missed[feature] * np.float32(0.5)
@@ -124,5 +127,6 @@ def _closest(wanted: np.ndarray, wanted_ids: np.ndarray, offered: np.ndarray, of
         best = distance.argmin()
         chosen[node] = best
         penalty[best] += 1e4
-        missed += wanted[node] - offered[:, best]
+        for feature in range(len(offered)):
+            missed[feature] += wanted[node, feature] - offered[feature, best]
     return chosen

@@ -32,5 +32,5 @@ for each. The last plane is padded with zeros. So most arrays here are [planes, 
     backward.py  The backward pass, which reads the tape and gives the weights' gradient.
 
 `bench/models/fused.py` allocates the arrays and calls the kernels. Nothing here checks bounds. After an edit to any of
-these files, the first use compiles them all anew, which takes about a minute.
+these files, the first use compiles them all anew, which takes some ten seconds.
 """

@@ -3,6 +3,7 @@
 The package's docstring explains stages, planes and the matrices A, W and R.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +66,6 @@ class Input(NamedTuple):
     edge_attr: Sparse
     origin: np.ndarray
 
-    @property
-    def a(self) -> Sparse:
-        """The name by which `bench.training` still reads `adjacency`."""
-        return self.adjacency
-
 
 class Tape(NamedTuple):
     """What the forward pass leaves for the backward pass. A stage has a node at the row `stage * nodes + node`.
@@ -90,16 +86,17 @@ class Tape(NamedTuple):
 @compiled
 def compress(matrix: np.ndarray) -> Sparse:
     """Return the entries of a dense matrix that are not zero."""
-    pointer = np.zeros(len(matrix) + 1, np.uint32)
+    pointer = np.empty(len(matrix) + 1, np.uint32)
     column = np.empty(matrix.size, np.uint32)
     value = np.empty(matrix.size, np.float32)
-    entries = 0
+    pointer[0] = 0
+    entries = np.uint64(0)  # An unsigned index spares Numba's test for a negative one.
     for i in range(matrix.shape[0]):
         for j in range(matrix.shape[1]):
-            if matrix[i, j] != 0:
-                column[entries] = j
-                value[entries] = matrix[i, j]
-                entries += 1
+            # A zero is written too, and then overwritten. That is faster than a branch that cannot be predicted.
+            column[entries] = j
+            value[entries] = matrix[i, j]
+            entries += np.uint64(matrix[i, j] != 0)
         pointer[i + 1] = entries
     return Sparse(pointer, column[:entries], value[:entries])
 
@@ -121,25 +118,32 @@ def build_adjacency(operation: int, edge_index: np.ndarray, graph_of: np.ndarray
     """
     nodes = len(graph_of)
     # GCN and GAT replace any self-loops by one of their own. To the others, a self-loop is an edge like any other.
-    keeps_loops = operation in (SAGE, GIN, MESSAGES)
+    keeps_loops = operation != GCN and operation != GAT
 
-    # Count each row's entries: the node itself, and its incoming edges.
-    degree = np.ones(nodes, np.int64)
+    # Count each row's entries: the node itself, and its incoming edges. Plain loops compile much sooner than NumPy's
+    # functions on whole arrays do.
+    degree = np.empty(nodes, np.uint32)
+    for node in range(nodes):
+        degree[node] = 1
     for edge in range(edge_index.shape[1]):
         source = edge_index[0, edge]
         target = edge_index[1, edge]
-        if min(source, target) < 0 or max(source, target) >= nodes or graph_of[source] != graph_of[target]:
+        if not (0 <= source < nodes and 0 <= target < nodes and graph_of[source] == graph_of[target]):
             raise IndexError("edge_index names a node that is not in the edge's graph")
         degree[target] += keeps_loops or source != target
-
-    # Put each node first in its row, and then its edges in the order in which they were given.
-    pointer = np.zeros(nodes + 1, np.uint32)
-    column = np.empty(degree.sum(), np.uint32)
-    origin = np.zeros(len(column), np.uint32)
-    next_free = np.empty(nodes, np.int64)
+    pointer = np.empty(nodes + 1, np.uint32)
+    pointer[0] = 0
     for node in range(nodes):
         pointer[node + 1] = pointer[node] + degree[node]
+
+    # Put each node first in its row, and then its edges in the order in which they were given.
+    entries = np.int64(pointer[nodes])
+    column = np.empty(entries, np.uint32)
+    origin = np.empty(entries, np.uint32)
+    next_free = np.empty(nodes, np.uint32)
+    for node in range(nodes):
         column[pointer[node]] = node
+        origin[pointer[node]] = 0
         next_free[node] = pointer[node] + 1
     for edge in range(edge_index.shape[1]):
         source = edge_index[0, edge]
@@ -149,14 +153,18 @@ def build_adjacency(operation: int, edge_index: np.ndarray, graph_of: np.ndarray
             origin[next_free[target]] = edge
             next_free[target] += 1
 
-    value = np.ones(len(column), np.float32)
-    scale = 1 / np.sqrt(degree)
+    scale = np.empty(nodes, np.float64)
+    for node in range(nodes):
+        scale[node] = 1 / math.sqrt(degree[node])
+    value = np.empty(entries, np.float32)
     for node in range(nodes):
         for entry in range(pointer[node], pointer[node + 1]):
             if operation == GCN:
                 value[entry] = scale[node] * scale[column[entry]]
             elif operation == SAGE:
                 value[entry] = 0 if entry == pointer[node] else 1 / (degree[node] - 1)
+            else:
+                value[entry] = 1
     return Sparse(pointer, column, value), origin
 
 
@@ -179,7 +187,8 @@ def gathered(matrix: Sparse, node_ptr: np.ndarray, chosen: np.ndarray, square: b
         rows += node_ptr[graph + 1] - node_ptr[graph]
         entries += int(matrix.pointer[node_ptr[graph + 1]]) - int(matrix.pointer[node_ptr[graph]])
 
-    pointer = np.zeros(rows + 1, np.uint32)
+    pointer = np.empty(rows + 1, np.uint32)
+    pointer[0] = 0
     column = np.empty(entries, np.uint32)
     value = np.empty(entries, np.float32)
     old_entries = np.empty(entries, np.uint32)

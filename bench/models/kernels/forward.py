@@ -19,7 +19,6 @@ from bench.models.kernels.products import (
     input_times,
     kernel,
     message,
-    node_count,
     sparse_times,
     tape_offset,
 )
@@ -152,7 +151,7 @@ def _read_out(readout: int, outputs: Any, first_row: int, stop_row: int, embeddi
         store(embedding, plane, total)
 
 
-@kernel
+@helper
 def _embed_graph(
     weights: Weights, graphs: Input, tape: Tape, first: int, stop: int, dropout: float, seed: int, embedding: Any
 ) -> None:
@@ -191,20 +190,27 @@ def embed_batch(
 
 
 @kernel
-def embed_copies(weights: Weights, graph: Input, tape: Tape, values: Any, embeddings: Any) -> None:
-    """Compute, without dropout, the embeddings of copies of one graph that differ only in the values of its features.
+def embed_copies(
+    weights: Weights, graphs: Input, tape: Tape, node_ptr: Any, values: Any, numbers: Any, embeddings: Any
+) -> None:
+    """Compute, without dropout, the embeddings of copies of graphs that differ only in the values of their features.
 
     Args:
         weights: The model.
-        graph: The one graph.
-        tape: Working space, which every copy overwrites.
-        values: What each copy has in place of `graph.x.value`, [copies, entries of x].
-        embeddings: It is filled with the result, [copies, planes, BLOCK].
+        graphs: The graphs. Here the columns of A number each graph's nodes from 0.
+        tape: Working space for the largest graph. Every copy overwrites it, so it stays in the processor's cache.
+        node_ptr: Graph g has the nodes from node_ptr[g] up to node_ptr[g + 1], [graphs + 1].
+        values: What each copy has in place of `graphs.x.value`, [copies, entries of x].
+        numbers: The copies to embed. Copy c of graph g has the number `g * copies + c`.
+        embeddings: It is filled with the result, [numbers, planes, BLOCK].
     """
-    # Numba would compile `_embed_graph` a second time for a literal 0.
-    first = np.int64(0)
-    seed = np.int64(0)
-    for copy in range(len(values)):
-        x = Sparse(graph.x.pointer, graph.x.column, values[copy])
-        changed = Input(x, graph.adjacency, graph.edge_attr, graph.origin)
-        _embed_graph(weights, changed, tape, first, node_count(graph), 0.0, seed, embeddings[copy])
+    zero = np.int64(0)  # Numba would compile `_embed_graph` a second time for a literal 0.
+    for position in range(len(numbers)):
+        graph = numbers[position] // len(values)
+        copy = numbers[position] % len(values)
+        first = node_ptr[graph]
+        stop = node_ptr[graph + 1]
+        x = Sparse(graphs.x.pointer[first : stop + 1], graphs.x.column, values[copy])
+        adjacency = Sparse(graphs.adjacency.pointer[first : stop + 1], graphs.adjacency.column, graphs.adjacency.value)
+        alone = Input(x, adjacency, graphs.edge_attr, graphs.origin)
+        _embed_graph(weights, alone, tape, zero, stop - first, 0.0, zero, embeddings[position])

@@ -27,8 +27,10 @@ _KERNEL_FILES = [*Path(__file__).parent.glob("*.py"), Path(draws.__file__)]
 # these functions cannot allocate, so their callers pass in every array that they write to.
 kernel = compiler(_KERNEL_FILES, error_model="numpy", _nrt=False)
 """The decorator for a function that is compiled on its own, and cached."""
-helper = njit(error_model="numpy", _nrt=False, forceinline=True)  # type: ignore[call-overload]
-"""The decorator for a function that is compiled into each kernel that calls it."""
+helper = njit(  # type: ignore[call-overload]
+    error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+"""The decorator for a function that is compiled into each kernel that calls it. Python cannot call it."""
 
 
 @helper
