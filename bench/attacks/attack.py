@@ -71,13 +71,13 @@ class Attack:
     knowledge: ClassVar[Knowledge] = "shadow"
     """Which models of its own the attacker has."""
     asks_about: ClassVar[tuple[QueryKind, ...]] = ()
-    """The kinds of query that it sends. A board uses this to say which kinds of attack it lacks."""
+    """The kinds of query that it needs. A board uses this to say which kinds of attack it lacks."""
     costly: ClassVar[bool] = False
-    """Whether it asks about dozens of copies of a graph. `judged` then holds it to a sample, and `tune` skips it."""
+    """Whether it asks about dozens of copies. With `--judged N` it then scores only N graphs, and `tune` skips it."""
     learns: ClassVar[bool] = True
     """Whether its scores depend on the shadow model. If they do not, the shadow's graphs count as non-members too."""
     any_label: ClassVar[bool] = False
-    """Whether it also has a meaning for numbers and for yes/no tasks. A subclass must say so again."""
+    """Whether it also has a meaning for numbers and for yes/no tasks. Each subclass must set this anew."""
     each_task: ClassVar[bool] = False
     """Whether `run` is called once for each task, with oracles that show that task alone.
 

@@ -48,7 +48,7 @@ LEAST_GAIN_OF_AN_EDIT = 0.005
 """Edits run in full if, in a trial, the first copy of one may add this much AUC. All of its copies then add more."""
 
 LEAST_GAIN_OF_MORE_COPIES = 0.012
-"""More perturbed copies run if the last fourfold step may have added this much AUC. The next step adds less."""
+"""All perturbed copies run if a fifth of them may give this much more AUC than a twentieth. The rest then add less."""
 
 _EDITS_IN_FULL = 4
 """How many edits get all of their copies after a trial."""
@@ -120,9 +120,10 @@ def edits_after_trial(
 
 
 def perturbations_after_trial(known: Sequence[Known], copies: int, *, trial: bool) -> ChosenEdits:
-    """Return the ladder of perturbations and a join, with all of their copies only if more copies still help.
+    """Choose the queries of `stacked_labels`: perturbations of four sizes, and joining each graph to another one.
 
-    The first fifth of the copies always runs. The trial measures what those add to a quarter as many.
+    A fifth of the perturbed copies is always asked about. The rest are asked about only if, on the attacker's own
+    models, that fifth gives a higher AUC than a twentieth does. If it does not, more copies would hardly help either.
 
     Args:
         known: The attacker's own models.

@@ -47,8 +47,10 @@ class GloMia(Attack):
         verdicts = []
         for repeat in range(self.repeats):
             scaler, note = (self.scaler, "") if self.scaler else self._search_scaler(shadow, repeat)
-            shadow_score = self._robustness(shadow.oracle, scaler, self.perturbations, repeat)
-            threshold = best_threshold(shadow_score, shadow.member)
+            threshold = 0.5
+            if shadow.oracle.fold_of is None:  # An assessment reads no threshold, so it spends no queries on one.
+                shadow_score = self._robustness(shadow.oracle, scaler, self.perturbations, repeat)
+                threshold = best_threshold(shadow_score, shadow.member)
             score = self._robustness(target, scaler, self.perturbations, repeat)
             verdicts.append(Verdict(score, threshold, scaler, note))
         return verdicts

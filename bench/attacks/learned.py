@@ -32,8 +32,8 @@ SignalName = Literal[
     "gradient_balance",  # how far the graph's gradient opposes the population's; it needs reference models
     "weights",  # how much of the weights the graph's gradient accounts for
     "perturbed_labels",  # how often the label survives GLO-MIA's perturbations, at four sizes
-    "perturbed_and_joined_labels",  # the same, and whether it survives joining the graph to another
-    "valid_labels",  # the same again, but for molecules only whether the label is right: no molecule is perturbed
+    "perturbed_and_joined_labels",  # how often it survives those, and being joined to another graph
+    "labels_before_edits",  # for molecules, whether the label is right; otherwise perturbed_and_joined_labels
     "edited_margins",  # how the margin changes under every kind of edit
     "edited_labels",  # how often the label survives every kind of edit
 ]
@@ -104,9 +104,9 @@ class LearnedAttack(Attack):
                 return _read_weights, ""
             case "perturbed_labels":
                 return signal_of(signals.robustness, perturbation_ladder(known, self.perturbations)), ""
-            case "valid_labels" if "add_atom" in oracle.edits:
+            case "labels_before_edits" if "add_atom" in oracle.edits:
                 return signals.correctness, ""
-            case "perturbed_and_joined_labels" | "valid_labels":
+            case "perturbed_and_joined_labels" | "labels_before_edits":
                 edits, note = perturbations_after_trial(known, self.perturbations, trial=trial)
                 return signal_of(signals.robustness, edits), note
             case "edited_margins" | "edited_labels":

@@ -43,7 +43,7 @@ def nearest(points: np.ndarray, y: np.ndarray) -> np.ndarray:
     Returns:
         The positions of up to ten neighbours, the closest first, [points, neighbours].
     """
-    count = min(max(NEIGHBOURS), len(y))
+    count = min(max(NEIGHBOURS), max(len(y) - 1, 1))
     beyond_any_distance = 2 * np.linalg.norm(points, axis=1).max() + 1
     blocks = np.array_split(np.arange(len(y)), len(y) ** 2 // _DISTANCES_AT_ONCE + 1)
     neighbours = []

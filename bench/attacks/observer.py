@@ -131,7 +131,9 @@ class Observer:
             changed = differ(self._ask_about(ask, probes), self._first_answers.arrays["log_probs"][probes])
             return Stored({}, {"matters": bool(changed.sum() > 1)})
 
-        return not self._first_answers.info["random"] and self._remembered(compute, "company").info["matters"]
+        return (
+            not self._first_answers.info["random"] and self._remembered(compute, "depends on the call").info["matters"]
+        )
 
     def _sums_of_answers(self, queries: int) -> dict[str, np.ndarray]:
         """Add up the log-probabilities, probabilities and votes of this many answers, each [graphs, classes].
@@ -218,7 +220,8 @@ class Observer:
         def compute(_: Ask) -> Stored:
             order = np.random.default_rng(derive_seed(name)).permutation(len(positions))
             calls = shared_copy(self.graphs, positions[order], edit, number, self._run_seed)
-            answers = ask_in_calls(self.asker(name, restarted=self._keeps_history), calls)
+            needs_restart = self._restart is not self._serve and self._keeps_history
+            answers = ask_in_calls(self.asker(name, restarted=needs_restart), calls)
             return Stored(self._compact(answers[np.argsort(order)], keeps_probabilities), {})
 
         return self._remembered(compute, name, positions, keeps_probabilities).arrays

@@ -135,7 +135,7 @@ class LabelContrast(LearnedAttack):
     version = 1
     access = "labels"
     knowledge: ClassVar[Knowledge] = "shadow"
-    reads = ("valid_labels", "edited_labels")
+    reads = ("labels_before_edits", "edited_labels")
     asks_about = ("unchanged", "edited")
     costly = True
 

@@ -21,7 +21,11 @@ from bench.data.tasks import Tasks
 
 @once_per_model
 def confidence(oracle: Oracle) -> np.ndarray:
-    """Return how sure the model is about each unchanged graph."""
+    """Return how sure the model is about each unchanged graph.
+
+    The first column is the margin of the true label. For classes the others are the true class's probability at a
+    temperature of 2, the highest log-probability, the entropy, and the two columns of `_standing`.
+    """
     if oracle.tasks:
         return _confidence_in_tasks(oracle, oracle.tasks)
     log_probs = finite_log_probs(oracle)
@@ -77,7 +81,11 @@ def movement_towards_labels(known: Sequence[Known]) -> Signal:
 
 
 def contrasts(oracle: Oracle, edits: tuple[Edit, ...]) -> np.ndarray:
-    """Return the margins of each graph's edited copies, set beside the graph's own margin."""
+    """Return the margins of each graph's edited copies, set beside the graph's own margin.
+
+    The first column is the copies' mean margin. Each edit then has its own mean margin, that less the graph's margin,
+    and how far its answers moved. With several copies it also has their highest margin and their spread.
+    """
     by_edit = [_contrast(oracle, edit) for edit in edits]
     mean_margin = np.mean([columns[:, 0] for columns in by_edit], axis=0)
     return np.column_stack([mean_margin, *by_edit] if len(edits) > 1 else by_edit).round(4)
@@ -117,7 +125,8 @@ def robustness(oracle: Oracle, edits: tuple[Edit, ...], most_copies: int | None 
 
     Returns:
         These columns: the log-odds that a copy gets the true label, over all edits and then for each edit; whether the
-        graph itself gets it; for each edit, the share of the copies that get the graph's own label; and the standing.
+        graph itself gets it; for each edit, the share of the copies that get the graph's own label;
+        and the two columns of `_standing`.
     """
     own_label = oracle.labels()
     parts: dict[tuple[str, float], list[np.ndarray]] = {}

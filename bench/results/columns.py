@@ -50,9 +50,11 @@ _PROTECTIONS = {
         "than tossing a coin between no defense and no model. At 1 it keeps all the utility and leaks nothing.",
         "Protection",
     ),
-    **_with_interval("weights_protection", "The same, if the attacker gets the weights.", "With weights published"),
     **_with_interval(
-        "tail_protection", "The same from answers, for the members found at 1% false accusations.", "In the tail"
+        "weights_protection", "The protection if the attacker gets the weights.", "With weights published"
+    ),
+    **_with_interval(
+        "tail_protection", "The protection of the members whom answers expose at 1% false positives.", "In the tail"
     ),
 }
 _BEATS = "Its {} exceeds that of the best baseline, by the paired interval."
@@ -76,7 +78,7 @@ ATTACK_KEY = [*_CELL, *_POOL, *_ATTACK]
 TABLES: dict[str, dict[str, Column]] = {
     "leaderboard": {
         **_CELL,
-        "rank": Column("integer", "By protection, within the dataset and model. 1 is best.", "Rank"),
+        "rank": Column("integer", "Its rank by protection, on its dataset and model. 1 is best.", "Rank"),
         "protection": Column("rate", "The protection that this one setting gives, from 0 to 1.", "Protection"),
         **_with_interval(
             "utility", "How well the model predicts for graphs that it did not train on.", "Utility", "number"
@@ -91,16 +93,16 @@ TABLES: dict[str, dict[str, Column]] = {
         **_with_interval(
             "rare_class_leakage", "The leakage within the class or task that has the fewest graphs.", "Rarest class"
         ),
-        "rare_class": Column("string", "That class."),
+        "rare_class": Column("string", "The class or task that rare_class_leakage is about."),
         **_with_interval("worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst class"),
-        "worst_class": Column("string", "That class."),
+        "worst_class": Column("string", "The class or task that worst_class_leakage is about."),
         **_with_interval("weights_leakage", "The leakage if the attacker gets the weights.", "Leakage of weights"),
         **_with_interval(
             "weights_worst_class_leakage",
             "The leakage if the attacker gets the weights, within the class or task for which that is highest.",
             "Weights, worst class",
         ),
-        "weights_worst_class": Column("string", "That class."),
+        "weights_worst_class": Column("string", "The class or task that weights_worst_class_leakage is about."),
         "weights_utility": Column("number", "The utility of those weights alone, without the rest of the defense."),
         "label_only_leakage": Column(
             "rate", "The leakage if the attacker sees only the predicted class.", "Labels only"
@@ -123,17 +125,19 @@ TABLES: dict[str, dict[str, Column]] = {
         "trivial_utility": Column(
             "rate", "The utility of a constant answer: majority_acc, 0.5 for roc_auc, or 0 for r2."
         ),
-        "rounds": Column("integer", "The splits of the data that the row rests on."),
-        "n_models": Column("integer", "Its targets, four a round."),
-        "members": Column("integer", "The members of each target."),
+        "rounds": Column("integer", "The number of splits of the data that the row rests on."),
+        "n_models": Column("integer", "The number of models that were attacked, which is four in each round."),
+        "members": Column("integer", "The number of graphs that each model trained on."),
         "epochs": Column("integer", "The suite's epochs. A defense that sets its own has them in params."),
         "version": Column("string", "The version of Leakboard that measured it."),
         "protocol_version": Column("integer", "Rows of different protocol versions cannot be compared."),
-        **_with_interval("utility_diff", "utility less that of none, paired by target.", type_="number"),
-        **_with_interval("leakage_diff", "leakage less that of none, paired by target.", type_="number"),
+        **_with_interval("utility_diff", "Its utility minus the undefended model's, paired by target.", type_="number"),
+        **_with_interval("leakage_diff", "Its leakage minus the undefended model's, paired by target.", type_="number"),
         "pareto": Column("boolean", "No other entry is as good on utility and leakage, and better on one."),
         **_with_interval("test_acc", "Mean accuracy on the non-members."),
-        **_with_interval("test_acc_diff", "test_acc less that of none, paired by target.", type_="number"),
+        **_with_interval(
+            "test_acc_diff", "Its test_acc minus the undefended model's, paired by target.", type_="number"
+        ),
         "test_balanced_acc": Column("rate", "Like test_acc, with every class weighed equally."),
         "test_roc_auc": Column("rate", "Mean ROC-AUC on the non-members, macro one-vs-rest beyond two classes."),
         "train_acc": Column("rate", "Mean accuracy on the members."),
@@ -156,13 +160,15 @@ TABLES: dict[str, dict[str, Column]] = {
         **_METHOD,
         **_PROTECTIONS,
         **_with_interval(
-            "worst_class_protection", "protection for the class that leaks most under none.", "Worst class"
+            "worst_class_protection", "The protection of the class that leaks most without a defense.", "Worst class"
         ),
         **_VERDICTS,
-        "best_entry": Column("string", "Its entry of the best rank."),
+        "best_entry": Column("string", "The method's entry with the best rank."),
         "utility": Column("number", "The utility of its best entry.", "Utility"),
         "leakage": Column("rate", "The leakage of its best entry.", "Leakage"),
-        "worse_than_none": Column("verdict", "That entry leaks more than none, by the paired interval.", "Leaks more"),
+        "worse_than_none": Column(
+            "verdict", "That entry is shown to leak more than the undefended model.", "Leaks more"
+        ),
         **{
             f"leakage_at_{kept}": Column(
                 "rate", f"The least leakage of any mix of its entries and none that keeps {kept}% of the utility."
@@ -181,9 +187,9 @@ TABLES: dict[str, dict[str, Column]] = {
         **_CELL,
         **_POOL,
         **_ATTACK,
-        "access": Column("string", "labels, probabilities or weights."),
-        "knowledge": Column("string", "shadow or reference."),
-        "asks_about": Column("string", "The graphs that it declares to ask about: unchanged, perturbed or edited."),
+        "access": Column("string", "What the attacker has of the target: labels, probabilities or weights."),
+        "knowledge": Column("string", "Which models of its own the attacker has: shadow or reference."),
+        "asks_about": Column("string", "The graphs that it needs to ask about: unchanged, perturbed or edited."),
         **_with_interval("acc", "Mean balanced accuracy of the attack's decisions."),
         **_with_interval("auc", "Mean AUC over the targets, not mirrored."),
         "tpr_at_1pct_fpr": Column("rate", f"{_TPR}, over all targets. Empty below 500 non-member trials."),
@@ -257,8 +263,8 @@ TABLES: dict[str, dict[str, Column]] = {
         **_CLASS,
         **_ATTACK,
         "as_member": Column("rate", "The share of its class's non-members that it outscores when it is a member."),
-        "as_non_member": Column("rate", "The same when it is not."),
-        "risk": Column("number", "as_member less as_non_member."),
+        "as_non_member": Column("rate", "The share of those that it outscores when it is not a member."),
+        "risk": Column("number", "How much training on the graph exposes it: as_member minus as_non_member."),
     },
     "histograms": {
         **_CELL,
@@ -300,7 +306,7 @@ FLAGS = {
     "reaches down to that, and the model does not rank the classes with a ROC-AUC of 0.65",
     "own_model": "the defense replaced the architecture",
     "public_data": "the defense also used unlabelled graphs from outside the population",
-    "no_effect": "it answers exactly as none does, so the defense did nothing here",
+    "no_effect": "it answers exactly as the undefended model does, so the defense did nothing here",
     "order_sensitive": "its answers change when a graph's nodes are renumbered, which an attacker can use",
     "recognises_members": "it answers a member unlike a near copy of it, which gives the member away",
     "ignores_copies": "it answers changed features in `Queries.x` unlike a graph that has them, which blinds glo_mia",

@@ -119,7 +119,7 @@ def _compare_methods(workloads: Sequence[Workload], first: str, second: str) -> 
         if comparison.covers(first) and comparison.covers(second)
     }
     if "served" not in differences:
-        yield "Protection cannot separate them here: none shows no leak, or is no better than a constant."
+        yield "Protection cannot separate them here: the undefended model shows no leak, or is of no use."
         return
 
     for track, difference in differences.items():
@@ -136,7 +136,8 @@ def _compare_methods(workloads: Sequence[Workload], first: str, second: str) -> 
         yield f"{winner} protects more at equal utility."
     else:
         yield "The intervals cannot separate them on protection. More rounds would narrow the intervals."
-    if "weights" in differences and (winner := _winner(differences["weights"], first, second)):
+    winner = _winner(differences["weights"], first, second) if "weights" in differences else None
+    if winner:
         yield f"{winner} protects more if the weights are published."
 
     first_count = sum(len(workload.entries(first)) for workload in workloads)

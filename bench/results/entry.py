@@ -25,7 +25,7 @@ USEFUL_ROC_AUC = 0.65
 
 
 def on_track(rows: pd.DataFrame, attacks: pd.DataFrame, *, weights: bool) -> pd.DataFrame:
-    """Select the clean pool's rows of one track.
+    """Select the rows of the attacks on weights, or of those on answers, for the models trained without canaries.
 
     Args:
         rows: Any of an entry's tables that has the column `attack`.

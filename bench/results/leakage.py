@@ -50,6 +50,10 @@ class Leakage(NamedTuple):
 def leakage_of(runs: pd.DataFrame, tries: int, by: Sequence[str] = ("attack",)) -> Leakage:
     """Work out the leakage and its interval.
 
+    The value is the mean AUC of the candidates chosen for each fold, with the interval of that mean. Three rules then
+    apply. The upper end is at least that of the best candidate overall. The lower end lies above 0.5 only if some
+    candidate does better than luck allows. The value is at least 0.5, and at least the lower end.
+
     Args:
         runs: The AUC of each candidate on each target.
         tries: How many candidates were tried in all. The interval lies above 0.5 only if some candidate does what the

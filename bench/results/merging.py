@@ -93,14 +93,15 @@ def updated(records: Sequence[Record], new: Record) -> list[Record]:
         if record.workload != new.workload:
             kept.append(record)
         elif not record.comparable(new):
-            continue
+            continue  # It was measured with other settings, so the two cannot be ranked together.
         elif record.identity == new.identity:
+            # The same entry was measured before. Its further attacks still count, unless an attack's code has changed.
             if new.failed or not record.other_code(new.about["attacks"]):
                 new = united(new, record)
         elif record.names == new.names:
             continue  # The name now stands for other code.
         elif new.failed or not record.other_code(new.about["protocol"]["attacks"]):
-            kept.append(record)
+            kept.append(record)  # Another entry stays, unless an attack that both were given has changed since.
     return [*kept, new]
 
 

@@ -25,8 +25,8 @@ BINS = 25
 _ROC_GRID = np.unique(np.concatenate([[0], np.logspace(-4, -1, 19), np.linspace(0.15, 1, 18)]).round(6))
 """The FPRs at which a ROC curve is kept."""
 
-ScoredTrials = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The scores, the membership and the weights of some trials. A trial is one graph, scored for one target."""
+ScoredGraphs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The scores, the membership and the weights of some graphs. A graph is there once for each target that scored it."""
 
 
 def interval(values: np.ndarray | pd.Series) -> tuple[float, float, float]:
@@ -137,11 +137,11 @@ def _roc_on_grid(score: np.ndarray, member: np.ndarray, weight: np.ndarray) -> n
     return np.stack([fpr[last], tpr[last]])
 
 
-def pooled(repeats: Sequence[ScoredTrials], mean_auc: float) -> tuple[dict[str, float], pd.DataFrame]:
-    """Work out one attack's ROC curve over the trials of all targets together.
+def pooled(repeats: Sequence[ScoredGraphs], mean_auc: float) -> tuple[dict[str, float], pd.DataFrame]:
+    """Work out one attack's ROC curve over the scores of all targets together.
 
     Args:
-        repeats: Those trials, for each repeat of the attack. The curves of the repeats are averaged.
+        repeats: Those scores, for each repeat of the attack. The curves of the repeats are averaged.
         mean_auc: The attack's AUC. Under 0.5 its mirror image is tried too, and the better of the two counts.
 
     Returns:
@@ -167,7 +167,7 @@ def pooled(repeats: Sequence[ScoredTrials], mean_auc: float) -> tuple[dict[str, 
     return rates, pd.DataFrame({"fpr": best[0], "tpr": best[1]}).drop_duplicates()
 
 
-def tail_parts(targets: Sequence[ScoredTrials]) -> list[float]:
+def tail_parts(targets: Sequence[ScoredGraphs]) -> list[float]:
     """Return each target's part in the pooled TPR at 1% FPR. The interval of that TPR comes from how they vary.
 
     A target's part is the share of its members found at the common threshold, less a charge for its excess of false

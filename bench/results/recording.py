@@ -109,7 +109,7 @@ def _rows_of_attack(pool: Pool, attack: Attacked, utilities: Sequence[Row]) -> I
     scores = pd.concat([_score_rows(target, each, pool.graphs.ids) for target, each in pairs], ignore_index=True)
     yield "scores", scores
 
-    rates, curve = metrics.pooled([_as_trials(rows) for _, rows in scores.groupby("repeat")], mean_auc)
+    rates, curve = metrics.pooled([_as_arrays(rows) for _, rows in scores.groupby("repeat")], mean_auc)
     yield "roc", curve
 
     traits = {
@@ -121,10 +121,10 @@ def _rows_of_attack(pool: Pool, attack: Attacked, utilities: Sequence[Row]) -> I
     }
     yield "attacks", pd.DataFrame([metrics.summary(runs) | rates | traits])
     if pool.name == "clean":
-        yield "histograms", pd.DataFrame([metrics.histogram(*_as_trials(scores))])
+        yield "histograms", pd.DataFrame([metrics.histogram(*_as_arrays(scores))])
 
 
-def _as_trials(scores: pd.DataFrame) -> metrics.ScoredTrials:
+def _as_arrays(scores: pd.DataFrame) -> metrics.ScoredGraphs:
     return scores.score.to_numpy(), scores.member.to_numpy(), scores.weight.to_numpy()
 
 

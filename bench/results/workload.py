@@ -134,7 +134,9 @@ class Workload:
     def _target_weights(self) -> np.ndarray:
         """Each draw's weights on the targets, [1 + DRAWS, targets].
 
-        They give a weighted mean the same t-distribution that `metrics.interval` assumes.
+        A weight is 1/n + sqrt(2/n) * z / sqrt(c), for n targets. Here z is normal noise that sums to 0 over the
+        targets, and c is one chi-squared number for the draw. A mean with such weights has the t-distribution that
+        `metrics.interval` assumes. Each workload takes the draws in another order, which makes theirs independent.
         """
         targets = max(record.entry["n_models"] for record in self.records.values())
         rng = np.random.default_rng(0)
@@ -150,6 +152,7 @@ class Workload:
         return self._remembered_draws[spec, track]
 
     def _draw(self, record: Record, track: Track) -> tuple[np.ndarray, np.ndarray]:
+        """Work out an entry's utility and leakage under each draw's weights on the targets."""
         runs = on_track(record.runs, record.attacks, weights=track == "weights")
         targets = targets_of(runs)
 
