@@ -16,8 +16,8 @@ from torch_geometric.data import Data
 import bench
 from bench.attacks.observer import Observer
 from bench.cli import main
+from bench.data.cleaning import prepare
 from bench.data.digits import read_digits
-from bench.data.preparing import prepare
 from bench.data.pyg import read_pyg
 from bench.data.sources import read_source
 from bench.memo import forgetful

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bench.data import limits
-from bench.data.labels import Classes, read_numbers
+from bench.data.labels import Labels, read_numbers
 from bench.errors import InputError
 from bench.results.parsing import numbers
-from bench.sheets import Sheet, folded, is_missing, listed
+from bench.sheets import Sheet, is_missing, listed, normalised_name
 from bench.sheets.layout import NumberedRows
 from bench.spreadsheet_text import unescape_cell
 
@@ -55,14 +55,16 @@ def label_names(sheet: Sheet, named: Sequence[str], others: Collection[str]) -> 
     """
     if named:
         # `predict` renames a column of the input that has the name of one of its own.
-        renamed = [name for name in named if _PREDICTION.fullmatch(folded(name)) and sheet.has(f"given_{name}")]
+        renamed = [
+            name for name in named if _PREDICTION.fullmatch(normalised_name(name)) and sheet.has(f"given_{name}")
+        ]
         return [f"given_{name}" if name in renamed else name for name in named]
     if sheet.has("label"):
         return ["label"]
     names = [name for name in sheet.names if name and name not in others]
     tasks = [name for name in names if sheet.has(f"p_{name}") or sheet.has(f"prediction_{name}")]
     tasks += [f"log10({name})" for name in names if sheet.has(f"prediction_log10({name})")]
-    remaining = [name for name in names if not _PREDICTION.fullmatch(folded(name))]
+    remaining = [name for name in names if not _PREDICTION.fullmatch(normalised_name(name))]
     if tasks or len(remaining) == 1:
         return tasks or remaining
     raise InputError(
@@ -80,7 +82,7 @@ class PredictionColumns:
         for place, name in enumerate(sheet.names):
             # pandas saves a repeated header with a number after it, as in `p.1`.
             unnumbered = re.sub(r"\.[1-9]$", "", name)
-            prefix, _, subject = folded(unnumbered if unnumbered in sheet.names else name).partition(" ")
+            prefix, _, subject = normalised_name(unnumbered if unnumbered in sheet.names else name).partition(" ")
             if prefix in ("p", "prediction") and name not in others:
                 self._places.setdefault((prefix, _spelt(subject)), []).append(place)
         sheet.at([place for places in self._places.values() for place in places])  # One pass reads them all.
@@ -100,7 +102,7 @@ class PredictionColumns:
         has_many = any(cells[~cells.map(is_missing)].nunique() > 2 for cells in labels)
         return has_numbers and has_many and not self.classes and not self._find("p", "")
 
-    def read(self, labels: Classes, label: str) -> Predictions:
+    def read(self, labels: Labels, label: str) -> Predictions:
         """Return the predictions for these labels.
 
         Args:
@@ -152,7 +154,7 @@ class PredictionColumns:
         values = np.column_stack([self._agreed(places, measurements=kind == "numbers") for places in each])
         return Predictions(values, self._names([place for places in each for place in places]))
 
-    def _of_two_classes(self, labels: Classes, second: list[int], first: list[int]) -> Predictions:
+    def _of_two_classes(self, labels: Labels, second: list[int], first: list[int]) -> Predictions:
         """Return the one output of two classes, from the columns of the second class or else of the first."""
         if second and first:
             values = np.column_stack([self._agreed(first), self._agreed(second)])
@@ -202,7 +204,7 @@ class PredictionColumns:
             "Remove or rename those that are not from the model to assess."
         )
 
-    def _lacking(self, labels: Classes) -> InputError:
+    def _lacking(self, labels: Labels) -> InputError:
         wanted = listed([f"p_{name}" for name in labels.names])
         if len(labels.names) == 2:
             wanted += ", or the one column 'p'"
@@ -220,4 +222,4 @@ class PredictionColumns:
 
 def _spelt(name: str) -> str:
     """Return what the spellings of a class share, such as 1 and 1.0."""
-    return re.sub(r"^([-+]?\d+)[.,]0*$", r"\1", folded(name))
+    return re.sub(r"^([-+]?\d+)[.,]0*$", r"\1", normalised_name(name))

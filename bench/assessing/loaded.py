@@ -14,12 +14,12 @@ from torch_geometric.data import Batch, Data
 from bench.assessing.asking import Weights
 from bench.assessing.modules import OpenedModule
 from bench.assessing.population import Population, dots
-from bench.data.labels import Classes
+from bench.data.labels import Labels
 from bench.data.tasks import Tasks
 from bench.errors import InputError
 from bench.models.calling import call_model
 from bench.models.embedding import embed
-from bench.sheets import folded, listed
+from bench.sheets import listed, normalised_name
 
 
 @runtime_checkable
@@ -33,7 +33,7 @@ class LoadedModel(Protocol):
         """Return each SMILES as the graph that `modules` take."""
 
 
-def labels_for(model: LoadedModel, labels: Classes, columns: Sequence[str]) -> Classes:
+def labels_for(model: LoadedModel, labels: Labels, columns: Sequence[str]) -> Labels:
     """Return the labels with the classes, or the two sides of each task, in the order that the model has them.
 
     Args:
@@ -74,11 +74,11 @@ def outputs_for(model: LoadedModel, names: Sequence[str]) -> list[int]:
     known = list(model.card.classes)
     if len(known) == len(names) == 1:
         return [0]
-    spellings = [folded(name) for name in known]
+    spellings = [normalised_name(name) for name in known]
     for name in names:
-        if folded(name) not in spellings:
+        if normalised_name(name) not in spellings:
             raise InputError(f"The model has no output for {name!r}. It predicts {listed(known)}.")
-    return [known.index(name) if name in known else spellings.index(folded(name)) for name in names]
+    return [known.index(name) if name in known else spellings.index(normalised_name(name)) for name in names]
 
 
 def weights_of(model: LoadedModel, population: Population) -> Weights:

@@ -9,9 +9,9 @@ import pandas as pd
 from bench.assessing.population import Population, distinct, labelled
 from bench.attacks.edits import Edit, edited, union_of
 from bench.data import chemistry
-from bench.data.labels import Classes
+from bench.data.cleaning import every_molecule, first_duplicate_in_source
+from bench.data.labels import Labels
 from bench.data.molecules import read_structures
-from bench.data.preparing import every_molecule, first_equal
 from bench.data.replicates import combine_labels
 from bench.errors import InputError
 from bench.models.union import Union
@@ -19,7 +19,7 @@ from bench.models.union import Union
 _ANALOG_EDITS = ("add_atom", "replace_atom", "remove_atom")
 
 
-def population_of(rows: pd.DataFrame, smiles: pd.Series, classes: Classes, where: Path) -> Population:
+def population_of(rows: pd.DataFrame, smiles: pd.Series, classes: Labels, where: Path) -> Population:
     """Return the population of a table's molecules. Rows without a label or a valid SMILES are left out.
 
     Args:
@@ -36,7 +36,7 @@ def population_of(rows: pd.DataFrame, smiles: pd.Series, classes: Classes, where
     if raw is None or raw.rows is None:
         raise InputError(f"{where}: no row has both a label and a valid SMILES in the column {smiles.name!r}.")
     valid = usable[raw.ids]
-    first = first_equal(raw._replace(ids=None))
+    first = first_duplicate_in_source(raw._replace(ids=None))
     # A model learns from all replicates of a molecule, so its error is measured against their combined label.
     labels = combine_labels(classes.take(valid), first)
     has_label = labels.y >= 0
@@ -95,7 +95,7 @@ def analogs_of(population: Population) -> Population | None:
         smiles.append(new[0] if new else "")
 
     rows = population.rows.iloc[population.kept]
-    classes = Classes(data.y, data.class_names, data.tasks)
+    classes = Labels(data.y, data.class_names, data.tasks)
     try:
         analogs = population_of(rows, pd.Series(smiles, dtype=object), classes, Path("analogs"))
     except InputError:

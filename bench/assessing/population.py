@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bench.assessing.units import Units
+from bench.data.cleaning import unprocessed_dataset
 from bench.data.dataset import Dataset
-from bench.data.labels import Classes
-from bench.data.preparing import as_given
-from bench.data.raw import Raw
+from bench.data.labels import Labels
+from bench.data.raw import RawGraphs
 from bench.data.splits import judged_sample
 from bench.errors import InputError
 
@@ -52,10 +52,12 @@ def dots(y: np.ndarray, classes: int) -> Dataset:
     no_edges = np.empty((0, 2), int)
     no_node_labels = np.empty((len(y), 0), int)
     # The half keeps the feature from being read as the code of a category.
-    return as_given(Raw("dots", positions, no_edges, y, positions[:, None] + 0.5, no_node_labels), classes)
+    return unprocessed_dataset(
+        RawGraphs("dots", positions, no_edges, y, positions[:, None] + 0.5, no_node_labels), classes
+    )
 
 
-def labelled(data: Dataset, labels: Classes, rows: np.ndarray) -> Dataset:
+def labelled(data: Dataset, labels: Labels, rows: np.ndarray) -> Dataset:
     """Return the dataset with the labels of these rows. For tasks, their strata then play the part of classes."""
     if labels.tasks is None:
         return replace(data, class_names=labels.names, tasks=None).relabelled(labels.y[rows])

@@ -20,7 +20,7 @@ from bench.errors import InputError
 from bench.models.calling import evaluating
 from bench.models.queries import Queries
 from bench.models.union import Union
-from bench.sheets import folded
+from bench.sheets import normalised_name
 
 
 class SmilesModel:
@@ -128,9 +128,9 @@ def _named_outputs(returned: Any, names: Sequence[str]) -> list[int] | None:
     """Return each class's or task's place among the columns of a DataFrame, if they are named after them all."""
     if not isinstance(returned, pd.DataFrame) or isinstance(returned.columns, pd.RangeIndex):
         return None
-    columns = [folded(str(column)) for column in returned.columns]
+    columns = [normalised_name(str(column)) for column in returned.columns]
     for prefix in ("prediction ", "p ", ""):
-        wanted = [prefix + folded(name) for name in names]
+        wanted = [prefix + normalised_name(name) for name in names]
         if set(wanted) <= set(columns):
             return [columns.index(name) for name in wanted]
     return None

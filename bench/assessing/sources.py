@@ -19,13 +19,13 @@ from bench.assessing.population import Population, distinct
 from bench.assessing.predictions import on_common_scale
 from bench.assessing.smiles_model import SmilesModel
 from bench.assessing.unaided import describe
+from bench.data.cleaning import first_duplicate_in_source, unprocessed_dataset
 from bench.data.labels import column_names_for, read_sheet_labels
-from bench.data.preparing import as_given, first_equal
 from bench.data.pyg import read_pyg
 from bench.data.smiles_column import find_smiles_column
 from bench.errors import InputError
 from bench.models.calling import reads_edges
-from bench.sheets import Sheet, folded, listed
+from bench.sheets import Sheet, listed, normalised_name
 from bench.sheets.layout import NumberedRows
 
 
@@ -64,9 +64,9 @@ def graph_source(
             values = torch.cat([graph[key].reshape(graph.num_nodes, -1) for graph in given]).numpy(force=True)
             whole = whole._replace(attributes=np.hstack([whole.attributes, values]))
     edges_matter = reads_edges(unwrapped(model)) or whole.weighted
-    kept, overlap = distinct(first_equal(whole, edge_features=edges_matter), rows.member.to_numpy())
+    kept, overlap = distinct(first_duplicate_in_source(whole, edge_features=edges_matter), rows.member.to_numpy())
     graphs = [given[position] for position in kept]
-    data = as_given(read_pyg(graphs, "the graphs"), whole.y.max() + 1)
+    data = unprocessed_dataset(read_pyg(graphs, "the graphs"), whole.y.max() + 1)
     population = Population(rows, kept, overlap, data, describe(whole)[kept])
     return Source(
         population,
@@ -155,7 +155,7 @@ def _label_names(model: Any, sheet: Sheet, label: str | Sequence[str] | None) ->
 def _column(frame: pd.DataFrame, name: str, keyword: str) -> pd.Series:
     """Return the one column of this name, in any letter case. `keyword` is the argument that names it."""
     found = [column for column in frame if column == name]
-    found = found or [column for column in frame if folded(str(column)) == folded(name)]
+    found = found or [column for column in frame if normalised_name(str(column)) == normalised_name(name)]
     if len(found) != 1:
         raise InputError(
             f"Both DataFrames need the column {name!r}, once, or say {keyword}=. They share {listed(list(frame))}."

@@ -16,12 +16,12 @@ from bench.assessing.population import Population, distinct, dots, labelled
 from bench.assessing.predictions import PredictionReader, observe_predictions, on_common_scale
 from bench.assessing.probabilities import UnreadableError
 from bench.data import limits
-from bench.data.labels import Classes, column_names_for, label_column, read_sheet_labels
+from bench.data.labels import Labels, column_names_for, label_column, read_sheet_labels
 from bench.data.smiles_column import find_smiles_column
 from bench.errors import InputError
 from bench.rates import auc
 from bench.results.parsing import TRUTH
-from bench.sheets import Sheet, folded, listed, read_sheet
+from bench.sheets import Sheet, listed, normalised_name, read_sheet
 
 _MEMBER_WORDS = ("1.0", "1,0", "t", "member", "train", "training", "in")
 _NON_MEMBER_WORDS = ("0.0", "0,0", "f", "non-member", "non_member", "nonmember", "non member", "test", "out")
@@ -89,18 +89,18 @@ def assess_table(
 
 def _read_labels_and_predictions(
     sheet: Sheet, names: Sequence[str], taken: Sequence[str], numeric: bool
-) -> tuple[Classes, Predictions]:
+) -> tuple[Labels, Predictions]:
     """Return the labels, with any class that only a column of predictions names, and the predictions for them."""
     columns = PredictionColumns(sheet, taken)
     numeric = numeric or columns.are_numbers([label_column(sheet, name) for name in names])
     labels = read_sheet_labels(sheet, names, numbers=numeric, known=columns.classes.values())
     predictions = columns.read(labels, names[0])
-    if [folded(name) for name in predictions.columns] == ["p"]:
+    if [normalised_name(name) for name in predictions.columns] == ["p"]:
         _require_positive_class(sheet, labels, predictions.values[:, 0])
     return labels._replace(names=(*labels.names, *predictions.further_classes)), predictions
 
 
-def _require_positive_class(sheet: Sheet, labels: Classes, p: np.ndarray) -> None:
+def _require_positive_class(sheet: Sheet, labels: Labels, p: np.ndarray) -> None:
     """Refuse a column `p` that is clearly the probability of the first class."""
     known = ~np.isnan(p) & (labels.y >= 0)
     positive = labels.y[known] == 1
@@ -127,7 +127,7 @@ def _read_membership(sheet: Sheet, sides: pd.Series, predictions: Predictions) -
     return member
 
 
-def _without_molecules(rows: pd.DataFrame, labels: Classes) -> Population:
+def _without_molecules(rows: pd.DataFrame, labels: Labels) -> Population:
     """Return the population of a table without SMILES, in which every labelled row counts as a graph of its own."""
     usable = np.flatnonzero(labels.y >= 0)
     kept = usable[distinct(np.arange(len(usable)), rows.member.to_numpy()[usable])[0]]

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from bench.assessing.population import Population
-from bench.data.raw import Raw
+from bench.data.raw import RawGraphs
 
 MOST_ROWS_A_TREE = 5000
 """The most rows that one tree of a forest is grown on."""
@@ -19,7 +19,7 @@ _MOST_FEATURE_COLUMNS = 256
 """Wider node features are projected at random to this width."""
 
 
-def describe(raw: Raw) -> np.ndarray:
+def describe(raw: RawGraphs) -> np.ndarray:
     """Describe each graph by a vector, as a fingerprint describes a molecule.
 
     Returns:
@@ -31,7 +31,7 @@ def describe(raw: Raw) -> np.ndarray:
     sum_by_graph = sparse.csr_array((np.ones(nodes), (raw.graph_of, np.arange(nodes))), (len(raw.y), nodes))
     sizes = sum_by_graph.sum(1)
     degree = np.bincount(raw.edges[:, 0], minlength=nodes)
-    features = np.hstack([raw.attributes, raw.labels])
+    features = np.hstack([raw.attributes, raw.node_categories])
 
     # A node's first colour is a random hash of its degree and of its features that are whole numbers.
     whole_numbers = np.column_stack([features[:, ~(features % 1).any(0)], degree])
@@ -49,7 +49,7 @@ def describe(raw: Raw) -> np.ndarray:
     return description.clip(-1e30, 1e30).astype(np.float32)
 
 
-def _neighbourhood_counts(raw: Raw, colour: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _neighbourhood_counts(raw: RawGraphs, colour: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Count the nodes' colours in each graph, as each colour in turn takes in its neighbours' (Weisfeiler-Lehman)."""
     nodes = len(colour)
     counts = np.zeros((len(raw.y), _NEIGHBOURHOOD_BINS))

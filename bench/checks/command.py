@@ -15,11 +15,11 @@ import pandas as pd
 from bench.checks.answer_checks import ServedAnswers, answer_identically
 from bench.checks.checklist import CHECKS, findings
 from bench.checks.sample import TRYOUT_MEMBERS, Sample, Tryout
+from bench.data.cleaning import prepare
 from bench.data.dataset import Dataset
 from bench.data.digits import read_digits
 from bench.data.label_types import LABEL_TYPES
 from bench.data.molecules import read_structures
-from bench.data.preparing import prepare
 from bench.errors import InputError
 from bench.models.gnn import MODELS
 from bench.plugins.registry import Registry, Stack, label_of

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from bench.cli.terminal import show_table
-from bench.data.catalogue import KNOWN
+from bench.data.catalogue import KNOWN_DATASETS
 from bench.data.sources import on_disk
 from bench.models.gnn import MODELS
 from bench.plugins.plugin import parameters, summary
@@ -47,7 +47,7 @@ def show_choices(registry: Registry, machine: Machine) -> None:
         machine: It says in which folders to look for datasets.
     """
     present = ["DIGITS", *on_disk(machine.data_dir, machine.cache)]
-    absent = [name for name in KNOWN if name not in present]
+    absent = [name for name in KNOWN_DATASETS if name not in present]
     dataset_rows = [["here", ", ".join(present)], ["by download", ", ".join(absent) + ", and any other TUDataset"]]
     _show_text_table("Datasets", ["Where", "Names"], dataset_rows)
 

@@ -47,7 +47,7 @@ MOLECULE_SETS = {
 }
 
 # The server's names are case-sensitive. Any other TU dataset works too, spelt as it is there.
-KNOWN = (
+KNOWN_DATASETS = (
     "DIGITS", "AIDS", "BZR", "COLLAB", "COX2", "DD", "DHFR", "ENZYMES", "Fingerprint", "IMDB-BINARY", "IMDB-MULTI",
     "Letter-high", "Letter-low", "Letter-med", "MUTAG", "Mutagenicity", "NCI1", "NCI109", "PROTEINS", "PROTEINS_full",
     "PTC_MR", "REDDIT-BINARY", *MOLECULE_SETS,

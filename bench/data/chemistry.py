@@ -70,7 +70,7 @@ class Parser:
         for code, name in enumerate(_HYBRIDISATIONS):
             self._hybridisation_codes[int(chem.HybridizationType.names[name])] = code
 
-    def written(self, smiles: str) -> Any:
+    def parse_unchecked(self, smiles: str) -> Any:
         """Return RDKit's molecule as the SMILES writes it, with no check of its chemistry, or None if it is invalid."""
         if not smiles.isascii():
             return None
@@ -83,7 +83,7 @@ class Parser:
         Raises:
             ValueError: If the SMILES or its chemistry is not valid. The message does not quote the SMILES.
         """
-        molecule = self.written(smiles)
+        molecule = self.parse_unchecked(smiles)
         if molecule is None:
             raise ValueError("the SMILES is not valid")
         self._chem.RemoveStereochemistry(molecule)
@@ -95,7 +95,7 @@ class Parser:
             raise ValueError(f"RDKit rejects the molecule ({type(error).__name__})") from None
         return molecule
 
-    def parts(self, molecule: Any) -> tuple[np.ndarray, np.ndarray]:
+    def atoms_and_bonds(self, molecule: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return RDKit's own numbers for one molecule, which `codes` turns into features.
 
         Returns:
@@ -123,7 +123,7 @@ class Parser:
         """Join many molecules, and number their atoms across all of them.
 
         Args:
-            parts: What `parts` returned for each molecule.
+            parts: What `atoms_and_bonds` returned for each molecule.
 
         Returns:
             The atoms' codes [atoms, 9], each bond in both directions [edges, 2], and the edges' codes [edges, 3].

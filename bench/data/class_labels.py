@@ -23,7 +23,7 @@ _YES = {"1", "true", "yes", "y", "t", "positive", "pos", "active", "probe", "+",
 _NEGATION = re.compile(r"(non|not|no|in|im|un)[-_ ]?(.+)")
 
 
-class Classes(NamedTuple):
+class Labels(NamedTuple):
     """The labels of a table's rows: one class for each row, or else tasks.
 
     Attributes:
@@ -41,7 +41,7 @@ class Classes(NamedTuple):
     notes: tuple[str, ...] = ()
     censoring: np.ndarray | None = None
 
-    def take(self, positions: np.ndarray) -> "Classes":
+    def take(self, positions: np.ndarray) -> "Labels":
         """Return the labels of the rows at these positions."""
         tasks = self.tasks.take(positions) if self.tasks else None
         censoring = None if self.censoring is None else self.censoring[positions]
@@ -58,7 +58,7 @@ class ContinuousError(InputError):
     """A column holds measurements, not classes."""
 
 
-def read_classes(cells: pd.Series, where: str, known: Iterable[str] = ()) -> Classes:
+def read_classes(cells: pd.Series, where: str, known: Iterable[str] = ()) -> Labels:
     """Read one column of classes.
 
     Numbers are put in rising order. Of two words the negative one, such as "inactive", comes first. Other words are
@@ -104,7 +104,7 @@ def read_classes(cells: pd.Series, where: str, known: Iterable[str] = ()) -> Cla
         f"{(spellings == code).sum()} values of {cells.name!r} are {code}, which is read as a code for no result"
         for code in sentinels
     )
-    return Classes(y.to_numpy(np.int64), tuple(ordered), notes=notes)
+    return Labels(y.to_numpy(np.int64), tuple(ordered), notes=notes)
 
 
 def _standard_spelling(text: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bench.data.measurements import MEASUREMENT
-from bench.sheets import folded, is_missing
+from bench.sheets import is_missing, normalised_name
 from bench.sheets.missing import plain_text
 from bench.sheets.smiles_text import looks_like_smiles_column
 
@@ -55,7 +55,7 @@ def is_whole_numbers(cells: pd.Series) -> bool:
 
 def why_not_a_label(cells: pd.Series) -> str | None:
     """Return what a column is instead of a label, as in "holds dates", or None if it may be a label."""
-    name = folded(str(cells.name))
+    name = normalised_name(str(cells.name))
     values = results_in(cells)
     has_fractions = is_mostly_numbers(cells) and not is_whole_numbers(cells)
     words = re.findall(r"\w+", name)

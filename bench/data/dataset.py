@@ -11,7 +11,7 @@ import torch
 from torch_geometric.data import Data
 
 from bench.data.features import Columns, Encoding
-from bench.data.graphs import Graph, Graphs
+from bench.data.graphs import Graphs
 from bench.data.label_types import CLASSES, Kind, LabelType
 from bench.data.tasks import Tasks
 from bench.hashing import fingerprint
@@ -181,11 +181,11 @@ class Dataset:
             encoding = replace(old, categories=(*old.categories, tuple(range(added))), order=())
         return replace(self, graphs=graphs, node_encoding=encoding)
 
-    def features_of(self, graphs: Graph | Graphs) -> tuple[np.ndarray, np.ndarray | None]:
+    def features_of(self, graphs: Graphs) -> tuple[np.ndarray, np.ndarray | None]:
         """Build the feature matrices that this view shows to a model.
 
         Args:
-            graphs: One graph or many, in this dataset's encoding. They may be edited copies.
+            graphs: Graphs in this dataset's encoding. They may be edited copies.
 
         Returns:
             New float32 arrays: `x`, [nodes, features], and `edge_attr`, [edges, edge features], or None in its place
@@ -196,11 +196,20 @@ class Dataset:
             return x, None
         return x, self.edge_encoding.matrix(graphs.edge_attributes, graphs.edge_hot, self.shows_codes)
 
-    def data_of(self, graph: Graph) -> Data:
-        """Return the graph as a new PyG `Data` without a label. It shares no memory with the dataset."""
-        x, edge_attr = self.features_of(graph)
-        data = Data(x=torch.from_numpy(x), edge_index=torch.from_numpy(graph.edge_index.astype(np.int64)))
-        if edge_attr is not None:
+    def data_of(self, graphs: Graphs, position: int | np.integer) -> Data:
+        """Return one graph as a new PyG `Data` without a label. It shares no memory with the dataset.
+
+        Args:
+            graphs: Graphs in this dataset's encoding. They may be edited copies.
+            position: The graph's position among them.
+        """
+        nodes, edges = graphs.slices(position)
+        x = self.node_encoding.matrix(graphs.attributes[nodes], graphs.hot[nodes], self.shows_codes)
+        edge_index = graphs.edge_index[:, edges].astype(np.int64)
+        data = Data(x=torch.from_numpy(x), edge_index=torch.from_numpy(edge_index))
+        if self.shows_edges:
+            attributes = graphs.edge_attributes[edges]
+            edge_attr = self.edge_encoding.matrix(attributes, graphs.edge_hot[edges], self.shows_codes)
             data.edge_attr = torch.from_numpy(edge_attr)
         return data
 
@@ -211,7 +220,7 @@ class Dataset:
             position: The graph's position in this dataset.
             labelled: Whether it gets its label as `y`, which is [1] for a class and [1, tasks] otherwise.
         """
-        data = self.data_of(self.graphs[position])
+        data = self.data_of(self.graphs, position)
         if labelled:
             data.y = torch.from_numpy(np.array([self.label_values[position]], self.label_type.dtype))
         return data

@@ -3,10 +3,10 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from bench.data.raw import Raw
+from bench.data.raw import RawGraphs
 
 
-def read_digits() -> Raw:
+def read_digits() -> RawGraphs:
     """Turn each image of 8 by 8 pixels into a graph, whose class is the digit.
 
     Each inked pixel is a node, whose attributes are its intensity, row and column, all from 0 to 1. Pixels that touch,
@@ -24,11 +24,11 @@ def read_digits() -> Raw:
         has_neighbour = np.flatnonzero(neighbour >= 0)
         edges.append(np.column_stack([has_neighbour, neighbour[has_neighbour]]))
 
-    return Raw(
+    return RawGraphs(
         "DIGITS",
         graph_of=image,
         edges=np.concatenate(edges),
         y=digits.target,
         attributes=np.column_stack([digits.images[image, row, column] / 16, row / 7, column / 7]),
-        labels=np.empty((len(image), 0), np.int64),
+        node_categories=np.empty((len(image), 0), np.int64),
     )

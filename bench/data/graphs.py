@@ -7,28 +7,13 @@ element, are not stored as one-hot columns: `hot` has only the number of the col
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 _INT32_FIELDS = ("edge_index", "hot", "edge_hot")
-
-
-class Graph(NamedTuple):
-    """One graph of a `Graphs`, which describes the fields. Its arrays share their memory with that."""
-
-    id: int
-    y: int
-    edge_index: np.ndarray
-    attributes: np.ndarray
-    hot: np.ndarray
-    edge_attributes: np.ndarray
-    edge_hot: np.ndarray
-    smiles: str = ""
-    line: int = 0
 
 
 def pointers(counts: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -104,24 +89,19 @@ class Graphs:
         """`edge_index` with the nodes numbered across all graphs, [2, edges]."""
         return self.edge_index + np.repeat(self.node_ptr[:-1], np.diff(self.edge_ptr))
 
-    def __getitem__(self, position: int | np.integer) -> Graph:
-        i = range(len(self.ids))[position]  # This checks the bounds, and counts a negative position from the end.
-        nodes = slice(*self.node_ptr[i : i + 2].tolist())
-        edges = slice(*self.edge_ptr[i : i + 2].tolist())
-        return Graph(
-            int(self.ids[i]),
-            int(self.y[i]),
-            self.edge_index[:, edges],
-            self.attributes[nodes],
-            self.hot[nodes],
-            self.edge_attributes[edges],
-            self.edge_hot[edges],
-            self.smiles[i],
-            int(self.lines[i]),
-        )
+    def slices(self, position: int | np.integer) -> tuple[slice, slice]:
+        """Return the rows of one graph's nodes, and those of its edges.
 
-    def __iter__(self) -> Iterator[Graph]:
-        return map(self.__getitem__, range(len(self)))
+        Args:
+            position: The graph's position. A negative one counts from the end.
+
+        Raises:
+            IndexError: If there is no graph at that position.
+        """
+        graph = range(len(self))[position]
+        nodes = slice(*self.node_ptr[graph : graph + 2].tolist())
+        edges = slice(*self.edge_ptr[graph : graph + 2].tolist())
+        return nodes, edges
 
     def take(self, positions: Sequence[int] | np.ndarray) -> Graphs:
         """Return copies of the graphs at these positions, in this order. A position may be repeated."""

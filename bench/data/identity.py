@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
-from bench.data.graphs import Graph, Graphs
+from bench.data.graphs import Graphs
 from bench.data.splitmix import compiled_with_splitmix, splitmix64
 
 # Every tied node is tried, and the least outcome kept, while ties times edges stay below this.
@@ -29,8 +29,7 @@ def in_canonical_order(graphs: Graphs, node_rows: np.ndarray, edge_rows: np.ndar
     Returns:
         The same graphs, with their nodes in that order and their edges sorted.
     """
-    graph_of_node = np.repeat(np.arange(len(graphs)), np.diff(graphs.node_ptr))
-    node_order = np.lexsort((_node_colours(graphs, node_rows, edge_rows, break_ties=True), graph_of_node))
+    node_order = np.lexsort((_node_colours(graphs, node_rows, edge_rows, break_ties=True), graphs.owner))
     new_number = np.empty(len(node_order), np.int64)
     new_number[node_order] = np.arange(len(node_order))
     first_node = np.repeat(graphs.node_ptr[:-1], np.diff(graphs.edge_ptr))  # [edges], of each edge's graph
@@ -40,7 +39,7 @@ def in_canonical_order(graphs: Graphs, node_rows: np.ndarray, edge_rows: np.ndar
     return replace(graphs.with_rows(node_order, edge_order), edge_index=edge_index)
 
 
-def first_alike(graphs: Graphs, *, edge_features: bool = True) -> np.ndarray:
+def first_duplicate(graphs: Graphs, *, edge_features: bool = True) -> np.ndarray:
     """Find the graphs that repeat an earlier one in some node order, whatever their class.
 
     Args:
@@ -64,13 +63,15 @@ def first_alike(graphs: Graphs, *, edge_features: bool = True) -> np.ndarray:
     first = np.arange(len(graphs))
     first_with_content: dict[tuple[bytes, ...], int] = {}
     ordered = in_canonical_order(suspects, *_feature_rows(suspects))
-    for position, graph in zip(positions.tolist(), ordered, strict=True):
-        content = tuple(array.tobytes() for array in (graph.edge_index, *_feature_rows(graph)))
+    node_rows, edge_rows = _feature_rows(ordered)
+    for suspect, position in enumerate(positions.tolist()):
+        nodes, edges = ordered.slices(suspect)
+        content = (ordered.edge_index[:, edges].tobytes(), node_rows[nodes].tobytes(), edge_rows[edges].tobytes())
         first[position] = first_with_content.setdefault(content, position)
     return first
 
 
-def _feature_rows(graphs: Graphs | Graph) -> tuple[np.ndarray, np.ndarray]:
+def _feature_rows(graphs: Graphs) -> tuple[np.ndarray, np.ndarray]:
     """Return the features as whole numbers, [nodes, columns] and [edges, columns]. A float stands for its bits."""
     node_rows = np.hstack([graphs.attributes.view(np.int32), graphs.hot])
     edge_rows = np.hstack([graphs.edge_attributes.view(np.int32), graphs.edge_hot])

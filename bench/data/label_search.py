@@ -24,19 +24,19 @@ class _Candidate(Enum):
     NUMBERS_OR_IDENTIFIERS = auto()
 
 
-def find_label_columns(sheet: Sheet, smiles: str, every: bool) -> list[str]:
+def find_label_columns(sheet: Sheet, smiles: str, all_labels: bool) -> list[str]:
     """Find the one column that can be the label.
 
     Args:
         sheet: The table.
         smiles: The name of its column of SMILES.
-        every: Whether to take all columns of classes, or all columns of numbers if there are none.
+        all_labels: Whether to take all columns of classes, or all columns of numbers if there are none.
 
     Returns:
         The names of the columns.
 
     Raises:
-        InputError: If no column can be the label, or if several can and `every` is false.
+        InputError: If no column can be the label, or if several can and `all_labels` is false.
     """
     if sheet.has(PUBCHEM_LABEL):
         return [PUBCHEM_LABEL]
@@ -50,7 +50,7 @@ def find_label_columns(sheet: Sheet, smiles: str, every: bool) -> list[str]:
                 candidates.append((str(cells.name), verdict))
             else:
                 reasons.append(verdict)
-        if len(candidates) > 1 and not every:
+        if len(candidates) > 1 and not all_labels:
             raise InputError(
                 f"{sheet.path} has several columns that could be the label, such as "
                 f"{listed([name for name, _ in candidates])}. "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bench.data.class_labels import Classes, ContinuousError, read_classes
+from bench.data.class_labels import ContinuousError, Labels, read_classes
 from bench.data.measurements import TwoReadingsError, read_measurements, read_numbers, require_two_values
 from bench.data.qualifiers import QualifiedColumn, qualified
 from bench.data.sentinels import find_sentinels
@@ -17,7 +17,7 @@ from bench.errors import InputError
 from bench.sheets import Sheet, listed
 
 __all__ = [
-    "Classes",
+    "Labels",
     "TwoReadingsError",
     "column_names_for",
     "label_column",
@@ -63,7 +63,7 @@ def read_sheet_labels(
     numbers: bool = False,
     known: Iterable[str] = (),
     ignored: pd.Series | None = None,
-) -> Classes:
+) -> Labels:
     """Read labels as `read_labels` does, together with the table's columns of units, relations and types.
 
     Args:
@@ -89,7 +89,7 @@ def read_sheet_labels(
 
 def read_labels(
     columns: Sequence[pd.Series], where: str, *, numbers: bool = False, known: Iterable[str] = ()
-) -> Classes:
+) -> Labels:
     """Read one column of classes, or one or more columns of numbers, or several yes/no tasks.
 
     Args:
@@ -110,9 +110,9 @@ def read_labels(
 
 def _read_columns(
     columns: list[QualifiedColumn], logarithms: list[bool], where: str, numbers: bool, known: list[str]
-) -> Classes:
+) -> Labels:
     """Read each column as classes if it can be, and join the results. `logarithms` says which to take that of."""
-    class_tasks: dict[str, Classes] = {}
+    class_tasks: dict[str, Labels] = {}
     number_tasks: dict[str, _Numbers] = {}
     for column, logarithm in zip(columns, logarithms, strict=True):
         name = f"log10({column.cells.name})" if logarithm else str(column.cells.name)
@@ -129,14 +129,14 @@ def _read_columns(
         values = np.column_stack([task.values for task in number_tasks.values()])
         censoring = np.column_stack([task.censoring for task in number_tasks.values()])
         notes = [note for task in number_tasks.values() for note in task.notes]
-        return _as_classes(Tasks("numbers", tuple(number_tasks), values), notes, censoring)
+        return _as_labels(Tasks("numbers", tuple(number_tasks), values), notes, censoring)
     if len(columns) == 1:
         return next(iter(class_tasks.values()))
     if not number_tasks and all(len(task.names) == 2 for task in class_tasks.values()):
         y = np.column_stack([task.y for task in class_tasks.values()])
         sides = tuple(task.names for task in class_tasks.values())
         notes = [note for task in class_tasks.values() for note in task.notes]
-        return _as_classes(Tasks("yes_no", tuple(class_tasks), np.where(y < 0, np.nan, y), sides=sides), notes)
+        return _as_labels(Tasks("yes_no", tuple(class_tasks), np.where(y < 0, np.nan, y), sides=sides), notes)
     name = max(class_tasks, key=lambda name: len(class_tasks[name].names))
     raise InputError(
         f"{where}: several labels must be all numbers or all yes/no, and {name!r} has the classes "
@@ -144,9 +144,9 @@ def _read_columns(
     )
 
 
-def _as_classes(tasks: Tasks, notes: list[str], censoring: np.ndarray | None = None) -> Classes:
+def _as_labels(tasks: Tasks, notes: list[str], censoring: np.ndarray | None = None) -> Labels:
     """Wrap tasks as labels. A row has a label if any of its tasks is measured."""
-    return Classes(np.where(tasks.measured.any(1), 0, -1), tasks.names, tasks, tuple(notes), censoring)
+    return Labels(np.where(tasks.measured.any(1), 0, -1), tasks.names, tasks, tuple(notes), censoring)
 
 
 def _read_task(column: QualifiedColumn, where: str, logarithm: bool) -> _Numbers:

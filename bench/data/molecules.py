@@ -15,8 +15,8 @@ import pandas as pd
 from bench.data import limits
 from bench.data.chemistry import Parser, parsing
 from bench.data.label_search import PUBCHEM_LABEL, find_label_columns
-from bench.data.labels import Classes, column_names_for, label_column, read_sheet_labels
-from bench.data.raw import Raw, Rows, some_lines
+from bench.data.labels import Labels, column_names_for, label_column, read_sheet_labels
+from bench.data.raw import RawGraphs, TableOrigin, some_lines
 from bench.data.smiles_column import smiles_column
 from bench.data.tasks import Tasks
 from bench.errors import InputError
@@ -48,8 +48,8 @@ def read_molecules(
     label: str | Sequence[str] | None = None,
     smiles: str | None = None,
     numbers: bool = False,
-    every: bool = False,
-) -> Raw:
+    all_labels: bool = False,
+) -> RawGraphs:
     """Read a table of labelled molecules.
 
     Args:
@@ -58,7 +58,7 @@ def read_molecules(
         label: The name of each column of labels. Without it, the only column that can be a label is taken.
         smiles: The name of the column of SMILES. Without it, the column is found.
         numbers: Whether the labels are numbers, even if they are only a few whole ones.
-        every: Whether to take every column that can be a label, if none is named.
+        all_labels: Whether to take every column that can be a label, if none is named.
 
     Returns:
         One graph for each row that has a valid SMILES and a label.
@@ -68,7 +68,7 @@ def read_molecules(
     """
     label_names = [label] if isinstance(label, str) else list(label or ())
     sheet, structures = read_smiles(path, smiles, label_names)
-    label_names = label_names or find_label_columns(sheet, str(structures.name), every)
+    label_names = label_names or find_label_columns(sheet, str(structures.name), all_labels)
     column_names = [str(label_column(sheet, label_name).name) for label_name in label_names]
     if structures.name in column_names:
         raise InputError(f"{path}: the column {structures.name!r} cannot be both the SMILES and the label.")
@@ -101,7 +101,7 @@ def read_molecules(
 
 
 def read_smiles(
-    path: Path, smiles: str | None, labels: Sequence[str] = (), *, as_is: bool = False
+    path: Path, smiles: str | None, labels: Sequence[str] = (), *, keep_empty_rows: bool = False
 ) -> tuple[Sheet, pd.Series]:
     """Open a table of molecules, with a header or without.
 
@@ -109,7 +109,7 @@ def read_smiles(
         path: The table.
         smiles: The name of the column of SMILES, or None to find it.
         labels: The names of the labels, which help to find the header.
-        as_is: Whether the table is only a list of molecules to answer. See `read_sheet`.
+        keep_empty_rows: Whether empty rows are kept and a single column is allowed, as in `read_sheet`.
 
     Returns:
         The table, and its column of SMILES.
@@ -121,7 +121,7 @@ def read_smiles(
     if smiles:
         expected.append(smiles)
     with parsing():  # without RDKit, this says what to install
-        sheet = read_sheet(path, expected=expected, most_rows=limits.TABLE_ROWS, as_is=as_is)
+        sheet = read_sheet(path, expected=expected, most_rows=limits.TABLE_ROWS, keep_empty_rows=keep_empty_rows)
     if sheet.sample.empty:
         raise InputError(f"{path} has no rows below its header.")
     return sheet, sheet.column(smiles) if smiles else smiles_column(sheet)
@@ -132,7 +132,7 @@ def is_too_large(smiles: str) -> bool:
     return _count_atoms(smiles) > limits.ATOMS_IN_A_MOLECULE
 
 
-def read_structures(structures: pd.Series, path: Path) -> Raw | None:
+def read_structures(structures: pd.Series, path: Path) -> RawGraphs | None:
     """Turn a column of SMILES into graphs.
 
     Args:
@@ -153,7 +153,7 @@ def read_structures(structures: pd.Series, path: Path) -> Raw | None:
         _require_size(structures, parser, path)
         for position, (line, text) in enumerate(structures.items()):
             try:
-                parts.append(parser.parts(parser.molecule(text)))
+                parts.append(parser.atoms_and_bonds(parser.molecule(text)))
                 kept.append(position)
             except ValueError as error:
                 unreadable[line] = str(error) if text else "the SMILES is missing"
@@ -161,16 +161,16 @@ def read_structures(structures: pd.Series, path: Path) -> Raw | None:
             return None
         atom_codes, edges, bond_codes = parser.codes(parts)
     every_smiles = structures.to_numpy(object)
-    return Raw(
+    return RawGraphs(
         path.stem,
         graph_of=np.repeat(np.arange(len(kept)), [len(atoms) for atoms, _ in parts]),
         edges=edges,
         y=np.zeros(len(kept), np.int64),
         attributes=np.empty((len(atom_codes), 0)),
-        labels=atom_codes,
-        edge_labels=bond_codes,
+        node_categories=atom_codes,
+        edge_categories=bond_codes,
         ids=np.array(kept),
-        rows=Rows(every_smiles[kept], structures.index.to_numpy()[kept], (), unreadable, every_smiles),
+        rows=TableOrigin(every_smiles[kept], structures.index.to_numpy()[kept], (), unreadable, every_smiles),
     )
 
 
@@ -179,7 +179,7 @@ def _describe_tasks(tasks: Tasks) -> str:
     return f"{tasks.label_type.description} from {listed(tasks.names)}, with {(~tasks.measured).sum():,} gaps"
 
 
-def _describe_classes(labels: Classes, column: str) -> str:
+def _describe_classes(labels: Labels, column: str) -> str:
     """Return the words of a note that say which classes were found."""
     names = [labels.names[number] for number in np.unique(labels.y)]
     return f"the classes {listed(names, 10)} from {column!r}"
@@ -202,7 +202,7 @@ def _require_size(structures: pd.Series, parser: Parser, path: Path) -> None:
     """Raise an InputError if a molecule, or all of them together, have too many atoms."""
     lengths = structures.str.len()
     for line, text in structures[lengths > limits.ATOMS_IN_A_MOLECULE].items():
-        if parser.written(text) is not None:
+        if parser.parse_unchecked(text) is not None:
             where = f"{path}, line {line}: atoms in one molecule"
             limits.require_at_most(_count_atoms(text), limits.ATOMS_IN_A_MOLECULE, where, "Remove that row.")
     if lengths.sum() > limits.ATOMS:

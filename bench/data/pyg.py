@@ -13,7 +13,7 @@ import torch
 from torch_geometric.data import Data
 
 from bench.data import limits
-from bench.data.raw import Raw, check_classes
+from bench.data.raw import RawGraphs, check_classes
 from bench.errors import InputError
 
 _ALWAYS_READ = {"x", "edge_index", "y", "num_nodes"}
@@ -39,7 +39,7 @@ class _CheckedGraph(NamedTuple):
     edge_fields: dict[str, object]
 
 
-def read_pyg(graphs: Sequence[Data], name: str) -> Raw:
+def read_pyg(graphs: Sequence[Data], name: str) -> RawGraphs:
     """Read PyG graphs that each have one class. Those whose class is missing are left out, with a note.
 
     Args:
@@ -82,7 +82,7 @@ def read_pyg(graphs: Sequence[Data], name: str) -> Raw:
     return _joined(checked, name, fields, unlabelled)
 
 
-def _joined(graphs: list[_CheckedGraph], name: str, fields: set[str], unlabelled: int) -> Raw:
+def _joined(graphs: list[_CheckedGraph], name: str, fields: set[str], unlabelled: int) -> RawGraphs:
     """Lay the graphs end to end. `fields` are all the fields that they had, and `unlabelled` graphs were left out."""
     classes = np.array([graph.y for graph in graphs])
     check_classes(classes, name)
@@ -96,14 +96,14 @@ def _joined(graphs: list[_CheckedGraph], name: str, fields: set[str], unlabelled
         notes.append(f"the graphs' {', '.join(unused)} will not be used: put what a model needs into x or edge_attr")
 
     attributes = _stacked({graph.id: graph.x for graph in graphs if len(graph.x)}, name, "a node")
-    raw = Raw(
+    raw = RawGraphs(
         name,
         graph_of=np.repeat(np.arange(len(graphs)), [len(graph.x) for graph in graphs]),
         edges=np.concatenate([graph.edges for graph in graphs]),
         y=classes,
         attributes=attributes,
-        labels=np.empty((len(attributes), 0), np.int64),
-        mixed=True,
+        node_categories=np.empty((len(attributes), 0), np.int64),
+        categories_in_attributes=True,
         ids=np.array([graph.id for graph in graphs]),
         notes=tuple(notes),
     )

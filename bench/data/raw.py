@@ -9,13 +9,13 @@ from bench.data.tasks import Tasks
 from bench.errors import InputError
 
 
-class Rows(NamedTuple):
-    """What a table of molecules has besides its graphs.
+class TableOrigin(NamedTuple):
+    """Where the graphs of a table of molecules come from, and what became of its other rows.
 
     Attributes:
         smiles: [graphs], each graph's SMILES as it was written.
         lines: [graphs], each graph's line in the table.
-        class_names: The name of each class, by its number in `Raw.y`.
+        class_names: The name of each class, by its number in `RawGraphs.y`.
         dropped: Why a row gave no graph, by its line.
         every_smiles: [rows], the whole column of SMILES, with the rows that gave no graph.
         censoring: [graphs, tasks] for labels that are numbers: 1 where the true value is above the given one, -1
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     censoring: np.ndarray | None = None
 
 
-class Raw(NamedTuple):
+class RawGraphs(NamedTuple):
     """A dataset as its source has it. Nodes are numbered from 0 across the whole dataset.
 
     Attributes:
@@ -39,14 +39,14 @@ class Raw(NamedTuple):
         edges: [edges, 2], the source and the target of each edge.
         y: [graphs], the class of each graph.
         attributes: [nodes, attributes], the features of the nodes that are numbers.
-        labels: [nodes, label columns], the features of the nodes that are categories.
+        node_categories: [nodes, categories], the features of the nodes that are categories.
         edge_attributes: [edges, attributes], if the edges have features that are numbers.
-        edge_labels: [edges, label columns], if the edges have features that are categories.
-        mixed: Whether categories may be among the attributes, as in PyG, which has no other place for them.
+        edge_categories: [edges, categories], if the edges have features that are categories.
+        categories_in_attributes: Whether some attributes may be codes of categories. PyG has no other place for them.
         weighted: Whether the edges' attributes are weights, which are never standardised.
         ids: [graphs], each graph's position in the source, if the reader left some out.
         notes: What the user should be told about how the source was read.
-        rows: The SMILES and lines, if the source is a table of molecules.
+        rows: Where each graph is in its table, if the source is a table of molecules. For any other source it is None.
         tasks: The labels, if they are numbers or several yes/no tasks. They then take the place of `y`.
     """
 
@@ -55,14 +55,14 @@ class Raw(NamedTuple):
     edges: np.ndarray
     y: np.ndarray
     attributes: np.ndarray
-    labels: np.ndarray
+    node_categories: np.ndarray
     edge_attributes: np.ndarray | None = None
-    edge_labels: np.ndarray | None = None
-    mixed: bool = False
+    edge_categories: np.ndarray | None = None
+    categories_in_attributes: bool = False
     weighted: bool = False
     ids: np.ndarray | None = None
     notes: tuple[str, ...] = ()
-    rows: Rows | None = None
+    rows: TableOrigin | None = None
     tasks: Tasks | None = None
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bench.data.class_labels import Classes
-from bench.data.raw import Raw, some_lines
+from bench.data.class_labels import Labels
+from bench.data.raw import RawGraphs, some_lines
 from bench.data.tasks import Tasks
 
 
@@ -29,12 +29,12 @@ class Combined(NamedTuple):
     dropped: tuple[str, ...]
 
 
-def combine_labels(labels: Classes, first: np.ndarray) -> Classes:
+def combine_labels(labels: Labels, first: np.ndarray) -> Labels:
     """Give every row its molecule's label: the median of its numbers, or the class that most of its rows have.
 
     Args:
         labels: The label of each row.
-        first: [rows], a number that the rows of one molecule share, such as `first_equal` gives.
+        first: [rows], a number that the rows of one molecule share, such as `first_duplicate_in_source` gives.
 
     Returns:
         The labels of the same rows. A tie between classes is no result: a class of -1, or a gap in a task.
@@ -52,7 +52,7 @@ def combine_labels(labels: Classes, first: np.ndarray) -> Classes:
     return labels._replace(y=np.where(tasks.measured.any(1), 0, -1), tasks=tasks, censoring=None)
 
 
-def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
+def combine_replicates(raw: RawGraphs, first: np.ndarray) -> Combined:
     """Keep one graph of each molecule, with the label that `combine_labels` gives it, or drop it if that is none.
 
     Args:
@@ -61,7 +61,7 @@ def combine_replicates(raw: Raw, first: np.ndarray) -> Combined:
     """
     assert raw.rows is not None
     given = raw.tasks.given if raw.tasks else raw.y[:, None].astype(float)  # [graphs, tasks]
-    labels = combine_labels(Classes(raw.y, raw.rows.class_names, raw.tasks, censoring=raw.rows.censoring), first)
+    labels = combine_labels(Labels(raw.y, raw.rows.class_names, raw.tasks, censoring=raw.rows.censoring), first)
     has_label = labels.y >= 0
     is_first = first == np.arange(len(first))
     kept = np.flatnonzero(is_first & has_label)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from bench.data.chemistry import Parser, parsing
 from bench.errors import InputError
-from bench.sheets import Sheet, folded, listed
+from bench.sheets import Sheet, listed, normalised_name
 
 _SAMPLE_ROWS = 200
 
@@ -41,7 +41,7 @@ def find_smiles_column(table: Sheet | pd.DataFrame) -> pd.Series | None:
     names = [str(name) for name in sample.columns]
     with parsing() as parser:
         valid = [place for place in range(len(names)) if holds_smiles(_as_text(sample.iloc[:, place]), parser)]
-    named = [place for place, name in enumerate(names) if folded(name) == "smiles"]
+    named = [place for place, name in enumerate(names) if normalised_name(name) == "smiles"]
     valid_and_named = [place for place in valid if place in named]
     places = valid_and_named or valid or named
 
@@ -57,7 +57,7 @@ def find_smiles_column(table: Sheet | pd.DataFrame) -> pd.Series | None:
 def holds_smiles(cells: Iterable[str], parser: Parser) -> bool:
     """Return whether most of the different cells are SMILES. Labels such as N and P are SMILES too, but short ones."""
     distinct = set(cells) - {""}
-    valid = [text for text in distinct if parser.written(text) is not None]
+    valid = [text for text in distinct if parser.parse_unchecked(text) is not None]
     return 2 * len(valid) > len(distinct) and any(len(text) > 2 for text in valid)
 
 

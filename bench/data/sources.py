@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench.data import limits
-from bench.data.catalogue import KNOWN, MOLECULE_SETS, TU_URL, molecule_set_named
+from bench.data.catalogue import KNOWN_DATASETS, MOLECULE_SETS, TU_URL, molecule_set_named
 from bench.data.digits import read_digits
 from bench.data.molecules import read_molecules, table_name
-from bench.data.raw import Raw
+from bench.data.raw import RawGraphs
 from bench.data.tu import read_tu
 from bench.errors import InputError, suggestion
 from bench.sheets import read_sheet
@@ -31,7 +31,7 @@ def read_source(
     label: str | Sequence[str] | None = None,
     smiles: str | None = None,
     numbers: bool = False,
-) -> Raw:
+) -> RawGraphs:
     """Read the dataset that the user has named.
 
     Args:
@@ -50,7 +50,7 @@ def read_source(
     """
     is_name = bool(re.fullmatch(r"[\w-]+", source))
 
-    def read(path: Path) -> Raw:
+    def read(path: Path) -> RawGraphs:
         path = _pyg_table(path) or path
         name = None if path.is_dir() else table_name(path)
         if not name:
@@ -60,7 +60,7 @@ def read_source(
         known = molecule_set_named(name)
         if known and is_name:
             labels = label or MOLECULE_SETS[known].label
-            return read_molecules(path, known, label=labels, smiles=smiles, numbers=numbers, every=True)
+            return read_molecules(path, known, label=labels, smiles=smiles, numbers=numbers, all_labels=True)
         return read_molecules(path, known or name, label=label, smiles=smiles, numbers=numbers)
 
     path = Path(source).expanduser()
@@ -79,7 +79,7 @@ def read_source(
         if name.lower() == _lookup_key(source):
             return read(path)
 
-    name = next((known for known in KNOWN if known.lower() == source.lower()), source)
+    name = next((known for known in KNOWN_DATASETS if known.lower() == source.lower()), source)
     molecule_set = MOLECULE_SETS.get(name)
     file = molecule_set.file if molecule_set else f"{name}.zip"
     home = os.environ.get("LEAKBOARD_MIRROR", molecule_set.home if molecule_set else TU_URL)
@@ -90,7 +90,7 @@ def read_source(
             return _download(url, destination, read_tu)
         _download(url, destination, lambda path: read_sheet(path).column(molecule_set.smiles))
     except (OSError, HTTPException, InputError) as error:
-        hint = "" if name in KNOWN else suggestion(name, [*KNOWN, *local])
+        hint = "" if name in KNOWN_DATASETS else suggestion(name, [*KNOWN_DATASETS, *local])
         raise InputError(
             f"Cannot get the dataset {name!r}: {str(error).rstrip('.')}.{hint} Download {url} and put it at "
             f"{(data_dir or cache / 'datasets') / file}, or name its folder with --data-dir."

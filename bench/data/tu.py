@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.data import limits
-from bench.data.raw import Raw, check_classes
+from bench.data.raw import RawGraphs, check_classes
 from bench.data.tu_file import TableFile
 from bench.errors import InputError
 
@@ -21,7 +21,7 @@ _FileSizes = Mapping[Path | zipfile.Path, int]
 """The files of a folder or a zip, and their sizes in bytes."""
 
 
-def read_tu(path: Path) -> Raw:
+def read_tu(path: Path) -> RawGraphs:
     """Read a TU dataset.
 
     Args:
@@ -44,7 +44,7 @@ def read_tu(path: Path) -> Raw:
         raise InputError(f"Cannot read {path} as a zip or a folder of TU files: {error}.") from None
 
 
-def _read(path: Path, sizes: _FileSizes) -> Raw:
+def _read(path: Path, sizes: _FileSizes) -> RawGraphs:
     """Read the one dataset among these files."""
     name, files = _locate(path, sizes)
     if "graph_labels" not in files and "graph_attributes" in files:
@@ -80,7 +80,7 @@ def _read(path: Path, sizes: _FileSizes) -> Raw:
         edge_labels = files["edge_labels"].integers(None, most_rows=limits.NUMBERS_IN_A_FILE)
         _require_rows(files["edge_labels"], edge_labels, len(edges), "edges", files["a"])
 
-    raw = Raw(name, graph_of, edges, y, attributes, labels, edge_attributes, edge_labels)
+    raw = RawGraphs(name, graph_of, edges, y, attributes, labels, edge_attributes, edge_labels)
     if _looks_temporal(raw):
         return raw._replace(notes=("it looks like a temporal set, and its times are read as plain features",))
     return raw
@@ -162,8 +162,8 @@ def _read_node_labels(file: TableFile) -> np.ndarray:
         raise
 
 
-def _looks_temporal(raw: Raw) -> bool:
+def _looks_temporal(raw: RawGraphs) -> bool:
     """Return whether each edge has one whole number, a time, and each node has the time 0 and a label."""
     times = raw.edge_attributes
     edges_have_times = times is not None and times.shape[1] == 1 and not (times % 1).any()
-    return edges_have_times and raw.labels.shape[1] == 2 and not raw.labels[:, 0].any()
+    return edges_have_times and raw.node_categories.shape[1] == 2 and not raw.node_categories[:, 0].any()

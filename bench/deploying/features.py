@@ -14,9 +14,9 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from bench.data.chemistry import AROMATIC, DOUBLE, NEUTRAL, SINGLE, SP, SP2, SP3, TRIPLE
+from bench.data.cleaning import every_molecule
 from bench.data.dataset import Dataset
 from bench.data.molecules import is_too_large, read_structures
-from bench.data.preparing import every_molecule
 from bench.deploying.card import Card, Vocabulary
 
 MOLECULES_AT_ONCE = 1000

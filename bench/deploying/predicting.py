@@ -30,7 +30,7 @@ def predict_table(model: Model, table: Path, out: Path, smiles_column: str | Non
     """
     if out.suffix.lower() != ".csv" or (out.exists() and not out.is_file()):
         raise InputError(f"--out must name a .csv file, not {out}.")
-    sheet, smiles = read_smiles(table, smiles_column, as_is=True)
+    sheet, smiles = read_smiles(table, smiles_column, keep_empty_rows=True)
     if out.exists() and out.samefile(table):
         raise InputError(f"--out is the input, {table}. Name another file.")
     require_lockable(out.parent, "the folder")

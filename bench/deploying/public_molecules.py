@@ -46,7 +46,7 @@ def read_public_molecules(path: Path, secret_smiles: Iterable[str]) -> PublicMol
     Raises:
         InputError: If the file cannot be read.
     """
-    _, column = read_smiles(path, None, as_is=True)
+    _, column = read_smiles(path, None, keep_empty_rows=True)
     offered = [text for text in column if text]
 
     secret_largest = set()

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch_geometric.data import Data
 
+from bench.data.cleaning import prepare
 from bench.data.dataset import Dataset
-from bench.data.identity import first_alike
-from bench.data.preparing import prepare
+from bench.data.identity import first_duplicate
 from bench.data.pyg import read_pyg
 from bench.data.sources import read_source
 from bench.data.splits import SMALLEST_TRAIN_SIZE
@@ -59,7 +59,7 @@ def as_taken_by(
     if not with_edges.shows_edges or reads_edges(with_edges):
         return with_edges, []
     # Twins that the model cannot tell apart would hide a leak, with one as a member and the other not.
-    kept = np.unique(first_alike(dataset.graphs, edge_features=False))
+    kept = np.unique(first_duplicate(dataset.graphs, edge_features=False))
     twins = f"{len(dataset) - len(kept)} graphs that differ from an earlier one only in edge features"
     blind = dataset.view(edges=False, codes=dataset.shows_codes).take(kept)
     if len(kept) < min(len(dataset), 4 * SMALLEST_TRAIN_SIZE):

@@ -167,7 +167,7 @@ def _in_other_table(path: Path) -> Finding | None:
     if b"smiles" not in start.lower():
         return None
     with suppress(InputError):
-        if not any("smiles" in name.lower() for name in read_sheet(path, as_is=True).names):
+        if not any("smiles" in name.lower() for name in read_sheet(path, keep_empty_rows=True).names):
             return None
     return Finding(certain=True)
 

@@ -12,7 +12,7 @@ from typing import IO
 
 from bench.sheets.header import find_header
 from bench.sheets.layout import Layout, NumberedRows
-from bench.sheets.names import folded
+from bench.sheets.names import normalised_name
 from bench.sheets.unpacking import text_lines
 
 _MARKS = ("\t", ";", ",", "|")
@@ -34,7 +34,7 @@ def delimited_layout(sample: list[str], encoding: str, expected: set[str], fewes
     """
     if fewest_columns == 1:
         line, name = next((line, text.strip().strip('"')) for line, text in enumerate(sample, 1) if text.strip())
-        is_one_cell = folded(name) in expected or set(name).isdisjoint([" ", *_MARKS])
+        is_one_cell = normalised_name(name) in expected or set(name).isdisjoint([" ", *_MARKS])
         unseparated = sum(set(text).isdisjoint(_MARKS) for text in sample)
         if is_one_cell and 2 * unseparated > len(sample):
             header = find_header(_sample_rows(sample, ","), expected, 1)

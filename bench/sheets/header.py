@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench.sheets.layout import cell_text, default_names, filled_length
-from bench.sheets.names import folded
+from bench.sheets.names import normalised_name
 from bench.sheets.smiles_text import looks_like_smiles_column, names_structures, resembles_smiles
 
 _NUMBER = re.compile(r"[-+<>]?\d*[.,]?\d+([eE][-+]?\d+)?")
@@ -53,7 +53,7 @@ def find_header(sample: Mapping[int, Sequence[Any]], expected: set[str], fewest_
     usual_length = max(rows_by_length, key=lambda length: (rows_by_length[length], length), default=0)
 
     possible = [line for line in rows if filled[line] >= fewest_columns]
-    named = [line for line in possible if expected.intersection(map(folded, set(rows[line])))]
+    named = [line for line in possible if expected.intersection(map(normalised_name, set(rows[line])))]
     full = [line for line in possible if lengths[line] >= usual_length and 2 * filled[line] > usual_length]
     named_and_full = [line for line in named if line in full]
     for line in [*named_and_full, *named, *full]:
@@ -88,9 +88,11 @@ def _is_a_molecules_row(
     row: list[str], columns: list[list[str]], above_molecules: list[str], expected: set[str]
 ) -> bool:
     """Return whether the row that would be the header is itself a row of data, even one whose SMILES is broken."""
-    if any(names_structures(cell) or folded(cell) in expected for cell in above_molecules):
+    if any(names_structures(cell) or normalised_name(cell) in expected for cell in above_molecules):
         return False
     if all(map(resembles_smiles, above_molecules)):
         return True
     above_numbers = [cell for cell, below in zip(row, columns, strict=True) if below and all(map(is_number, below))]
-    return bool(above_numbers) and all(is_number(cell) and folded(cell) not in expected for cell in above_numbers)
+    return bool(above_numbers) and all(
+        is_number(cell) and normalised_name(cell) not in expected for cell in above_numbers
+    )

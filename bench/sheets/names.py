@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 
-def folded(name: str) -> str:
+def normalised_name(name: str) -> str:
     """Return what the spellings of a column's name share: "Standard_Value " becomes "standard value"."""
     return " ".join(name.casefold().replace("_", " ").split())
 

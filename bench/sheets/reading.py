@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from bench.sheets.delimited import delimited_layout
 from bench.sheets.layout import SAMPLE_ROWS, Layout, NumberedRows, cell_text
-from bench.sheets.names import folded
+from bench.sheets.names import normalised_name
 from bench.sheets.parquet import parquet_layout
 from bench.sheets.sdf import sdf_layout
 from bench.sheets.sheet import Sheet
@@ -21,7 +21,9 @@ _SDF_SUFFIXES = (".sdf", ".sd")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", *SMILES_SUFFIXES, *_SDF_SUFFIXES, *_WORKBOOK_SUFFIXES)
 
 
-def read_sheet(path: Path, *, expected: Iterable[str] = (), most_rows: int | None = None, as_is: bool = False) -> Sheet:
+def read_sheet(
+    path: Path, *, expected: Iterable[str] = (), most_rows: int | None = None, keep_empty_rows: bool = False
+) -> Sheet:
     """Open a table, without its empty rows and whatever is above its header.
 
     A table of molecules needs no header. Its columns are then called "column 1", "column 2" and so on.
@@ -31,8 +33,8 @@ def read_sheet(path: Path, *, expected: Iterable[str] = (), most_rows: int | Non
         expected: Names of columns that the table may have. A row that holds one of them is preferred as the header,
             and those columns are loaded at once.
         most_rows: The most rows that the table may have.
-        as_is: Whether the table is only a list of things to answer. Then a row of empty cells is kept, and the
-            table may be a single column.
+        keep_empty_rows: Whether a row of empty cells is kept, so that each row can get a prediction. Such a table
+            needs no label, and so may be a single column.
 
     Returns:
         The table, whose other columns are read from the file when they are asked for.
@@ -42,12 +44,12 @@ def read_sheet(path: Path, *, expected: Iterable[str] = (), most_rows: int | Non
     """
     expected = list(expected)
     with unpacked(path) as (file, suffix):
-        layout = _layout(file, suffix, set(map(folded, expected)), as_is)
+        layout = _layout(file, suffix, set(map(normalised_name, expected)), keep_empty_rows)
 
     def read_rows() -> NumberedRows:
         with unpacked(path) as (file, _):
             for line, row in layout.read_rows(file):
-                if line >= layout.first_line and _is_data(row, layout.names, as_is):
+                if line >= layout.first_line and _is_data(row, layout.names, keep_empty_rows):
                     yield line, row
 
     sheet = Sheet(path, layout.names, read_rows, most_rows, layout.notes)
@@ -55,9 +57,9 @@ def read_sheet(path: Path, *, expected: Iterable[str] = (), most_rows: int | Non
     return sheet
 
 
-def _layout(file: IO[bytes], suffix: str, expected: set[str], as_is: bool) -> Layout:
+def _layout(file: IO[bytes], suffix: str, expected: set[str], keep_empty_rows: bool) -> Layout:
     """Hand the file to the reader of its format."""
-    fewest_columns = 1 if as_is else 2
+    fewest_columns = 1 if keep_empty_rows else 2
     if suffix in _WORKBOOK_SUFFIXES:
         return workbook_layout(file, expected, fewest_columns)
     if suffix in _SDF_SUFFIXES:
@@ -68,14 +70,14 @@ def _layout(file: IO[bytes], suffix: str, expected: set[str], as_is: bool) -> La
     sample = [line[: csv.field_size_limit()] for line in islice(text_lines(file, encoding), SAMPLE_ROWS)]
     if not any(map(str.strip, sample)):
         raise ValueError("it is empty")
-    as_list = smiles_list_layout(file, sample, encoding, suffix, expected, needs_label=not as_is)
+    as_list = smiles_list_layout(file, sample, encoding, suffix, expected, needs_label=not keep_empty_rows)
     return as_list or delimited_layout(sample, encoding, expected, fewest_columns)
 
 
-def _is_data(row: Sequence[Any], names: list[str], as_is: bool) -> bool:
+def _is_data(row: Sequence[Any], names: list[str], keep_empty_rows: bool) -> bool:
     """Return whether a row belongs to the table. The header does not, and files that were joined repeat it."""
     if not any(map(cell_text, row)):
-        return as_is and (bool(row) or len(names) == 1)
+        return keep_empty_rows and (bool(row) or len(names) == 1)
     if names[0] == "PUBCHEM_RESULT_TAG" and cell_text(row[0]).startswith("RESULT_"):
         return False  # PubChem's rows of types and units
     is_header = len(row) >= len(names) and all(cell_text(cell) == name for cell, name in zip(row, names, strict=False))

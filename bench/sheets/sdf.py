@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from bench.sheets.layout import Layout, NumberedRows
-from bench.sheets.names import folded
+from bench.sheets.names import normalised_name
 from bench.sheets.unpacking import LONGEST_LINE, encoding_of, text_lines
 
 _BROKEN = "?"
@@ -39,12 +39,12 @@ def sdf_layout(file: IO[bytes]) -> Layout:
     has_titles = False
     has_structures = False
     for record in _records(file, encoding):
-        fields.update(dict.fromkeys(name for name in record.fields if folded(name) != "smiles"))
+        fields.update(dict.fromkeys(name for name in record.fields if normalised_name(name) != "smiles"))
         has_titles = has_titles or bool(record.title)
         has_structures = has_structures or _smiles_of(record) != _BROKEN
     if not has_structures:
         raise ValueError("none of its records has a structure that can be read")
-    title_name = "record title" if "title" in map(folded, fields) else "title"
+    title_name = "record title" if "title" in map(normalised_name, fields) else "title"
     known_smiles: dict[int, str] = {}  # the file is read once for each group of columns
 
     def read_rows(file: IO[bytes]) -> NumberedRows:

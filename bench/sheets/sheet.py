@@ -9,7 +9,7 @@ import pandas as pd
 
 from bench.errors import InputError, suggestion
 from bench.sheets.layout import SAMPLE_ROWS, NumberedRows, UncalculatedFormula, cell_text, filled_length
-from bench.sheets.names import folded, listed
+from bench.sheets.names import listed, normalised_name
 
 MOST_CHARACTERS = 2**30
 
@@ -108,7 +108,7 @@ class Sheet:
     def _places(self, name: str) -> list[int]:
         """Return the positions of the columns with exactly this name, or else with another spelling of it."""
         exact = [place for place, own in enumerate(self.names) if own == name]
-        return exact or [place for place, own in enumerate(self.names) if folded(own) == folded(name)]
+        return exact or [place for place, own in enumerate(self.names) if normalised_name(own) == normalised_name(name)]
 
     def _frame(self, rows: NumberedRows, places: Sequence[int]) -> pd.DataFrame:
         """Collect the columns at `places`, and stop as soon as a limit is passed."""

@@ -8,7 +8,7 @@ from bench.sheets.delimited import ALIGNED, split_line
 from bench.sheets.header import is_number
 from bench.sheets.layout import Layout, NumberedRows, default_names
 from bench.sheets.missing import is_missing
-from bench.sheets.names import folded
+from bench.sheets.names import normalised_name
 from bench.sheets.smiles_text import (
     EXTENSION,
     looks_like_smiles,
@@ -61,7 +61,9 @@ def smiles_list_layout(
         names = [_unquoted(header)] if is_one_name else [name.strip() for name in split_line(header, separator)]
         if len(names) == 1 and rests:
             names.append("name")
-        name_places = [place for place, name in enumerate(names) if place and _NAME_COLUMN.fullmatch(folded(name))]
+        name_places = [
+            place for place, name in enumerate(names) if place and _NAME_COLUMN.fullmatch(normalised_name(name))
+        ]
         name_place = 1 if len(names) == 2 else min(name_places, default=None)
         first_line = headers[-1] + 1
     else:
@@ -117,7 +119,7 @@ def _is_header(text: str, rests: list[str], expected: set[str]) -> bool:
         return False
     if _is_comment(text) and len(words) > 1 + max((len(rest.split()) for rest in rests), default=0):
         return False
-    if names_structures(words[0]) or folded(words[0]) in expected or folded(words[-1]) in expected:
+    if names_structures(words[0]) or normalised_name(words[0]) in expected or normalised_name(words[-1]) in expected:
         return True
     rests_with_number = [rest for rest in rests if is_number(rest.split()[-1])]
     is_as_long = any(len(rest.split()) == len(words) - 1 for rest in rests_with_number)

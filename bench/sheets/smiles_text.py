@@ -6,7 +6,7 @@ This is enough to find where a table starts. Unlike a parser, it also recognises
 import re
 from collections.abc import Iterable
 
-from bench.sheets.names import folded
+from bench.sheets.names import normalised_name
 
 _ATOM = re.compile(r"\[[^][\s]+\]|Br|Cl|[BCNOPSFIbcnops*]")
 _SYMBOL = re.compile(rf"{_ATOM.pattern}|->|<-|[-=#$:/\\().%0-9~]")
@@ -43,4 +43,4 @@ def looks_like_smiles_column(cells: Iterable[str]) -> bool:
 
 def names_structures(name: str) -> bool:
     """Return whether this is a usual name for a column of SMILES."""
-    return bool(_STRUCTURE_NAME.fullmatch(folded(name)))
+    return bool(_STRUCTURE_NAME.fullmatch(normalised_name(name)))

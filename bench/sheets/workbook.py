@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from bench.sheets.header import Header, find_header
 from bench.sheets.layout import SAMPLE_ROWS, Layout, NumberedRows, UncalculatedFormula
-from bench.sheets.names import folded, listed
+from bench.sheets.names import listed, normalised_name
 from bench.sheets.smiles_text import names_structures
 from bench.sheets.unpacking import require_unpacked_size
 
@@ -43,7 +43,7 @@ def workbook_layout(file: IO[bytes], expected: set[str], fewest_columns: int) ->
     for worksheet in worksheets:
         header = _header_of(worksheet, expected, fewest_columns)
         if header:
-            asked = [name for name in header.names if folded(name) in expected and not names_structures(name)]
+            asked = [name for name in header.names if normalised_name(name) in expected and not names_structures(name)]
             headers[worksheet.title] = header
             fits[worksheet.title] = _Fit(len(asked), header.has_molecules, worksheet.sheet_state == "visible")
     if not fits:

@@ -12,7 +12,7 @@ import bench
 from bench.assessing.molecules import analogs_of, population_of, smiles_of
 from bench.assessing.smiles_model import SmilesModel
 from bench.attacks.edits import union_of
-from bench.data.labels import Classes
+from bench.data.labels import Labels
 from bench.models.queries import Queries
 from tests.support import molecule_rows
 from tests.test_docs import example
@@ -26,7 +26,7 @@ def canonical(texts):
 
 def population(smiles):
     rows, y = pd.DataFrame({"member": np.arange(len(smiles)) % 2 == 0}), np.arange(len(smiles)) // 2 % 2
-    return population_of(rows, pd.Series(smiles), Classes(y, ("0", "1")), Path("rows"))
+    return population_of(rows, pd.Series(smiles), Labels(y, ("0", "1")), Path("rows"))
 
 
 def test_the_manuals_forest_leaks_by_its_molecules_and_less_by_their_analogs(monkeypatch):
@@ -60,7 +60,7 @@ def test_the_model_is_sent_valid_molecules_and_its_columns_are_in_the_order_of_t
 
 def test_shared_smiles_are_those_of_each_call_whatever_a_model_does_to_its_list():
     rows, asked = TABLE[:40].assign(member=[True, False] * 20), []
-    population = population_of(rows, rows.smiles, Classes(np.arange(40) // 2 % 2, ["a", "b"]), Path("rows"))
+    population = population_of(rows, rows.smiles, Labels(np.arange(40) // 2 % 2, ["a", "b"]), Path("rows"))
 
     def model(smiles):
         asked.append(smiles.copy())

@@ -15,7 +15,7 @@ from scipy import special, stats
 
 import bench
 from bench.assessing.table import assess_table
-from bench.data.preparing import prepare
+from bench.data.cleaning import prepare
 from bench.data.sources import read_source
 from bench.training.lightning import fit_model
 from bench.training.seeded import seeded

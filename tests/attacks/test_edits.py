@@ -29,7 +29,7 @@ def molecules(tmp_path_factory):
 
 
 def changed(data, edit):
-    return [[data.data_of(graph) for graph in copy] for copy in edited(data, data.graphs, edit, seed=0)]
+    return [[data.data_of(copy, i) for i in range(len(copy))] for copy in edited(data, data.graphs, edit, seed=0)]
 
 
 def sizes(graph):

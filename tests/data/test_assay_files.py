@@ -255,7 +255,7 @@ def test_a_dataframe_has_its_column_of_smiles_found_as_a_file_has():
 
 def read_list(name, lines):
     Path(name).write_text("".join(f"{line}\n" for line in lines))
-    return read_smiles(Path(name), None, as_is=True)
+    return read_smiles(Path(name), None, keep_empty_rows=True)
 
 
 @pytest.mark.parametrize("name", ["a.smi", "a.txt"])
@@ -324,7 +324,7 @@ def test_an_sdf_keeps_its_titles_and_letters_even_in_a_broken_record(encoding):
     records = [sdf_record("CCO", "Müller 1", "1.5 µM"), sdf_record("CCN", "", "2.5 µM"), sdf_record("CCF", "B", "3 µM")]
     records[0] = records[0].replace("  3  2  0", "  9  2  0")
     Path("a.sdf").write_bytes("".join(records).replace("\n", "\r\n").encode(encoding))
-    assert read_smiles(Path("a.sdf"), None, as_is=True)[0].cells.to_dict("list") == {
+    assert read_smiles(Path("a.sdf"), None, keep_empty_rows=True)[0].cells.to_dict("list") == {
         "smiles": ["?", "CCN", "CCF"],
         "title": ["Müller 1", "", "B"],
         "Aktivität": ["1.5 µM", "2.5 µM", "3 µM"],

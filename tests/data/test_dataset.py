@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data
 
 from bench import InputError
-from bench.data.preparing import first_equal, prepare
+from bench.data.cleaning import first_duplicate_in_source, prepare
 from bench.data.pyg import read_pyg
 from bench.data.splits import deal_quarters, draw_population, plant_canaries, shadow_of, trials
 from bench.protocol.loading import as_taken_by
@@ -63,7 +63,7 @@ def test_graphs_with_equal_degrees_are_told_apart():
         return Data(x=torch.ones(6, 1), edge_index=torch.cat([edges, edges.flip(0)], 1), y=len(cycles))
 
     graphs = [rings((0, 1, 2, 3, 4, 5)), rings((0, 1, 2), (3, 4, 5)), rings((0, 2, 4), (1, 3, 5))]
-    assert first_equal(read_pyg(graphs, "rings")).tolist() == [0, 1, 1]
+    assert first_duplicate_in_source(read_pyg(graphs, "rings")).tolist() == [0, 1, 1]
 
 
 def reweighted(graphs):
@@ -73,8 +73,8 @@ def reweighted(graphs):
 def test_graphs_that_differ_in_edge_features_are_repeats_only_for_a_model_that_does_not_read_them():
     graphs = reweighted(random_graphs(12) * 2)
     raw, dataset = read_pyg(graphs, "graphs"), dataset_of(graphs)
-    assert first_equal(raw).tolist() == list(range(24))
-    assert first_equal(raw, edge_features=False).tolist() == list(range(12)) * 2
+    assert first_duplicate_in_source(raw).tolist() == list(range(24))
+    assert first_duplicate_in_source(raw, edge_features=False).tolist() == list(range(12)) * 2
     seeing, notes = as_taken_by("gine", dataset, own=False, reads_edges=lambda _: True)
     assert (len(seeing), seeing.edge_features, notes) == (24, 1, [])
     blind, [note] = as_taken_by("gcn", dataset, own=False, reads_edges=lambda _: False)

@@ -10,9 +10,9 @@ import torch
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from bench import InputError
+from bench.data.cleaning import prepare
 from bench.data.label_types import TASK_TYPES
 from bench.data.labels import read_labels
-from bench.data.preparing import prepare
 from bench.data.sources import read_source
 from bench.data.splits import deal_quarters
 from bench.data.tasks import Tasks

@@ -12,7 +12,7 @@ from torch_geometric.datasets import TUDataset
 
 from bench import InputError
 from bench.data import limits
-from bench.data.preparing import prepare
+from bench.data.cleaning import prepare
 from bench.data.tu import read_tu
 from bench.data.tu_file import TableFile
 

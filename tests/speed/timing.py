@@ -10,7 +10,7 @@ import numpy as np
 
 from bench import Perturbation
 from bench.attacks.observer import Observer
-from bench.data.preparing import prepare
+from bench.data.cleaning import prepare
 from bench.data.sources import read_source
 from bench.data.splits import draw_population
 from bench.memo import forgetful

@@ -8,13 +8,13 @@ from bench.data import chemistry
 from bench.data.dataset import Dataset
 from bench.data.features import Encoding, Featurised, binary_columns, featurise, few_valued_columns, whole_columns
 from bench.data.graphs import Graphs
-from bench.data.identity import first_alike
-from bench.data.raw import Raw
+from bench.data.identity import first_duplicate
+from bench.data.raw import RawGraphs
 from bench.data.replicates import combine_replicates
 from bench.errors import InputError
 
 
-def prepare(raw: Raw, *, standardise: bool, categories: bool = False) -> Dataset:
+def prepare(raw: RawGraphs, *, standardise: bool, categories: bool = False) -> Dataset:
     """Featurise the graphs, and drop self-loops, repeated edges, graphs without nodes and repeated graphs.
 
     The labels of a repeated molecule are combined, as `combine_replicates` describes.
@@ -35,7 +35,7 @@ def prepare(raw: Raw, *, standardise: bool, categories: bool = False) -> Dataset
     graphs = _joined(raw, nodes, edges)
     if raw.rows:
         graphs = chemistry.in_atom_order(graphs, nodes.encoding, edges.encoding)
-        kept, labels, tasks, repeat_notes, dropped = combine_replicates(raw, first_alike(graphs))
+        kept, labels, tasks, repeat_notes, dropped = combine_replicates(raw, first_duplicate(graphs))
     else:
         kept, repeat_notes = _distinct_graphs(graphs)
         labels = raw.y[kept]
@@ -64,12 +64,12 @@ def prepare(raw: Raw, *, standardise: bool, categories: bool = False) -> Dataset
     )
     if categories:
         return replace(dataset, coded=replace(dataset, shows_codes=True))
-    if raw.mixed and standardise:
+    if raw.categories_in_attributes and standardise:
         return _with_codes(dataset, raw, kept)
     return dataset
 
 
-def as_given(raw: Raw, classes: int) -> Dataset:
+def unprocessed_dataset(raw: RawGraphs, classes: int) -> Dataset:
     """Return the graphs as a dataset with nothing standardised, sorted or dropped.
 
     Args:
@@ -78,7 +78,7 @@ def as_given(raw: Raw, classes: int) -> Dataset:
         classes: The number of classes.
     """
     is_whole = whole_columns(raw.attributes)
-    nodes = featurise(raw.attributes, raw.labels, coded=is_whole & is_whole.all())
+    nodes = featurise(raw.attributes, raw.node_categories, coded=is_whole & is_whole.all())
     edge_attributes = np.empty((len(raw.edges), 0)) if raw.edge_attributes is None else raw.edge_attributes
     no_categories = np.empty((len(edge_attributes), 0), np.int32)
     edges = Featurised(edge_attributes.astype(np.float32), no_categories, Encoding(edge_attributes.shape[1]))
@@ -87,7 +87,7 @@ def as_given(raw: Raw, classes: int) -> Dataset:
     return dataset.view(edges=True, codes=True)
 
 
-def every_molecule(raw: Raw) -> Dataset:
+def every_molecule(raw: RawGraphs) -> Dataset:
     """Return molecules with the features and the atom order that `prepare` gives, but with none dropped or combined."""
     raw, _ = _tidied(raw)
     nodes, edges = _features(raw, standardise=False, categories=False)
@@ -95,7 +95,7 @@ def every_molecule(raw: Raw) -> Dataset:
     return Dataset(raw.name, graphs, (), nodes.encoding, edges.encoding, molecules=True)
 
 
-def first_equal(raw: Raw, *, edge_features: bool = True) -> np.ndarray:
+def first_duplicate_in_source(raw: RawGraphs, *, edge_features: bool = True) -> np.ndarray:
     """Find the repeats among graphs as they were read.
 
     Args:
@@ -107,18 +107,18 @@ def first_equal(raw: Raw, *, edge_features: bool = True) -> np.ndarray:
     """
     raw, _ = _tidied(raw)
     nodes, edges = _features(raw, standardise=False, categories=False)
-    return first_alike(_joined(raw, nodes, edges), edge_features=edge_features)
+    return first_duplicate(_joined(raw, nodes, edges), edge_features=edge_features)
 
 
-def _with_codes(dataset: Dataset, raw: Raw, kept: np.ndarray) -> Dataset:
+def _with_codes(dataset: Dataset, raw: RawGraphs, kept: np.ndarray) -> Dataset:
     """Add the version for a model of the user's own, which gets whole numbers as they are and may look them up."""
-    assert raw.edge_attributes is not None and raw.edge_labels is not None
+    assert raw.edge_attributes is not None and raw.edge_categories is not None
     node_is_whole = whole_columns(raw.attributes)
     edge_is_unscaled = whole_columns(raw.edge_attributes) | raw.weighted
     if not node_is_whole.any() and not edge_is_unscaled.any():
         return dataset
-    nodes = featurise(raw.attributes, raw.labels, scaled=True, coded=node_is_whole)
-    edges = featurise(raw.edge_attributes, raw.edge_labels, scaled=~edge_is_unscaled)
+    nodes = featurise(raw.attributes, raw.node_categories, scaled=True, coded=node_is_whole)
+    edges = featurise(raw.edge_attributes, raw.edge_categories, scaled=~edge_is_unscaled)
     coded = replace(
         dataset,
         graphs=replace(_joined(raw, nodes, edges).take(kept), y=dataset.y),
@@ -129,10 +129,10 @@ def _with_codes(dataset: Dataset, raw: Raw, kept: np.ndarray) -> Dataset:
     return replace(dataset, coded=coded)
 
 
-def _tidied(raw: Raw) -> tuple[Raw, list[str]]:
+def _tidied(raw: RawGraphs) -> tuple[RawGraphs, list[str]]:
     """Put each graph's nodes together, and sort the edges without self-loops and repeats. Also return notes.
 
-    Nodes without any feature get their degree as a label.
+    Nodes without any feature get their degree as a category.
     """
     node_count = len(raw.graph_of)
     node_order = np.argsort(raw.graph_of, kind="stable")
@@ -146,51 +146,51 @@ def _tidied(raw: Raw) -> tuple[Raw, list[str]]:
     kept_edges = non_loops[first_of_pair]
     no_features = np.empty((len(raw.edges), 0), np.int64)
     edge_attributes = no_features if raw.edge_attributes is None else raw.edge_attributes
-    edge_labels = no_features if raw.edge_labels is None else raw.edge_labels
+    edge_categories = no_features if raw.edge_categories is None else raw.edge_categories
 
     notes = []
     if len(kept_edges) < len(non_loops):
         originals = kept_edges[pair_of_edge]
-        if any((table[non_loops] != table[originals]).any() for table in (edge_attributes, edge_labels)):
+        if any((table[non_loops] != table[originals]).any() for table in (edge_attributes, edge_categories)):
             notes.append("some edges are listed again with other features, and only the first of each is kept")
     if len(pairs) and not np.isin(edges[:, 1] * node_count + edges[:, 0], pairs).any():
         notes.append("every edge is listed in one direction only, so messages pass one way; list it both ways if not")
 
-    if raw.attributes.shape[1] or raw.labels.shape[1]:
-        node_labels = raw.labels[node_order]
+    if raw.attributes.shape[1] or raw.node_categories.shape[1]:
+        node_categories = raw.node_categories[node_order]
     else:
-        node_labels = np.bincount(edges[:, 0], minlength=node_count)[:, None]
+        node_categories = np.bincount(edges[:, 0], minlength=node_count)[:, None]
     tidy = raw._replace(
         graph_of=raw.graph_of[node_order],
         edges=edges,
         attributes=raw.attributes[node_order],
-        labels=node_labels,
+        node_categories=node_categories,
         edge_attributes=edge_attributes[kept_edges],
-        edge_labels=edge_labels[kept_edges],
+        edge_categories=edge_categories[kept_edges],
     )
     return tidy, notes
 
 
-def _features(raw: Raw, standardise: bool, categories: bool) -> tuple[Featurised, Featurised]:
+def _features(raw: RawGraphs, standardise: bool, categories: bool) -> tuple[Featurised, Featurised]:
     """Return the features of the nodes and of the edges, as the built-in models take them."""
-    assert raw.edge_attributes is not None and raw.edge_labels is not None
+    assert raw.edge_attributes is not None and raw.edge_categories is not None
     if raw.rows:
-        atoms = _molecule_features(raw.labels, chemistry.COMMON_ATOMS)
-        bonds = _molecule_features(raw.edge_labels, chemistry.COMMON_BONDS)
+        atoms = _molecule_features(raw.node_categories, chemistry.COMMON_ATOMS)
+        bonds = _molecule_features(raw.edge_categories, chemistry.COMMON_BONDS)
         return atoms, bonds
 
-    def features_from(attributes: np.ndarray, labels: np.ndarray) -> Featurised:
+    def features_from(attributes: np.ndarray, codes: np.ndarray) -> Featurised:
         if categories:
-            return featurise(attributes, labels, scaled=standardise, coded=whole_columns(attributes))
-        if raw.mixed and standardise:
+            return featurise(attributes, codes, scaled=standardise, coded=whole_columns(attributes))
+        if raw.categories_in_attributes and standardise:
             scaled = ~binary_columns(attributes)
-            return featurise(attributes, labels, scaled=scaled, coded=few_valued_columns(attributes))
-        return featurise(attributes, labels, scaled=standardise)
+            return featurise(attributes, codes, scaled=scaled, coded=few_valued_columns(attributes))
+        return featurise(attributes, codes, scaled=standardise)
 
-    nodes = features_from(raw.attributes, raw.labels)
+    nodes = features_from(raw.attributes, raw.node_categories)
     if raw.weighted:  # a weight that is standardised would turn negative
-        return nodes, featurise(raw.edge_attributes, raw.edge_labels)
-    return nodes, features_from(raw.edge_attributes, raw.edge_labels)
+        return nodes, featurise(raw.edge_attributes, raw.edge_categories)
+    return nodes, features_from(raw.edge_attributes, raw.edge_categories)
 
 
 def _molecule_features(codes: np.ndarray, common_codes: tuple[tuple[int, ...], ...]) -> Featurised:
@@ -202,7 +202,7 @@ def _molecule_features(codes: np.ndarray, common_codes: tuple[tuple[int, ...], .
     return Featurised(np.empty((len(codes), 0), np.float32), encoding.hot(codes), encoding)
 
 
-def _joined(raw: Raw, nodes: Featurised, edges: Featurised) -> Graphs:
+def _joined(raw: RawGraphs, nodes: Featurised, edges: Featurised) -> Graphs:
     """Join the structure of `raw` with its features. Its nodes and edges must come graph by graph."""
     count = len(raw.y)
     node_ptr = np.searchsorted(raw.graph_of, np.arange(count + 1))
@@ -229,7 +229,7 @@ def _distinct_graphs(graphs: Graphs) -> tuple[np.ndarray, list[str]]:
     Repeats are dropped because a member's twin among the non-members would hide a leak.
     """
     has_nodes = graphs.sizes > 0
-    is_first = first_alike(graphs) == np.arange(len(graphs))
+    is_first = first_duplicate(graphs) == np.arange(len(graphs))
     repeats = (has_nodes & ~is_first).sum()
     without_edges = (is_first & (np.diff(graphs.edge_ptr) == 0) & (graphs.sizes > 1)).sum()
     notes = []
