@@ -19,7 +19,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bench.attacks.subset_sum import find_members
-from bench.data.tasks import Kind
+from bench.data.label_types import Kind
 from bench.models.embedding import LastLayer
 
 MOST_EQUATIONS = 256

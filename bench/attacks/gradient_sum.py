@@ -18,7 +18,7 @@ from bench.attacks.edits import union_of
 from bench.attacks.explaining import Products, explain
 from bench.attacks.matrices import Matrix, evening_scale
 from bench.data.dataset import Dataset
-from bench.data.tasks import Kind, errors
+from bench.data.label_types import TASK_TYPES, Kind
 from bench.models.calling import call_model
 from bench.models.gnn import GNN
 from bench.training.per_graph import gradients_in_one_pass
@@ -74,7 +74,7 @@ def gradient_signals(model: nn.Module, matrices: Sequence[Matrix], data: Dataset
     lengths = torch.stack([layer.gradients.norm(dim=(1, 2)) for layer in layers]).norm(dim=0).clamp(1e-20)
     for layer in layers:
         layer.gradients.div_(lengths[:, None, None])
-    usual_sizes = [layer.gradients.square().mean(0).sqrt() for layer in layers]
+    usual_sizes = [_root_mean_square(layer.gradients.numpy()) for layer in layers]
 
     signals = []
     for view in _VIEWS:
@@ -97,16 +97,19 @@ def layers_of(model: nn.Module, matrices: Sequence[Matrix], data: Dataset) -> li
             break
     matrices = [matrix.thinned(side) for matrix in matrices]
 
-    parts: list[list[Tensor]] = [[] for _ in matrices]
+    layers = [Layer(each.weights, torch.empty(len(data), len(each.rows), len(each.columns))) for each in matrices]
+    start = 0
     for gradients in _gradients(model, [matrix.parameter for matrix in matrices], data):
-        for matrix, part, gradient in zip(matrices, parts, gradients, strict=True):
-            part.append(matrix.part_of(gradient))
-    return [Layer(matrix.weights, torch.cat(part)) for matrix, part in zip(matrices, parts, strict=True)]
+        stop = start + len(gradients[0])
+        for matrix, layer, gradient in zip(matrices, layers, gradients, strict=True):
+            layer.gradients[start:stop] = matrix.part_of(gradient)
+        start = stop
+    return layers
 
 
 def _gradients(model: nn.Module, parameters: Sequence[Tensor], data: Dataset) -> Iterator[list[Tensor]]:
     """Yield the gradients of `_margin` for a few graphs at a time: [graphs, *shape] for each parameter."""
-    labels = torch.tensor(data.tasks.values if data.tasks else data.y)
+    labels = torch.tensor(data.label_values)
     if type(model) is GNN and model.is_as_built():
         for batch, y in zip(batches_of(data), labels.split(_GRAPHS_A_BATCH), strict=True):
             by_parameter = gradients_in_one_pass(model, batch, partial(_margin_slopes, y, data.kind))
@@ -125,7 +128,7 @@ def _margin(outputs: Tensor, y: Tensor, kind: Kind) -> Tensor:
     """
     outputs = outputs.float()
     if kind != "classes":
-        residuals = torch.tensor(errors(kind, outputs.detach().double().numpy(), y.numpy()))
+        residuals = torch.tensor(TASK_TYPES[kind].errors(outputs.detach().double().numpy(), y.numpy()))
         return (outputs * nn.functional.normalize(residuals, eps=1e-300).float()).sum(1)
     if outputs.shape[1] == 1:  # A single logit is that of the second class.
         outputs = nn.functional.pad(outputs, (1, 0))
@@ -139,12 +142,17 @@ def _margin_slopes(y: Tensor, kind: Kind, outputs: Tensor, _batch: Batch) -> Ten
 
 
 def _evened(layer: Layer) -> Layer:
-    """Return the layer in units in which all its rows and columns are equally long."""
+    """Return the layer in units in which all its rows and columns are equally long. Its gradients change in place."""
     scale = evening_scale(layer.weights)
-    return Layer((layer.weights / scale).float(), layer.gradients * scale.float())
+    return Layer((layer.weights / scale).float(), layer.gradients.mul_(scale.float()))
 
 
-def _regression(layers: Sequence[Layer], usual_sizes: Sequence[Tensor], view: _View) -> Products:
+def _root_mean_square(gradients: np.ndarray) -> np.ndarray:
+    """Return the usual size [rows, columns] of each weight's gradients [graphs, rows, columns]."""
+    return np.sqrt(np.einsum("gij,gij->ij", gradients, gradients) / len(gradients))
+
+
+def _regression(layers: Sequence[Layer], usual_sizes: Sequence[np.ndarray], view: _View) -> Products:
     """Return the regression of the weights on the steps that the graphs' gradients would cause in this view.
 
     Args:
@@ -153,35 +161,41 @@ def _regression(layers: Sequence[Layer], usual_sizes: Sequence[Tensor], view: _V
         view: How gradients are turned into steps.
     """
     graphs = len(layers[0].gradients)
-    mean_size = torch.cat([size.flatten() for size in usual_sizes]).mean().clamp(1e-20)
+    mean_size = max(float(np.concatenate([size.ravel() for size in usual_sizes]).mean()), 1e-20)
     of_rows = np.zeros((graphs, graphs), np.float32)
-    with_vector = torch.zeros(graphs)
+    with_vector = np.zeros(graphs, np.float32)
+    # Fresh memory costs as much as the arithmetic here, so all layers work in the same two arrays.
+    workspace = np.empty((2, graphs * max(size.size for size in usual_sizes)), np.float32)
     for layer, size in zip(layers, usual_sizes, strict=True):
+        rows, columns = size.shape
+        steps, spare = workspace[:, : graphs * size.size]
+
         # A weight that the graphs hardly move is still as it was drawn, so it counts for less.
         importance = size / (size + 0.3 * mean_size)
-        steps = layer.gradients * (importance / (size / mean_size + 1e-3) ** view.power)
-        weights = layer.weights * importance
+        step_sizes = importance / (size / mean_size + 1e-3) ** view.power
+        unwhitened = np.multiply(layer.gradients.numpy(), step_sizes, out=spare.reshape(graphs, rows, columns))
+        weights = layer.weights.numpy() * importance
 
-        input_whitener = _half_whitener(steps.flatten(0, 1))
-        steps = steps @ input_whitener
-        weights = weights @ input_whitener
+        # Whitening the inputs also transposes each graph's step, so that the outputs can be treated in the same way.
+        input_whitener = _half_whitener(unwhitened.reshape(-1, columns))
+        np.matmul(input_whitener, unwhitened.swapaxes(1, 2), out=steps.reshape(graphs, columns, rows))
+        weights = input_whitener @ weights.T
         if view.whiten_outputs:
-            steps = steps.mT.contiguous()
-            output_whitener = _half_whitener(steps.flatten(0, 1))
-            steps = steps @ output_whitener
-            weights = weights.T @ output_whitener
+            output_whitener = _half_whitener(steps.reshape(-1, rows))
+            steps = np.matmul(steps.reshape(-1, rows), output_whitener, out=spare.reshape(-1, rows))
+            weights = weights @ output_whitener
 
-        rows = steps.flatten(1).numpy()
-        of_rows += rows @ rows.T  # NumPy works out only half of this symmetric product, and torch all of it.
-        with_vector += steps.flatten(1) @ weights.flatten()
-    return Products(of_rows, with_vector.numpy())
+        steps = steps.reshape(graphs, -1)
+        of_rows += steps @ steps.T  # NumPy works out only half of this symmetric product, and torch all of it.
+        with_vector += steps @ weights.ravel()
+    return Products(of_rows, with_vector)
 
 
-def _half_whitener(rows: Tensor) -> Tensor:
-    """Return the map [columns, columns] that takes `rows` half of the way to equal variance in every direction.
+def _half_whitener(rows: np.ndarray) -> np.ndarray:
+    """Return the symmetric map [columns, columns] that takes `rows` half of the way to equal variance everywhere.
 
     It goes no further because the rarest directions hold little but the initial weights.
     """
-    variances, axes = torch.linalg.eigh((rows.T @ rows).double())
-    relative_variances = variances.clamp(0) / variances.mean().clamp(1e-300)
-    return (axes * (relative_variances + 0.1) ** -0.25 @ axes.T).float()
+    variances, axes = np.linalg.eigh((rows.T @ rows).astype(float))
+    relative_variances = variances.clip(0) / max(variances.mean(), 1e-300)
+    return (axes * (relative_variances + 0.1) ** -0.25 @ axes.T).astype(np.float32)

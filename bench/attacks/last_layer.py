@@ -8,7 +8,7 @@ less. They let each graph count by any positive amount, so they still work if th
 inputs were rescaled afterwards, or if the layer only imitates the one that was fitted.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.special import softmax
 
 from bench.attacks.exact_fit import linearised_fit
 from bench.attacks.explaining import Products, Regression, Rows, explain
+from bench.data.label_types import YES_NO
 from bench.data.tasks import Tasks
 from bench.models.embedding import LastLayer
 
@@ -30,13 +31,14 @@ Fit = tuple[np.ndarray, np.ndarray]
 
 
 def last_layer_signals(
-    embeddings: np.ndarray, teachers: Sequence[np.ndarray], cross_entropy: Fit, least_squares: Fit
+    embeddings: np.ndarray, teacher_embeddings: np.ndarray, cross_entropy: Fit, least_squares: Fit
 ) -> list[np.ndarray]:
     """Look for the members' sum in each way that this module knows.
 
     Args:
         embeddings: The graphs' embeddings, [graphs, width].
-        teachers: Their embeddings in each of several models that might have taught this one, each [graphs, width].
+        teacher_embeddings: Their `normalised` embeddings in several models that might have taught this one, side by
+            side, [graphs, teachers * width].
         cross_entropy: The residuals and weights if the layer was fitted by the usual loss of its labels.
         least_squares: The same if it was fitted by least squares.
 
@@ -47,7 +49,6 @@ def last_layer_signals(
     for look_for_sum in (rescaled_fit, last_layer_fit):
         for residuals, weights in (cross_entropy, least_squares):
             signals += look_for_sum(embeddings, residuals, weights)
-    teacher_embeddings = np.hstack([_normalised(teacher) for teacher in teachers])
     return signals + teacher_fit(embeddings, teacher_embeddings, *least_squares)
 
 
@@ -80,7 +81,7 @@ def fits_of_tasks(layer: LastLayer, tasks: Tasks) -> tuple[Fit, Fit]:
     """
     values = np.ma.masked_invalid(tasks.values)
     # Near a task's share of yes, a probability changes with the log-odds at the rate share * (1 - share).
-    slopes = values.var(0).filled(0) if tasks.kind == "yes_no" else np.ones(len(layer.weights))
+    slopes = values.var(0).filled(0) if tasks.label_type is YES_NO else np.ones(len(layer.weights))
     centred_residuals = (values - slopes * layer.outputs).anom(0).filled(0)
     return (tasks.errors(layer.outputs), layer.weights), (centred_residuals, slopes[:, None] * layer.weights)
 
@@ -244,6 +245,6 @@ def _whitener(embeddings: np.ndarray) -> np.ndarray:
     return axes[:, kept] / np.sqrt(variances[kept])
 
 
-def _normalised(embeddings: np.ndarray) -> np.ndarray:
+def normalised(embeddings: np.ndarray) -> np.ndarray:
     """Return the embeddings centred, and scaled to a total variance of 1."""
     return (embeddings - embeddings.mean(0)) / (np.sqrt(embeddings.var(0).sum()) + 1e-30)

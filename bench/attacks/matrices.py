@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -35,17 +36,23 @@ class Matrix:
 
     def part_of(self, values: Tensor) -> Tensor:
         """Return this part [count, rows, columns], in float32, of tensors [count, *shape of the parameter]."""
-        matrices = values.detach().reshape(len(values), *_matrix_shape(self.parameter))
+        matrices = values.detach().reshape(len(values), *_matrix_shape(self.parameter)).float().numpy()
+        # NumPy selects columns several times faster than torch does.
         if matrices.shape[1] > len(self.rows):
-            matrices = matrices.index_select(1, self.rows)
+            matrices = matrices.take(self.rows.numpy(), axis=1)
         if matrices.shape[2] > len(self.columns):
-            matrices = matrices.index_select(2, self.columns)
-        return matrices.float().nan_to_num(0, 0, 0)
+            matrices = matrices.take(self.columns.numpy(), axis=2)
+        return torch.from_numpy(matrices).nan_to_num(0, 0, 0)
 
     @property
     def weights(self) -> Tensor:
         """This part of the parameter itself, [rows, columns]."""
         return self.part_of(self.parameter[None])[0]
+
+    @cached_property
+    def scale(self) -> Tensor:
+        """The `evening_scale` of the weights as they were when it was first read, [rows, columns]."""
+        return evening_scale(self.weights)
 
     def thinned(self, most: int) -> "Matrix":
         """Return evenly spaced rows and columns of this part, at most `most` of each."""
@@ -140,7 +147,7 @@ def redrawn(matrices: Sequence[Matrix], generator: torch.Generator) -> Iterator[
     try:
         for matrix in matrices:
             weights = matrix.weights
-            scale = evening_scale(weights)
+            scale = matrix.scale
             old_rows = (weights / scale)[:: math.ceil(len(weights) / _MOST_ROWS_MIXED)]
             mix = torch.randn(len(weights), len(old_rows), generator=generator).double() / len(old_rows) ** 0.5
             whole = matrix.parameter.data.reshape(_matrix_shape(matrix.parameter)).clone()

@@ -9,6 +9,7 @@ The signals need no other model, and nobody's membership. They come from three a
 
 import math
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -16,13 +17,16 @@ from scipy.special import logsumexp
 from torch import nn
 
 from bench.attacks import gradient_sum, last_layer
+from bench.attacks.edits import union_of
 from bench.attacks.exact_fit import LOSSES, exact_fit
 from bench.attacks.gradient_sum import batches_of, gradient_signals
-from bench.attacks.matrices import readable_parameters, redrawn, used_matrices
+from bench.attacks.matrices import Matrix, readable_parameters, redrawn, used_matrices
 from bench.data.dataset import Dataset
 from bench.data.tasks import Tasks
+from bench.models.copy_table import CopyTable
 from bench.models.embedding import LastLayer, embeddings_at, read_last_layer
 from bench.models.fused import without_subnormals
+from bench.models.gnn import GNN
 
 BLOCK = 2048
 """The most graphs in one regression whose cost grows with their cube. A larger population is cut into blocks."""
@@ -62,7 +66,12 @@ def read_weights(models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
     Returns:
         A record for each graph, [graphs]. Its field `joint` is [signals], and its field `by_task` is [tasks, signals].
     """
-    readings = [_read_model(_with_gradients(model), data) for model in models]
+    models = [_with_gradients(model) for model in models]
+    batches = batches_of(data)
+    layers = [read_last_layer(model, batches, classes=data.tasks is None) for model in models]
+    blocks = np.array_split(np.arange(len(data)), math.ceil(len(data) / BLOCK))
+    regressions = np.hstack([_block_signals(models, layers, data, block) for block in blocks])
+    readings = [_with_exact_fit(signals, layer, data) for signals, layer in zip(regressions, layers, strict=True)]
     joint, by_task = (_soft_maximum(signals) for signals in zip(*readings, strict=True))
     records = np.zeros(len(data), [("joint", float, joint.shape[1:]), ("by_task", float, by_task.shape[1:])])
     records["joint"] = joint
@@ -82,10 +91,12 @@ def _soft_maximum(signals: Sequence[np.ndarray]) -> np.ndarray:
     return logsumexp(signals, axis=0) - np.log(len(signals))
 
 
-def _read_model(model: nn.Module, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Return one model's joint signals [graphs, signals], and those for each task [graphs, tasks, signals]."""
-    layer = read_last_layer(model, batches_of(data), classes=data.tasks is None)
+def _with_exact_fit(regressions: np.ndarray, layer: LastLayer | None, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Complete one model's signals, given those of its regressions, [graphs, signals].
 
+    Returns:
+        Its joint signals [graphs, signals], and those for each task [graphs, tasks, signals].
+    """
     # The members' sum is exact only over all of them, so these are never read in blocks.
     if data.tasks:
         each_task = [_task_signals(layer, data.tasks, task) for task in range(data.classes)]
@@ -97,8 +108,6 @@ def _read_model(model: nn.Module, data: Dataset) -> tuple[np.ndarray, np.ndarray
         if layer is not None and data.classes <= MOST_CLASSES_SOLVED:
             exact = exact_fit(layer, data.y, "classes")
 
-    blocks = np.array_split(np.arange(len(data)), math.ceil(len(data) / BLOCK))
-    regressions = np.vstack([_block_signals(model, layer, data, block) for block in blocks])
     summary = regressions[:, : gradient_sum.SIGNALS].mean(1) + exact.mean(1)
     return np.column_stack([summary, exact, regressions]), by_task
 
@@ -121,26 +130,59 @@ def _task_signals(layer: LastLayer | None, tasks: Tasks, task: int) -> np.ndarra
     return signals
 
 
-def _block_signals(model: nn.Module, layer: LastLayer | None, data: Dataset, positions: np.ndarray) -> np.ndarray:
-    """Return the regressions' signals [positions, signals] for one block of the graphs."""
+def _block_signals(
+    models: Sequence[nn.Module], layers: Sequence[LastLayer | None], data: Dataset, positions: np.ndarray
+) -> np.ndarray:
+    """Return the regressions' signals [models, positions, signals] for one block of the graphs."""
     block = data.take(positions)
     batches = batches_of(block)
-    matrices = used_matrices(model, batches)
-    signals = gradient_signals(model, matrices, block)
-    if layer is None:
-        return np.column_stack([*signals, np.zeros((len(block), last_layer.SIGNALS))])
+    matrices = [used_matrices(model, batches) for model in models]
+    teachers = _likely_teachers(models, matrices, layers, block)
+    shares = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes)
 
-    layer = layer.take(positions)
-    if block.tasks:
-        fits = last_layer.fits_of_tasks(layer, block.tasks)
-    else:
-        shares = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes)
-        fits = last_layer.fits_of_classes(layer, block.y, shares)
+    signals = []
+    for model, own_matrices, layer in zip(models, matrices, layers, strict=True):
+        columns = gradient_signals(model, own_matrices, block)
+        if layer is None:
+            columns += [np.zeros(len(block))] * last_layer.SIGNALS
+        else:
+            part = layer.take(positions)
+            if block.tasks:
+                fits = last_layer.fits_of_tasks(part, block.tasks)
+            else:
+                fits = last_layer.fits_of_classes(part, block.y, shares)
+            columns += last_layer.last_layer_signals(part.embeddings, teachers, *fits)
+        signals.append(np.column_stack(columns))
+    return np.stack(signals)
 
-    # A teacher is likely to have been drawn as the released model was.
+
+def _likely_teachers(
+    models: Sequence[nn.Module], matrices: Sequence[list[Matrix]], layers: Sequence[LastLayer | None], data: Dataset
+) -> np.ndarray:
+    """Return the embeddings of models that could have taught the released ones, side by side, [graphs, columns].
+
+    A teacher is likely to have been drawn as a released model was. The models of an ensemble were all drawn alike, so
+    they take turns to be redrawn, and share the teachers.
+    """
+    readable = [(model, used, layer) for model, used, layer in zip(models, matrices, layers, strict=True) if layer]
+    if not readable:
+        return np.zeros((len(data), 0))
+    batches = batches_of(data)
+    table = CopyTable(union_of(data, data.graphs))
     generator = torch.Generator().manual_seed(0)
     teachers = []
-    for _ in range(_TEACHERS):
-        with redrawn(matrices, generator):
-            teachers.append(embeddings_at(layer.position, model, batches))
-    return np.column_stack([*signals, *last_layer.last_layer_signals(layer.embeddings, teachers, *fits)])
+    for model, used, layer in islice(cycle(readable), _TEACHERS):
+        with redrawn(used, generator):
+            if type(model) is GNN and model.is_as_built():
+                embeddings = _embeddings_by_kernels(model, table)
+            else:
+                embeddings = embeddings_at(layer.position, model, batches)
+        teachers.append(last_layer.normalised(embeddings))
+    return np.hstack(teachers)
+
+
+def _embeddings_by_kernels(model: GNN, table: CopyTable) -> np.ndarray:
+    """Return what `embeddings_at` does for a built-in model's head, in one call of the kernels."""
+    numbers = np.arange(table.union.size)
+    embeddings = model.packed().embed_copies(table, numbers, reads_edge_attr=bool(model.edge_features))
+    return embeddings.double().nan_to_num(0, 0, 0).numpy()

@@ -130,8 +130,3 @@ class Tasks:
 
 # The names below serve the modules that do not yet ask a `LabelType`.
 WORDS = {kind: label_type.description for kind, label_type in LABEL_TYPES.items()}
-
-
-def errors(kind: Kind, outputs: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return `TaskType.errors`."""
-    return TASK_TYPES[kind].errors(outputs, values)

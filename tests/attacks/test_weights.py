@@ -82,6 +82,33 @@ def test_the_kernels_give_the_gradients_that_autograd_does(data, model):
         torch.testing.assert_close(fast, slow, rtol=1e-3, atol=1e-4)
 
 
+def test_a_model_that_the_kernels_do_not_describe_gives_the_same_signals(data, model):
+    hooked = copy.deepcopy(model)
+    hooked.register_forward_hook(lambda *_: None)
+    some = data.take(range(70))
+    np.testing.assert_allclose(*(weights.weight_signals([each], some) for each in (model, hooked)), atol=0.02)
+
+
+@pytest.mark.parametrize("view", gradient_sum._VIEWS)
+def test_the_regression_on_gradients_agrees_with_plain_whitening(view):
+    generator = torch.Generator().manual_seed(0)
+    layers = []
+    for shape in [(5, 3), (2, 7)]:
+        gradients = torch.randn(9, *shape, generator=generator) * torch.rand(shape, generator=generator)
+        layers.append(gradient_sum.Layer(torch.randn(shape, generator=generator), gradients))
+    sizes = [gradient_sum._root_mean_square(layer.gradients.numpy()) for layer in layers]
+    rows, vector = plain.whitened_steps(layers, view.power, view.whiten_outputs)
+    products = gradient_sum._regression(layers, sizes, view)
+    np.testing.assert_allclose(products.of_rows, rows @ rows.T, atol=1e-4)
+    np.testing.assert_allclose(products.with_vector, rows @ vector, atol=1e-4)
+
+
+def test_an_ensemble_of_one_model_twice_gives_that_models_signals(data, model):
+    some = data.take(range(70))
+    twice = weights.weight_signals([model, copy.deepcopy(model)], some)
+    np.testing.assert_allclose(twice, weights.weight_signals([model], some), atol=1e-6)
+
+
 def test_the_weights_tell_members_from_graphs_that_are_answered_as_well(data, model):
     right = averaged([model])(Queries([data.data(i) for i in range(160)]))[:, 0].argmax(1).numpy() == data.y
     assert auc(weights.weight_signals([model], data)[right, 0], MEMBER[right]) > 0.65

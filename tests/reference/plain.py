@@ -150,3 +150,26 @@ def substitutes(x, others):
         distance[chosen] = torch.inf
         chosen.append(int(distance.argmin()))
     return others[chosen]
+
+
+def whitened_steps(layers, power, whiten_outputs):
+    """Return each graph's step [graphs, weights] and the weights, as the attack on gradients regresses them."""
+
+    def half_whitener(covariance):
+        relative = covariance / covariance.diagonal().mean()
+        return fractional_matrix_power(relative + 0.1 * np.eye(len(relative)), -0.25).real
+
+    sizes = [np.sqrt(layer.gradients.double().square().mean(0).numpy()) for layer in layers]
+    mean_size = np.concatenate([size.ravel() for size in sizes]).mean()
+    rows = []
+    vector = []
+    for layer, size in zip(layers, sizes, strict=True):
+        importance = size / (size + 0.3 * mean_size)
+        steps = layer.gradients.numpy() * importance / (size / mean_size + 1e-3) ** power
+        right = half_whitener(sum(step.T @ step for step in steps))
+        left = np.eye(len(size))
+        if whiten_outputs:
+            left = half_whitener(sum(step @ right @ right @ step.T for step in steps))
+        rows.append((left @ steps @ right).reshape(len(steps), -1))
+        vector.append((left @ (layer.weights.numpy() * importance) @ right).ravel())
+    return np.hstack(rows), np.concatenate(vector)
