@@ -1,6 +1,8 @@
 """The baseline that trains nothing but a model's last layer."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +12,10 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from bench import Defense, InputError, Recipe, Step, embed
+from bench import Defense, InputError, Recipe, Step, call_model, embed
+
+WATCHED_GRAPHS = 16
+"""The number of members on which a model is watched, to find its first layer."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,11 @@ class LastLayerStep(Step):
             return
 
         whitening = whitener(recipe.graphs, floor)
+        first_weights = weights_that_read_features(model, self.in_batches(recipe.graphs[:WATCHED_GRAPHS])[0])
         for name, parameter in model.named_parameters():
             if not parameter.requires_grad:
                 continue
-            reads_features = parameter.dim() == 2 and parameter.shape[1] == recipe.features
-            if reads_features:
+            if name in first_weights:
                 parameter.data.copy_(parameter.data.cpu().double() @ whitening)
             elif name.endswith("bias"):
                 parameter.data.add_(lift)
@@ -159,6 +164,57 @@ class LastLayerStep(Step):
         coefficients = self.solve(centred / scale, targets)
         weight = coefficients.T / scale / slope.unsqueeze(1)
         return weight, mean_output - weight @ centre
+
+
+@torch.no_grad()
+def weights_that_read_features(model: nn.Module, batch: Batch) -> set[str]:
+    """Find the weight matrices of a model's first layer.
+
+    Their shape does not tell, because a hidden layer or a layer for edges may have as many inputs as there are node
+    features. So the model is watched: the input of a first layer changes with the features, and not with any matrix.
+
+    Args:
+        model: The model, which is left as it is.
+        batch: A few graphs.
+
+    Returns:
+        The names of the matrices, as `named_parameters` gives them.
+    """
+    features = batch.num_node_features
+    model = copy.deepcopy(model).eval()
+    matrices = {name: parameter for name, parameter in model.named_parameters() if parameter.dim() == 2}
+    candidates = {name for name, matrix in matrices.items() if matrix.shape[1] == features}
+
+    usual = _layer_inputs(model, batch.clone(), candidates)
+    without_features = _layer_inputs(model, batch.clone().update({"x": torch.zeros_like(batch.x)}), candidates)
+    for matrix in matrices.values():
+        matrix.zero_()
+    without_matrices = _layer_inputs(model, batch.clone(), candidates)
+
+    # A matrix whose layer was not seen to get a tensor is judged by its shape alone.
+    for name, inputs in usual.items():
+        has_feature_columns = inputs.is_floating_point() and inputs.shape[-1] == features
+        follows_features = not torch.equal(inputs, without_features.get(name, inputs))
+        follows_matrices = not torch.equal(inputs, without_matrices.get(name, inputs))
+        if follows_matrices or not (has_feature_columns and follows_features):
+            candidates.remove(name)
+    return candidates
+
+
+def _layer_inputs(model: nn.Module, batch: Batch, names: Iterable[str]) -> dict[str, Tensor]:
+    """Call the model, and return for each named parameter the first tensor that its layer was given."""
+    inputs: dict[str, Tensor] = {}
+
+    def record(name: str, layer: nn.Module, arguments: tuple[object, ...]) -> None:
+        if name not in inputs and arguments and isinstance(arguments[0], Tensor):
+            inputs[name] = arguments[0].clone()
+
+    with ExitStack() as hooks:
+        for name in names:
+            layer = model.get_submodule(name.rpartition(".")[0])
+            hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+        call_model(model, batch)
+    return inputs
 
 
 def whitener(graphs: Sequence[Data], floor: float) -> Tensor:
