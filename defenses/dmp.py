@@ -48,7 +48,7 @@ class Dmp(Defense):
         count = max(round(self.share * len(public)), 1)
         surest_positions = entropies.argsort(stable=True)[:count].sort().values
         student_graphs = [public[position] for position in surest_positions]
-        return train(replace(recipe, graphs=student_graphs, loss=self.loss))
+        return train(replace(recipe.with_loss(self.loss), graphs=student_graphs))
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         """Compute the student's cross-entropy against the teacher's soft labels.

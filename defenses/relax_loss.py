@@ -67,12 +67,15 @@ class RelaxLoss(Defense):
         """Choose a batch's step: descent, ascent or flattening.
 
         Args:
-            losses: What `loss` returned, [graphs, 2].
+            losses: What `loss` returned, [graphs, 2]. If another defense has put its own loss in that one's place,
+                they are [graphs], and their mean is taken.
             epoch: The number of the epoch, from 0.
 
         Returns:
             The scalar to minimise.
         """
+        if losses.dim() == 1:
+            return losses.mean()
         cross_entropy, flattening = losses.mean(dim=0)
         if cross_entropy > self.alpha:
             return cross_entropy

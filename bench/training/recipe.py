@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
@@ -143,6 +143,16 @@ class Recipe:
     def edge_features(self) -> int:
         """The number of features of an edge. It is 0 if the data has none, or if the model does not read them."""
         return self.graphs[0].num_edge_features
+
+    def with_loss(self, loss: Callable[[Tensor, Batch], Tensor]) -> Recipe:
+        """Return a copy that trains by another loss, as a student of soft labels does.
+
+        Args:
+            loss: The new `loss`. If a defense had replaced the old one, `reduce` goes back to the mean, because it
+                may have been written for that loss alone.
+        """
+        has_plain_loss = self.loss == self.plain_loss
+        return replace(self, loss=loss, reduce=self.reduce if has_plain_loss else mean_loss)
 
     def batch_loss(self, model: nn.Module, batch: Batch, epoch: int) -> Tensor:
         """Return the scalar that training minimises: `reduce` of the `loss` of the model's logits.
