@@ -2,10 +2,11 @@
 
 import inspect
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial, partialmethod
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -21,7 +22,7 @@ from bench.training.defense import Defense
 
 _PLAIN_TYPES = (type(None), bool, int, float, str, bytes, Path)
 # A global of any other type, such as a list, is more often data or a log than a setting.
-_SETTING_TYPES = (*_PLAIN_TYPES, tuple, dict, type, FunctionType)
+_SETTING_TYPES = (*_PLAIN_TYPES, tuple, frozenset, dict, type, FunctionType, partial, partialmethod)
 
 
 def code_hash(value: Any) -> str:
@@ -72,22 +73,46 @@ def _describe(value: Any, seen: dict[int, Any]) -> Iterator[str]:
 
 
 def _is_users_code(definition: Any) -> bool:
-    """Return whether a class or function is defined outside Leakboard and torch."""
+    """Return whether a class or function is defined outside Leakboard, torch and the libraries named after torch."""
     module = definition.__module__ or ""
-    return not module.startswith(("bench.", "torch", "dataclasses")) and not is_built_in_module(module)
+    if module.startswith("bench.") or module == "dataclasses" or is_built_in_module(module):
+        return False
+    # The name alone does not tell `torch_geometric` from a user's `torch_models.py`.
+    package = module.partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return not (package.startswith("torch") and file is not None and is_library(Path(file)))
 
 
 def _class_members(cls: type) -> list[Any]:
-    """Return the methods and the public constants that the user's code gives a class."""
+    """Return the methods, the properties and the constants that the user's code gives a class."""
     # These only describe a defense, and change none of its results.
     ignored = ("ranges", "title", "summary", "source") if issubclass(cls, Defense) else ("ranges",)
     members = []
     for base in filter(_is_users_code, cls.__mro__):
         for name, member in vars(base).items():
-            is_constant = isinstance(member, _PLAIN_TYPES) and not name.startswith("_") and name not in ignored
-            if is_constant or inspect.isfunction(member):
-                members.append(member)
+            if name in ignored and isinstance(member, _PLAIN_TYPES):
+                continue
+            # Python keeps its own notes under such names, among them the docstring and the line number.
+            if name.startswith("__") and not callable(member) and not isinstance(member, classmethod):
+                continue
+            if isinstance(member, tuple | dict):
+                members.append(name)  # It marks where one collection ends and the next begins.
+            members += _settings_in(member)
     return members
+
+
+def _settings_in(value: Any) -> list[Any]:
+    """Return what counts of a global or a class attribute: itself, the functions that it decorates, or nothing."""
+    if isinstance(value, _SETTING_TYPES):
+        return [value]
+    if isinstance(value, property):
+        return [value.fget, value.fset, value.fdel]
+    if isinstance(value, cached_property):
+        return [value.func]
+    # A decorator such as `functools.cache` keeps the function in this attribute too.
+    if isinstance(value, staticmethod | classmethod) or "__wrapped__" in getattr(value, "__dict__", ()):
+        return [value.__wrapped__]
+    return []
 
 
 def _function_code(function: Any) -> str:
@@ -121,8 +146,8 @@ def _captured_values(function: Any) -> list[Any]:
 
     values = []
     for name in sorted(names & function.__globals__.keys()):
-        if not name.startswith("__") and isinstance(function.__globals__[name], _SETTING_TYPES):
-            values.append(function.__globals__[name])
+        if not name.startswith("__"):
+            values += _settings_in(function.__globals__[name])
     for cell in function.__closure__ or ():
         # The variable may not be assigned yet.
         with suppress(ValueError):
@@ -132,7 +157,7 @@ def _captured_values(function: Any) -> list[Any]:
 
 def _contents(value: Any) -> list[Any]:
     """Return the parts of a value that is neither plain, a class, a function nor an array."""
-    if isinstance(value, partial):
+    if isinstance(value, partial | partialmethod):
         return [value.func, value.args, dict(sorted(value.keywords.items()))]
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]

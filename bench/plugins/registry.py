@@ -1,8 +1,9 @@
 """The defenses and attacks that a run can name."""
 
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,16 +68,21 @@ class Registry:
         self.attacks = {cls.name: Plugin(cls) for cls in ATTACKS}
         self.problems: list[str] = []
 
+        asked_for = dict.fromkeys(file.expanduser().resolve() for file in files)
         # The built-ins go first, so that no other file in their folder can take the name of one.
         in_folder = sorted(
             DEFENSES_FOLDER.glob("[!_.]*.py"), key=lambda path: (path.stem not in BUILT_IN_DEFENSES, path)
         )
         for path in in_folder:
-            with self._skipping_if_broken(str(path)):
-                self._add(Source.read(f"defenses.{path.stem}", path, DEFENSES_FOLDER.parent, "defenses"))
-        for path in dict.fromkeys(file.expanduser().resolve() for file in files):
-            if path not in in_folder:
-                self._add_file(path)
+            read = partial(Source.read, f"defenses.{path.stem}", path, DEFENSES_FOLDER.parent, "defenses")
+            if path.resolve() in asked_for:
+                del asked_for[path.resolve()]
+                self._add_file(path, read)
+            else:
+                with self._skipping_if_broken(str(path)):
+                    self._add(read())
+        for path in asked_for:
+            self._add_file(path, partial(Source.read, path.stem.replace(".", "_"), path, path.parent))
         for entry_point in entry_points(group="leakboard.plugins"):
             with self._skipping_if_broken(f"{entry_point.name} = {entry_point.value}"):
                 self._add(_read_entry_point(entry_point), entry_point.attr)
@@ -130,13 +136,13 @@ class Registry:
         except (Exception, SystemExit) as error:
             self.problems.append(f"Skipped the plug-in {description}: {type(error).__name__}: {error}")
 
-    def _add_file(self, path: Path) -> None:
-        """Register the classes of a file that the user asked for, or raise InputError."""
+    def _add_file(self, path: Path, read: Callable[[], Source]) -> None:
+        """Register the classes of a file that the user asked for, whose code `read` gives, or raise InputError."""
         if not path.is_file():
             raise InputError(f"The plug-in {path} does not exist.")
         paths = [str(path)]
         try:
-            source = Source.read(path.stem.replace(".", "_"), path, path.parent)
+            source = read()
             paths = source.paths
             added = self._add(source)
         except InputError as error:

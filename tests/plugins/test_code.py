@@ -54,3 +54,32 @@ def hash_of(text, name):
 )
 def test_an_objects_hash_follows_its_code_and_the_settings_that_it_reads(old, new, counts):
     assert (hash_of(MODEL, "a.py") != hash_of(MODEL.replace(old, new), "b.py")) == counts
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        "@staticmethod\n    def size(): return 1",
+        "@classmethod\n    def size(cls): return 1",
+        "@property\n    def size(self): return 1",
+        "@functools.cached_property\n    def size(self): return 1",
+        "@functools.cache\n    def size(self): return 1",
+        "size = functools.partialmethod(max, 1)",
+        "size = functools.partial(max, 1)",
+        "sizes = (8, 1)",
+        "sizes = frozenset([8, 1])",
+        "sizes = {'hidden': 1}",
+        "_SIZE = 1",
+        "class Layer: size = 1",
+    ],
+)
+def test_every_kind_of_method_and_constant_counts_in_the_hash_of_a_class(member):
+    text = f"import functools\nclass make:\n    {member}\n"
+    assert hash_of(text, "a.py") == hash_of(text, "b.py")
+    assert hash_of(text, "a.py") != hash_of(text.replace("1", "2"), "c.py")
+
+
+@pytest.mark.parametrize("module", ["torch_models", "torchy.nets", "dataclasses_of_mine"])
+def test_a_users_module_is_hashed_even_if_its_name_starts_like_a_librarys(module):
+    text = f"__name__ = {module!r}\ndef make(): return 1\n"
+    assert hash_of(text, "a.py") != hash_of(text.replace("1", "2"), "b.py")

@@ -123,3 +123,19 @@ def test_entry_points_are_found_and_a_broken_one_stops_nothing(tmp_path, monkeyp
     assert len(found.problems) == 2
     assert cli("list") == 0
     assert "Skipped the plug-in bad = bad_plugin: ZeroDivisionError" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("text", ["1 / 0", "def broken(:", "x = 1"])
+def test_a_broken_file_in_the_defenses_folder_is_an_error_if_it_is_asked_for(monkeypatch, tmp_path, text):
+    folder = tmp_path / "defenses"
+    folder.mkdir()
+    path = folder / "draft.py"
+    path.write_text(text)
+    monkeypatch.setattr("bench.plugins.registry.DEFENSES_FOLDER", folder)
+    assert not Registry().defenses
+    with pytest.raises(InputError, match=r"draft\.py"):
+        Registry([path])
+
+
+def test_a_built_in_defense_may_be_named_as_a_plugin():
+    assert Registry([ROOT / "defenses" / "dropout.py"]).defenses["dropout"].built_in
