@@ -2,12 +2,14 @@
 
 import gc
 import inspect
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from inspect import Parameter
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -23,7 +25,9 @@ _USUAL_FIELDS = ("x", "edge_index", "batch")
 _EDGE_FIELDS = ("edge_attr", "edge_weight")
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _MOST_ITEMS_SEARCHED = 64
-"""Of a list or a dictionary, in the search for the modules that a function uses."""
+"""The search for a function's modules looks at no more than this many items of a list or a dictionary."""
+_declared_by: WeakKeyDictionary[Model, list[Parameter]] = WeakKeyDictionary()
+"""The parameters of each function seen so far. The keys are weak, because a function may hold a model."""
 
 
 def call_model(model: Model, batch: Batch, classes: int | None = None) -> Tensor:
@@ -62,9 +66,19 @@ def reads_edges(model: Model) -> bool:
     return bool(getattr(model, "reads_edges", takes_edge_attr or _takes_whole_batch(parameters)))
 
 
-@lru_cache(maxsize=256)
 def _declared(function: Model) -> list[Parameter]:
-    return list(inspect.signature(function).parameters.values())
+    """Return the parameters in a function's signature, with `...` in place of any default but None."""
+    can_be_cached = inspect.isfunction(function)
+    if can_be_cached and function in _declared_by:
+        return _declared_by[function]
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        # A default may be the model itself, which the cache must not keep alive.
+        is_kept = parameter.default is None or parameter.default is Parameter.empty
+        parameters.append(parameter if is_kept else parameter.replace(default=...))
+    if can_be_cached:
+        _declared_by[function] = parameters
+    return parameters
 
 
 def _parameters(model: Model) -> list[Parameter]:
@@ -80,7 +94,7 @@ def _parameters(model: Model) -> list[Parameter]:
         parameters = _parameters(forward)
     else:
         function = forward if inspect.isroutine(forward) else forward.__call__  # type: ignore[operator]
-        # The cache is keyed by the plain function, so that it keeps no model alive.
+        # A method is made anew at each look-up, so it is the plain function behind it that can be cached.
         parameters = _declared(getattr(function, "__func__", function))
         if inspect.ismethod(function):
             parameters = parameters[1:]
@@ -113,6 +127,11 @@ def _is_required(parameter: Parameter) -> bool:
 
 
 def _takes_whole_batch(parameters: list[Parameter]) -> bool:
+    """Return whether a `forward` wants the batch itself, which it does if it needs one argument and names no fields.
+
+    `forward(data)` and `forward(batch)` take the whole batch. `forward(x, edge_index)`, `forward(x, batch=None)` and
+    `forward(x, **kwargs)` take fields.
+    """
     names = {parameter.name for parameter in parameters}
     takes_fields = "edge_index" in names or ("x" in names and ("batch" in names or parameters[-1].kind in _VARIADIC))
     return sum(map(_is_required, parameters)) == 1 and not takes_fields
@@ -121,14 +140,17 @@ def _takes_whole_batch(parameters: list[Parameter]) -> bool:
 def _fields_for(named: dict[str, Parameter], batch: Batch) -> dict[str, str]:
     """Return the field of the batch that each parameter gets.
 
-    That is the field of its own name. A parameter of another name stands for x, edge_index or batch by its place.
+    That is the field of its own name. A parameter of another name stands for x, edge_index or batch by its place:
+    in `forward(h, edges, graph_ids)`, the three get x, edge_index and batch.
     """
     fields = {name: name for name in named if name in batch or name in _USUAL_FIELDS + _EDGE_FIELDS}
     if "y" in fields and not _is_required(named["y"]):
         del fields["y"]  # Given labels, such a model returns its loss.
     in_usual_places = [name for name in named if name in _USUAL_FIELDS or name not in fields]
     for name, usual in zip(in_usual_places, _USUAL_FIELDS, strict=False):
-        if name not in fields and usual not in named and named[name].default in (None, Parameter.empty):
+        # A parameter with a default such as `training=False` is a setting, and wants no field.
+        wants_field = name not in fields and named[name].default in (None, Parameter.empty)
+        if wants_field and usual not in named:
             fields[name] = usual
     for name, parameter in named.items():
         if name not in fields and _is_required(parameter):
@@ -179,12 +201,17 @@ def _logits_in(returned: Any, graphs: int, classes: int | None) -> Tensor:
         return candidates[0]
 
     def unlikeliness(width: int) -> tuple[bool, bool, int]:
-        # A single column is the logit of two classes, and with other classes it is least likely to be logits.
-        return width != classes, (width == 1) != (classes == 2), width
+        # The best width is the number of classes. Next comes one column if there are two classes, and several columns
+        # if there are not. Among the rest the narrowest wins, since embeddings are usually wider than logits.
+        is_one_column = width == 1
+        has_two_classes = classes == 2
+        return width != classes, is_one_column != has_two_classes, width
 
     width = min((tensor.shape[1] for tensor in candidates), key=unlikeliness)
     candidates = [tensor for tensor in candidates if tensor.shape[1] == width]
-    first, *others = [tensor for tensor in candidates if not look_like_probabilities(tensor)] or candidates
+    # A model may return its logits beside their softmax or log-softmax. Any other pair of one shape is ambiguous.
+    not_probabilities = [tensor for tensor in candidates if not look_like_probabilities(tensor)]
+    first, *others = not_probabilities or candidates
     if any(width == 1 or not torch.allclose(other.softmax(1), first.softmax(1), atol=1e-5) for other in others):
         raise InputError(
             f"The model returns several tensors of the shape {tuple(first.shape)}. Return just the logits."
@@ -204,7 +231,15 @@ def look_like_probabilities(outputs: Tensor) -> bool:
 
 
 def modules_of(model: object, depth: int = 4) -> list[nn.Module]:
-    """Return the model itself if it is a module, or else the modules that it refers to in at most `depth` steps."""
+    """Find the modules behind a model, which may be a function or an object that only uses them.
+
+    Args:
+        model: A module, or anything that refers to modules.
+        depth: The most references that are followed, one after another.
+
+    Returns:
+        The model itself if it is a module, or else each module that was reached.
+    """
     if isinstance(model, nn.Module):
         return [model]
     if depth == 0:
@@ -229,7 +264,14 @@ def _referred_to_by(value: object) -> list[Any]:
 
 
 def without_cache(layer: nn.Module) -> dict[str, Any]:
-    """Return the attributes that stop a layer with `cached=True` from using the first edges it saw for every batch."""
+    """Say how to stop a PyG layer with `cached=True` from using the first edges that it saw for every batch.
+
+    Args:
+        layer: Any module. It is not changed.
+
+    Returns:
+        The attributes to set on it, with their values. There are none for a layer without such a cache.
+    """
     if not (isinstance(layer, MessagePassing) and getattr(layer, "cached", False)):
         return {}
     return {"cached": False} | {name: None for name in vars(layer) if name.startswith("_cached")}
@@ -237,20 +279,27 @@ def without_cache(layer: nn.Module) -> dict[str, Any]:
 
 @contextmanager
 def evaluating(model: Model) -> Iterator[None]:
-    """Put every module that the model holds or calls in eval mode, with no cache. Afterwards each is as it was."""
-    settled: set[nn.Module] = set()
+    """Put a model in eval mode, with no cache of edges, for the length of a block. Afterwards all is as it was.
 
-    def settle(module: nn.Module, *_: object) -> None:
-        if module in settled and not module.training:
+    Args:
+        model: A module or a function. A function may reach its modules in any way, so every module that this thread
+            calls within the block is switched too.
+    """
+    undo = ExitStack()
+    switched: set[nn.Module] = set()
+    this_thread = threading.get_ident()
+
+    def switch_to_eval(module: nn.Module, *_: object) -> None:
+        if threading.get_ident() != this_thread or (module in switched and not module.training):
             return
         for part in module.modules():
             for name, value in ({"training": False} | without_cache(part)).items():
-                if part not in settled:
+                if part not in switched:
                     undo.callback(setattr, part, name, getattr(part, name))
                 setattr(part, name, value)
-            settled.add(part)
+            switched.add(part)
 
-    with ExitStack() as undo, nn.modules.module.register_module_forward_pre_hook(settle):
+    with undo, nn.modules.module.register_module_forward_pre_hook(switch_to_eval):
         for module in modules_of(model):  # The hook alone would miss a call of `forward` or of another method.
-            settle(module)
+            switch_to_eval(module)
         yield

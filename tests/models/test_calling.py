@@ -1,6 +1,9 @@
 """The adapter calls a model of any usual form rightly, and leaves it as it was."""
 
 import copy
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
@@ -154,3 +157,26 @@ def test_the_embeddings_are_what_the_last_layer_is_given(batch):
         torch.testing.assert_close(head(embeddings).softmax(1), call_model(model, batch).softmax(1))
     with pytest.raises(InputError, match="linear layer after its readout"):
         embed(lambda b: call_model(built_in, b).tanh(), batch)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pytest.param(lambda model: lambda data: call_model(model, data), id="closure"),
+        pytest.param(lambda model: lambda data, net=model: call_model(net, data), id="default"),
+    ],
+)
+def test_calling_a_function_does_not_keep_its_model_alive(wrap):
+    model = GNN("gcn", 8, 3)
+    reference = weakref.ref(model)
+    call_model(wrap(model), Batch.from_data_list(random_graphs(2)))
+    del model
+    gc.collect()
+    assert reference() is None
+
+
+def test_evaluating_leaves_alone_a_module_that_another_thread_trains():
+    other = nn.Dropout()
+    with evaluating(nn.Linear(1, 1)), ThreadPoolExecutor(1) as pool:
+        pool.submit(other, torch.ones(1)).result()
+        assert other.training
