@@ -1,8 +1,9 @@
 """A lower bound on epsilon from one training run (Steinke, Nasr and Jagielski, 2023).
 
-Each canary is put among the members by the toss of a coin, and an attack then guesses which ones were. Differential
-privacy limits how many guesses can be right. Epsilon must hold for every dataset, so the canaries are made as easy to
-remember as can be: each is a real graph with a wrong label and a feature of its own.
+A *canary* is a graph that is made as easy to remember as can be, since an epsilon must hold for every dataset: it has a
+feature of its own, and a label that its structure does not explain. Each canary comes in two versions with different
+labels. A coin decides which version is a member, and an attack then guesses the coins. Turning one coin over replaces
+one member by another graph, which is just what an epsilon covers. So the epsilon limits how many guesses can be right.
 """
 
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from bench.data.splits import plant_canaries
 from bench.hashing import derive_seed
 from bench.memo import forgetful
 from bench.plugins.registry import Stack, label_of
+from bench.training.fitted import Fitted
 from bench.training.fitting import train_defended
 from bench.training.recipe import Recipe
 from bench.training.step import Step
@@ -108,16 +110,29 @@ def audit(stack: Stack, population: Dataset, recipe: Recipe, device: str, claim:
     graphs = _with_marked_canaries(graphs, canaries)
 
     rng = np.random.default_rng(derive_seed(recipe.seed, "audit"))
-    included = rng.random(count) < 0.5
-    members = [graphs.data(i) for i in np.setdiff1d(np.arange(len(graphs)), canaries[~included])]
+    second_labels = graphs.y.copy()
+    second_labels[canaries] = (graphs.y[canaries] + rng.integers(1, graphs.classes, count)) % graphs.classes
+    versions = [graphs, graphs.relabelled(second_labels)]
+
+    chose_second = rng.random(count) < 0.5
+    labels = graphs.y.copy()
+    labels[canaries[chose_second]] = second_labels[canaries[chose_second]]
+    chosen = graphs.relabelled(labels)
+    members = [chosen.data(i) for i in range(len(chosen))]
     fitted = train_defended(stack, replace(recipe, graphs=members), device=device)
     epsilon, delta = fitted.guarantee() or (None, Step.delta)
 
-    observer = Observer(graphs.take(canaries), fitted.serve, forgetful, run_seed=recipe.seed, model_seed=recipe.seed)
-    scores = true_margin(Oracle(observer, np.arange(count), "probabilities", LEAST_REPEATS, "audit"))
-    lowest_first = np.lexsort((rng.random(count), scores))  # ties are broken at random
-    bound, guesses, right = _best_bound(included[lowest_first], delta)
+    # The attack is shown both versions of each canary, and nothing of the coins.
+    first_margins, second_margins = (_margins(fitted, version.take(canaries)) for version in versions)
+    lowest_first = np.lexsort((rng.random(count), second_margins - first_margins))  # ties are broken at random
+    bound, guesses, right = _best_bound(chose_second[lowest_first], delta)
     return Audit(label_of(stack), bound, epsilon if claim is None else claim, delta, count, guesses, right)
+
+
+def _margins(fitted: Fitted, canaries: Dataset) -> np.ndarray:
+    """Return the log-odds that the served model gives to each canary's label, [canaries]."""
+    observer = Observer(canaries, fitted.serve, forgetful, run_seed=fitted.seed, model_seed=fitted.seed)
+    return true_margin(Oracle(observer, np.arange(len(canaries)), "probabilities", LEAST_REPEATS, "audit"))
 
 
 def _with_marked_canaries(graphs: Dataset, canaries: np.ndarray) -> Dataset:
@@ -127,11 +142,11 @@ def _with_marked_canaries(graphs: Dataset, canaries: np.ndarray) -> Dataset:
     return graphs.marked(marks)
 
 
-def _best_bound(included: np.ndarray, delta: float) -> tuple[float, int, int]:
-    """Guess that the lowest-scored canaries were left out and the highest-scored were included.
+def _best_bound(chose_second: np.ndarray, delta: float) -> tuple[float, int, int]:
+    """Guess the first version for the lowest-scored canaries, and the second for the highest-scored.
 
     Args:
-        included: Whether each canary was a member, from the lowest score to the highest.
+        chose_second: Whether each canary's second version was the member, from the lowest score to the highest.
         delta: The delta at which epsilon is bounded.
 
     Returns:
@@ -139,9 +154,9 @@ def _best_bound(included: np.ndarray, delta: float) -> tuple[float, int, int]:
     """
     outcomes = []
     for share in GUESSED_SHARES:
-        each_side = max(int(share * len(included) / 2), 1)
+        each_side = max(int(share * len(chose_second) / 2), 1)
         guesses = 2 * each_side
-        right = int((~included[:each_side]).sum() + included[-each_side:].sum())
-        bound = lower_bound(len(included), guesses, right, delta, SIGNIFICANCE / len(GUESSED_SHARES))
+        right = int((~chose_second[:each_side]).sum() + chose_second[-each_side:].sum())
+        bound = lower_bound(len(chose_second), guesses, right, delta, SIGNIFICANCE / len(GUESSED_SHARES))
         outcomes.append((bound, guesses, right))
     return max(outcomes)

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from opacus.optimizers import optimizer
 
-from bench.checks.audit import lower_bound, p_value
+from bench import Recipe
+from bench.checks.audit import audit, lower_bound, p_value
 from bench.checks.checklist import inspect_model
 from bench.checks.sample import Sample
 from bench.plugins.registry import Registry
 from bench.training.brief import Brief
+from bench.training.fitting import train_defended
 from tests.support import ROOT, cli, digits, write_plugin
 
 SHAPE = """
@@ -97,6 +99,21 @@ def test_the_audits_p_value_and_bound_match_hand_calculations():
 def test_the_audit_refutes_a_claim_for_a_model_that_memorises(capsys, spec):
     assert cli("audit", spec, "--epsilon", 0.5, "--epochs", 30) == 1
     assert "REFUTED" in capsys.readouterr().out
+
+
+def test_a_coin_of_the_audit_replaces_one_member_and_leaves_their_number_alone(monkeypatch):
+    trained = []
+
+    def train_and_keep(stack, recipe, **options):
+        trained.append(recipe.graphs)
+        return train_defended(stack, recipe, **options)
+
+    monkeypatch.setattr("bench.checks.audit.train_defended", train_and_keep)
+    population = digits().take(np.arange(45))
+    for seed in range(2):
+        outcome = audit((), population, Recipe(graphs=[], classes=10, epochs=1, seed=seed), "cpu", None)
+    assert outcome.canaries == 40
+    assert [len(members) for members in trained] == [45, 45]
 
 
 def test_the_audit_refutes_dp_sgd_only_once_its_noise_is_removed(capsys, monkeypatch):
