@@ -84,7 +84,7 @@ def test_the_example_of_protection():
 
 
 def test_the_readme_assesses_a_model(monkeypatch):
-    monkeypatch.setattr("bench.assessing.references.WANTED", 4)
+    monkeypatch.setattr("bench.assessing.references.ROUNDS", 2)
 
     def train(graphs):
         return fit_model(Recipe(graphs=graphs, classes=3, epochs=60), "cpu")[0]
@@ -94,7 +94,7 @@ def test_the_readme_assesses_a_model(monkeypatch):
     monkeypatch.setitem(sys.modules, "my_project", SimpleNamespace(**project))
     result = runpy.run_path(example("../README.md", "assess"))["result"]
     assert result.leakage_lo > 0.5 and not result.flags and Path("assessment/report.html").exists()
-    assert {"calibrated_contrast", "calibrated_label_contrast", "stacked_labels"} < set(result.attacks.attack)
+    assert {"gap", "loss", "lira", "stacked", "stacked_weights"} < set(result.attacks.attack)
 
 
 def test_a_script_can_run_its_own_model_in_workers():

@@ -1,22 +1,26 @@
 """`bench.assess`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 from torch_geometric.data import Data
 
-from bench.assessing.asking import Given
 from bench.assessing.assessment import Assessment
-from bench.assessing.further_attacks import all_attacks
-from bench.assessing.judging import judge, record_for
+from bench.assessing.attack_choice import Models, analog_attacks, read_attacks, require_suitable
+from bench.assessing.figures import assessment_of
 from bench.assessing.molecules import analogs_of
 from bench.assessing.output import require_free, write_assessment
 from bench.assessing.population import Population
-from bench.assessing.references import Reference, train_references
+from bench.assessing.predictions import NoPredictionError
+from bench.assessing.references import ReferenceTrainer, subsets
 from bench.assessing.sources import Source, frame_source, graph_source
+from bench.assessing.subjects import AssessedModel, OnAnalogs, WithReferences
+from bench.attacks.attack import Attack
 from bench.errors import InputError
+from bench.plugins.plugin import Choice
 from bench.running.progress import Progress
 from bench.training.seeded import seeded
 
@@ -27,6 +31,8 @@ def assess(
     non_members: Iterable[Data] | pd.DataFrame,
     *,
     train: Callable[[Any], Callable[..., Any]] | None = None,
+    references: int | None = None,
+    attacks: str | Attack | Iterable[str | Attack] | None = None,
     out: str | Path | None = None,
     probabilities: bool | None = None,
     label: str | Sequence[str] | None = None,
@@ -44,6 +50,10 @@ def assess(
         non_members: Others from the same source, in the same form.
         train: Trains a new model as this one was trained, on the graphs or rows that it is given. With it, the
             stronger attacks run.
+        references: How many models `train` is to make. By default it is 8 for equal numbers of members and non-members,
+            and more for unequal ones. More models find a little more.
+        attacks: The attacks to run, as SPECs or as objects. By default the cheap ones run, and the costly ones where
+            they may add something.
         out: A folder for the report. Without it, no file is written.
         probabilities: Whether the model returns probabilities or, if False, logits. Say it where that is not clear.
         label: The DataFrames' column of labels, or a column for each task. By default it is `label`, or the tasks that
@@ -60,6 +70,8 @@ def assess(
     """
     if not callable(model):
         raise InputError(f"A model is a module or a function, not {type(model).__name__}.")
+    _require_training_settings(train, references)
+    named = None if attacks is None else read_attacks(attacks, has_references=train is not None)
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         require_free(folder)
@@ -80,42 +92,56 @@ def assess(
             source = graph_source(
                 model, list(members), list(non_members), probabilities=probabilities, structures=structures
             )
-        result = _assess(model, train, source, progress.say)
+        result = _assess(source, train, references, named, progress.say)
         notes = [] if folder is None else write_assessment(result, folder)
         progress.say(str(result), *notes)
     return result
 
 
-def _assess(model: Any, train: Callable[[Any], Any] | None, source: Source, say: Callable[..., None]) -> Assessment:
+def _require_training_settings(train: object, references: object) -> None:
+    if train is not None and not callable(train):
+        raise InputError(f"`train` is a function that trains a model, not {type(train).__name__}.")
+    if references is None:
+        return
+    if train is None:
+        raise InputError("references= says how many models `train` is to make, so give train= as well.")
+    if isinstance(references, bool) or not isinstance(references, Integral):
+        raise InputError(f"references= is a whole number of models, not {references!r}.")
+
+
+def _assess(
+    source: Source,
+    train: Callable[[Any], Any] | None,
+    references: int | None,
+    named: Sequence[Choice] | None,
+    say: Callable[..., None],
+) -> Assessment:
     population = source.population
     say(*population.notes)
-    target = source.observe(model)
-    references = []
-    if train is not None:
-        references = train_references(
-            lambda positions: train(source.training_set(positions)), source.observe, population, target, say
-        )
-    attacks = all_attacks(population, target, references, say, changes=target.takes_changes)
-    of_analogs = _analog_leakage(population, target, references, say) if population.data.molecules else {}
-    return judge(population, target, attacks, had_references=bool(references), **of_analogs)
+    require_suitable(named or (), population, source.target)
+    if train is None:
+        subject = AssessedModel(population, source.target, named, say)
+    else:
+        training_sets = subsets(population.data.y, population.member.sum(), references)
+        trainer = ReferenceTrainer(lambda rows: train(source.training_set(rows)), source.observe, source.target)
+        subject = WithReferences(population, source.target, named, say, trainer, training_sets)
+    findings = subject.findings()
+    of_analogs = _analog_leakage(population, findings.models, named, say) if population.data.molecules else {}
+    return assessment_of(population, findings, **of_analogs)
 
 
 def _analog_leakage(
-    population: Population, target: Given, references: Sequence[Reference], say: Callable[..., None]
+    population: Population, models: Models, named: Sequence[Choice] | None, say: Callable[..., None]
 ) -> dict[str, float]:
     """Return the leakage, with its interval, for an attacker who asks only about a close analog of each molecule."""
-    analogs = analogs_of(population)
+    attacks = analog_attacks(named)
+    analogs = analogs_of(population) if attacks else None
     if analogs is None:
         return {}
-    observers = [target, *(reference.observer for reference in references)]
-    if any(pd.isna(observer.model.predictions(analogs.data)).all() for observer in observers):
-        return {}  # The model answers only for molecules that it knows.
     say("Again, asking only about analogs.")
-    observer = target.model.observe(analogs)
-    known = [
-        Reference(reference.observer.model.observe(analogs), reference.member[analogs.kept], reference.round)
-        for reference in references
-    ]
-    attacks = all_attacks(analogs, observer, known, say, changes=False)
-    entry = record_for(analogs, observer.log_probs, attacks).entry
+    try:
+        observer = models.target.model.observe(analogs)
+        entry = OnAnalogs(analogs, observer, attacks, models.references).findings().record.entry
+    except NoPredictionError:
+        return {}  # The model answers only for molecules that it knows.
     return {f"analog_{name}": entry[name] for name in ("leakage", "leakage_lo", "leakage_hi")}

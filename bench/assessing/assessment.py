@@ -20,6 +20,7 @@ FLAGS = {
     "those predictions were only left out, add them.",
     "no_references": "No reference model was used, so the true leakage is likely higher. They need `train`, in "
     "bench.assess, and a trace of their own members.",
+    "named_attacks": "Only the attacks named in `attacks` were run, so the default ones may find more.",
     "unchanged_only": "The attacks that ask about changed graphs were not run. They need a model that answers from "
     "SMILES, or from x, edge_index and edge_attr alone.",
     "no_weights": "The weights were not attacked, and can leak far more than the answers. Before you hand them on, "
@@ -75,6 +76,8 @@ class Assessment:
     blind_auc: float = nan
     flags: tuple[str, ...]
     verdict: str = ""
+    skipped: str = ""
+    """A sentence on the costly attacks that were not worth their queries, if there are any."""
     attacks: pd.DataFrame
     classes: pd.DataFrame
     graphs: pd.DataFrame
@@ -113,6 +116,9 @@ class Assessment:
         return self.gate(max_leakage, max_tpr).passed
 
     def __str__(self) -> str:
-        return "\n".join([self.verdict, *(f"{flag}: {FLAGS[flag]}" for flag in self.flags)])
+        lines = [self.verdict, *(f"{flag}: {FLAGS[flag]}" for flag in self.flags)]
+        if self.skipped:
+            lines.append(self.skipped)
+        return "\n".join(lines)
 
     __repr__ = __str__

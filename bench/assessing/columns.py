@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bench.data import limits
+from bench.data.label_types import NUMBERS, LabelType
 from bench.data.labels import Labels, read_numbers
 from bench.errors import InputError
 from bench.results.parsing import numbers
@@ -113,7 +114,7 @@ class PredictionColumns:
             InputError: If a column is missing, holds something else, or has a rival that holds other values.
         """
         if labels.tasks:
-            return self._of_tasks(labels.tasks.kind, labels.tasks.names)
+            return self._of_tasks(labels.tasks.label_type, labels.tasks.names)
         has_all = all(self._find("p", name) for name in labels.names)
         if len(labels.names) == 2:
             second = self._find("p", "", label, labels.names[1])
@@ -139,9 +140,9 @@ class PredictionColumns:
             columns += self._names(self._find("p", name))
         return Predictions(values, columns, tuple(further))
 
-    def _of_tasks(self, kind: str, names: Sequence[str]) -> Predictions:
+    def _of_tasks(self, label_type: LabelType, names: Sequence[str]) -> Predictions:
         """Return a column for each task. The lone task of numbers may have the plain `prediction`."""
-        prefix = "prediction" if kind == "numbers" else "p"
+        prefix = "prediction" if label_type is NUMBERS else "p"
         each = [self._find(prefix, name) for name in names]
         if len(names) == 1:
             each[0] = self._find(prefix, "", names[0])
@@ -151,7 +152,7 @@ class PredictionColumns:
                 raise InputError(
                     f"{self._sheet.path} has no column {wanted!r}. Its columns are: {listed(self._sheet.names)}."
                 )
-        values = np.column_stack([self._agreed(places, measurements=kind == "numbers") for places in each])
+        values = np.column_stack([self._agreed(places, measurements=label_type is NUMBERS) for places in each])
         return Predictions(values, self._names([place for places in each for place in places]))
 
     def _of_two_classes(self, labels: Labels, second: list[int], first: list[int]) -> Predictions:

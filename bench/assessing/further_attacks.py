@@ -1,21 +1,49 @@
-"""The attacks that only an assessment needs: for predictions in other units, and for a model that abstains."""
+"""The attacks that only an assessment needs: for a model that recognises graphs, abstains, or uses other units."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import rankdata
 
-from bench.assessing.asking import Given
-from bench.assessing.attacking import Attacker, Scored
+from bench.assessing.attacker import Scored
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
-from bench.assessing.references import Reference
+from bench.assessing.probe import nearest_edit
 from bench.assessing.units import Units, rank_correlation
-from bench.attacks.attack import Attack
+from bench.attacks.attack import Attack, Known, Verdict
+from bench.attacks.margins import true_margin
+from bench.attacks.oracle import Oracle
 from bench.rates import auc
 
 _PLACES = np.linspace(0, 1, 11)
 """Where the graphs without an answer may be ranked among the others, from below all to above all."""
+
+
+@dataclass(frozen=True)
+class NearestCopy(Attack):
+    """How far the margin falls or rises under the smallest edit (compare Mattern et al., 2023).
+
+    It reads the answers that the probe has asked for. So a model that treats its members in a way of their own is found
+    out even if the probe took it for a plain one.
+    """
+
+    name = "nearest_copy"
+    access = "probabilities"
+    asks_about = ("unchanged", "edited")
+    costly = True
+    learns = False
+    any_label = True
+
+    #: Whether it attacks each task alone. With several tasks, an assessment does it both ways.
+    each_task: bool = False  # type: ignore[misc]
+
+    def run(self, target: Oracle, known: Sequence[Known]) -> Verdict:
+        """Score one fold. The copies of all folds are asked about together."""
+        assert target.fold_of is not None
+        whole = target.fold_of.whole
+        fall = np.arcsinh(true_margin(whole)) - np.arcsinh(true_margin(whole, nearest_edit(whole))[:, 0])
+        return Verdict(fall[target.fold_of.rows].round(4), 0.0)
 
 
 @dataclass(frozen=True)
@@ -58,31 +86,6 @@ class WithAbstention(Attack):
     access = "probabilities"
 
 
-def all_attacks(
-    population: Population,
-    target: Given,
-    references: Sequence[Reference],
-    say: Callable[[str], None],
-    *,
-    changes: bool,
-) -> list[Scored]:
-    """Run a board's attacks on the target, and those of this module that apply to it.
-
-    Args:
-        population: The graphs in question.
-        target: The model under attack.
-        references: Models that were trained on known parts of the population. There may be none.
-        say: Reports progress.
-        changes: Whether the attacks may ask about changed graphs.
-    """
-    found = Attacker(population, target, references, say).attacks(changes=changes)
-    if population.given_numbers is not None:
-        found += _on_numbers(population, target)
-    if target.abstained.any():
-        found = _with_abstention(population, target, found)
-    return found
-
-
 def _folds(population: Population) -> Iterator[np.ndarray]:
     """Yield the mask of each fold."""
     for fold in np.unique(population.fold):
@@ -96,7 +99,7 @@ def _of_tasks(attack: Attack, task_scores: np.ndarray, counted: np.ndarray) -> S
     return Scored(attack.name, attack, score, 1, task_scores=task_scores if task_scores.shape[1] > 1 else None)
 
 
-def _on_numbers(population: Population, target: Given) -> list[Scored]:
+def on_numbers(population: Population, target: ModelObserver) -> list[Scored]:
     """Return the attacks that keep a wrong choice of units from hiding a leak."""
     labels = population.given_numbers
     predictions = target.predictions
@@ -133,7 +136,7 @@ def _matched_errors(
     return errors
 
 
-def _with_abstention(population: Population, target: Given, found: Sequence[Scored]) -> list[Scored]:
+def with_abstention(population: Population, target: ModelObserver, found: Sequence[Scored]) -> list[Scored]:
     """Judge the attacks on answers only where there is one, and add those that also use whether there is one.
 
     The former keep predictions that were merely lost from diluting a leak. The latter count a model's silence.
@@ -159,7 +162,7 @@ def _with_abstention(population: Population, target: Given, found: Sequence[Scor
     ]
 
 
-def _where_answered(scored: Scored, target: Given) -> Scored:
+def _where_answered(scored: Scored, target: ModelObserver) -> Scored:
     """Return the attack with NaN for the scores that rest on no answer of the model's."""
     scored = scored._replace(score=np.where(target.answered.any(axis=1), scored.score, np.nan))
     if scored.task_scores is None:

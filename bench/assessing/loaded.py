@@ -11,9 +11,10 @@ import torch
 from torch import nn
 from torch_geometric.data import Batch, Data
 
-from bench.assessing.asking import Weights
-from bench.assessing.modules import OpenedModule
+from bench.assessing.modules import GraphBatches, OpenedModule
+from bench.assessing.observers import Weights
 from bench.assessing.population import Population, dots
+from bench.data.label_types import CLASSES, LABEL_TYPES, NUMBERS, YES_NO
 from bench.data.labels import Labels
 from bench.data.tasks import Tasks
 from bench.errors import InputError
@@ -45,17 +46,18 @@ def labels_for(model: LoadedModel, labels: Labels, columns: Sequence[str]) -> La
         InputError: If the labels are not of the kind that the model predicts.
     """
     card = model.card
-    if card.kind == "yes_no" and labels.tasks is None and len(labels.names) == 2:
+    label_type = LABEL_TYPES[card.kind]
+    if label_type is YES_NO and labels.tasks is None and len(labels.names) == 2:
         given = np.where(labels.y < 0, np.nan, labels.y)[:, None]
         tasks = Tasks("yes_no", tuple(columns), given, sides=(labels.names,))
         labels = labels._replace(y=np.where(labels.y < 0, -1, 0), names=tasks.names, tasks=tasks)
-    if (labels.tasks.kind if labels.tasks else "classes") != card.kind:
+    if (labels.tasks.label_type if labels.tasks else CLASSES) is not label_type:
         raise InputError(f"The labels in {listed(columns)} are not of the kind that the model was trained on.")
 
     if labels.tasks is None:
         places = np.array([*_class_places(labels.names, card.classes), -1])
         return labels._replace(y=places[labels.y], names=tuple(card.classes))
-    if card.kind == "numbers":
+    if label_type is NUMBERS:
         return labels
     given = labels.tasks.given.copy()
     sides = tuple(tuple(card.sides[output]) for output in outputs_for(model, labels.names))
@@ -89,14 +91,15 @@ def weights_of(model: LoadedModel, population: Population) -> Weights:
         raise ValueError("the model cannot featurise some of the molecules")
     outputs = outputs_for(model, data.class_names)
     tasks = data.tasks
-    if tasks is not None and tasks.kind == "numbers":
+    if tasks is not None and tasks.label_type is NUMBERS:
         centre = np.broadcast_to(model.card.centre, len(model.card.classes))[outputs]
         scale = np.broadcast_to(model.card.scale, len(model.card.classes))[outputs]
         assert population.given_numbers is not None
         tasks = replace(tasks, given=population.given_numbers, centre=centre, scale=scale)
 
     modules = [_with_outputs(module, outputs, graphs[0]) for module in model.modules]
-    opened = [OpenedModule(module, partial(call_model, module), graphs) for module in modules]
+    batches = GraphBatches(graphs)
+    opened = [OpenedModule(module, partial(call_model, module), batches) for module in modules]
     return Weights(opened, replace(dots(data.y, data.classes), tasks=tasks))
 
 

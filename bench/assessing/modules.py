@@ -6,7 +6,7 @@ they are lent to the user's own module for the length of each call.
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -17,6 +17,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.data import Batch, Data
 
 from bench.models.calling import evaluating
+
+_MOST_GRAPHS_KEPT = 8000
+"""The most graphs, counted once for each batch that holds them, that `GraphBatches` keeps in memory."""
 
 
 def unwrapped(model: Any) -> Any:
@@ -39,6 +42,30 @@ def module_of(model: Any) -> nn.Module | None:
     return owner if isinstance(owner, nn.Module) else None
 
 
+class GraphBatches:
+    """The user's graphs, joined into batches. All models are shown the same batches, so each is joined only once.
+
+    Attributes:
+        each: The graphs, with every field as the user gave it.
+    """
+
+    def __init__(self, graphs: Sequence[Data]) -> None:
+        self.each = graphs
+        self._joined: dict[tuple[int, ...], Batch] = {}
+        self._graphs_kept = 0
+
+    def batch(self, positions: Iterable[Any]) -> Batch:
+        """Return the graphs at these positions as a batch of the caller's own, which a model may change."""
+        key = tuple(int(position) for position in positions)
+        if key in self._joined:
+            return self._joined[key].clone()
+        batch = Batch.from_data_list([self.each[position] for position in key])
+        if self._graphs_kept + len(key) <= _MOST_GRAPHS_KEPT:
+            self._joined[key] = batch.clone()
+            self._graphs_kept += len(key)
+        return batch
+
+
 class OpenedModule(nn.Module):
     """A module with its own copy of a user's weights, on the CPU, which can be copied and changed freely.
 
@@ -46,7 +73,7 @@ class OpenedModule(nn.Module):
     module gets every field of a graph as it was given.
     """
 
-    def __init__(self, module: nn.Module, call: Callable[[Batch], Tensor], graphs: Sequence[Data]) -> None:
+    def __init__(self, module: nn.Module, call: Callable[[Batch], Tensor], graphs: GraphBatches) -> None:
         """Copy the weights.
 
         Args:
@@ -63,7 +90,7 @@ class OpenedModule(nn.Module):
         )
 
         def call_with(weights: Sequence[Tensor], positions: Tensor) -> Tensor:
-            batch = Batch.from_data_list([graphs[int(position)] for position in positions]).cpu()
+            batch = graphs.batch(positions.flatten().tolist()).cpu()
             replacements = {id(original): weight for original, weight in zip(originals, weights, strict=True)}
             with evaluating(module), uncompiled(), _lending(module, replacements), _differentiable():
                 return _call_showing_layers(call, batch) if is_scripted else call(batch)

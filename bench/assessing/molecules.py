@@ -1,13 +1,15 @@
 """Molecules as rows of SMILES, and their close analogs."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bench.assessing.population import Population, distinct, labelled
-from bench.attacks.edits import Edit, edited, union_of
+from bench.attacks.edits import Edit, edited_copy, union_of
 from bench.data import chemistry
 from bench.data.cleaning import every_molecule, first_duplicate_in_source
 from bench.data.labels import Labels
@@ -59,22 +61,36 @@ def smiles_of(union: Union, *, canonical: bool = True) -> list[str]:
     from rdkit import Chem
 
     assert union.edge_attr is not None
-    atoms = union.x.astype(int).tolist()
-    bonds = np.column_stack([union.edge_index.T, union.edge_attr[:, chemistry.BOND_TYPE]]).astype(int).tolist()
+    atom_codes = union.x[:, [chemistry.ELEMENT, chemistry.CHARGE, chemistry.HYDROGENS]].astype(int).tolist()
+    bond_types = Chem.BondType.values
+    is_listed = union.edge_index[0] < union.edge_index[1]  # Each bond is there in both directions.
+    bonds = (
+        np.column_stack([union.edge_index.T, union.edge_attr[:, chemistry.BOND_TYPE]])[is_listed].astype(int).tolist()
+    )
+    bond_ptr = np.append(0, is_listed.cumsum())[union.edge_ptr].tolist()
+    node_ptr = union.node_ptr.tolist()
     texts = []
-    for graph, start in enumerate(union.node_ptr[:-1].tolist()):
+    for graph, start in enumerate(node_ptr[:-1]):
         molecule = Chem.RWMol()
-        for codes in atoms[start : union.node_ptr[graph + 1]]:
-            atom = molecule.GetAtomWithIdx(molecule.AddAtom(Chem.Atom(codes[chemistry.ELEMENT])))
-            atom.SetFormalCharge(codes[chemistry.CHARGE] - chemistry.NEUTRAL)
-            atom.SetNumExplicitHs(codes[chemistry.HYDROGENS])
-            atom.SetNoImplicit(True)
-        for one, other, kind in bonds[union.edge_ptr[graph] : union.edge_ptr[graph + 1]]:
-            if one < other:
-                molecule.AddBond(one - start, other - start, Chem.BondType.values[kind])
+        for codes in atom_codes[start : node_ptr[graph + 1]]:
+            molecule.AddAtom(_atom(*codes))
+        for one, other, kind in bonds[bond_ptr[graph] : bond_ptr[graph + 1]]:
+            molecule.AddBond(one - start, other - start, bond_types[kind])
         Chem.SanitizeMol(molecule, catchErrors=True)
         texts.append(Chem.MolToSmiles(molecule, canonical=canonical))
     return texts
+
+
+@cache
+def _atom(element: int, charge_code: int, hydrogens: int) -> Any:
+    """Return RDKit's atom for these codes. A molecule takes a copy of it, so one serves all."""
+    from rdkit import Chem
+
+    atom = Chem.Atom(element)
+    atom.SetFormalCharge(charge_code - chemistry.NEUTRAL)
+    atom.SetNumExplicitHs(hydrogens)
+    atom.SetNoImplicit(True)
+    return atom
 
 
 def analogs_of(population: Population) -> Population | None:
@@ -84,15 +100,16 @@ def analogs_of(population: Population) -> Population | None:
     """
     data = population.data
     originals = set(smiles_of(union_of(data, data.graphs)))
-    by_edit = []
-    for kind in _ANALOG_EDITS:
-        by_edit += [smiles_of(union_of(data, graphs)) for graphs in edited(data, data.graphs, Edit(kind), 0)]
-
-    smiles = []
-    for position, offers in enumerate(zip(*by_edit, strict=True)):
-        # The kinds of edit take turns at being tried first.
-        new = [str(text) for text in np.roll(offers, position) if text not in originals]
-        smiles.append(new[0] if new else "")
+    smiles = np.full(len(data), "", object)
+    # The kinds of edit take turns at being tried first. Another is tried only where the last gave nothing new.
+    for attempt in range(len(_ANALOG_EDITS)):
+        turn = (attempt - population.everyone) % len(_ANALOG_EDITS)
+        for number, kind in enumerate(_ANALOG_EDITS):
+            lacking = np.flatnonzero((smiles == "") & (turn == number))
+            if len(lacking):
+                copies = edited_copy(data, data.graphs.take(lacking), Edit(kind), number=0, seed=0)
+                offers = smiles_of(union_of(data, copies))
+                smiles[lacking] = ["" if text in originals else text for text in offers]
 
     rows = population.rows.iloc[population.kept]
     classes = Labels(data.y, data.class_names, data.tasks)

@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from bench.assessing.asking import Given
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.probabilities import Form, form_of_classes, forms_of_tasks, log_odds_of, log_probabilities_of
 from bench.assessing.units import Conversion, choose_units, fit_conversion
 from bench.data.dataset import Dataset
+from bench.data.label_types import NUMBERS, YES_NO
 from bench.errors import InputError
 from bench.models.queries import Predictor
+
+
+class NoPredictionError(InputError):
+    """A model answered about none of the graphs."""
 
 
 def on_common_scale(population: Population, predictions: np.ndarray, *, same_units: bool = False) -> Population:
@@ -27,7 +32,7 @@ def on_common_scale(population: Population, predictions: np.ndarray, *, same_uni
         same_units: Whether the predictions are known to be in the labels' units.
     """
     tasks = population.data.tasks
-    if tasks is None or tasks.kind != "numbers":
+    if tasks is None or tasks.label_type is not NUMBERS:
         return population
     units = []
     scaled = []
@@ -55,7 +60,7 @@ class PredictionReader:
         tasks = population.data.tasks
         self.conversions: list[Conversion] = []
         self._forms: list[Form] = []
-        if tasks is not None and tasks.kind == "numbers":
+        if tasks is not None and tasks.label_type is NUMBERS:
             for units, labels, predicted in zip(population.units, tasks.given.T, predictions.T, strict=True):
                 self.conversions.append(fit_conversion(units, labels, predicted))
         elif probabilities is False:
@@ -69,7 +74,7 @@ class PredictionReader:
         """Return the outputs [rows, classes or tasks] for the labels of `data`, with NaN where there is no answer."""
         if data.tasks is None:
             return log_probabilities_of(predictions, self._forms[0])
-        if data.tasks.kind == "numbers":
+        if data.tasks.label_type is NUMBERS:
             columns = [each.apply(column) for each, column in zip(self.conversions, predictions.T, strict=True)]
             outputs = data.tasks.outputs(np.column_stack(columns))
             return np.where(np.isfinite(outputs), outputs, np.nan)
@@ -82,31 +87,41 @@ class PredictionReader:
 
 def observe_predictions(
     population: Population,
-    ask: Callable[[], np.ndarray],
+    predictions: np.ndarray,
     reader: PredictionReader,
+    ask_again: Callable[[], np.ndarray] | None = None,
     predict: Predictor | None = None,
     model: Any = None,
-) -> Given:
+    *,
+    may_vary: bool = False,
+) -> ModelObserver:
     """Put a model's predictions before the attacks, and note where it gave none.
 
     Args:
         population: The graphs, after `on_common_scale`.
-        ask: Returns the predictions for the population, [graphs, outputs].
+        predictions: The predictions for the population, [graphs, outputs].
         reader: The reader of this model's predictions.
+        ask_again: Returns those predictions anew, if the model can be called.
         predict: Answers about changed graphs, if the model can be called.
         model: What is observed, so that it can be asked about another population.
+        may_vary: Whether the model might answer at random.
 
     Raises:
-        InputError: If there is no prediction at all.
+        NoPredictionError: If there is no prediction at all.
     """
     data = population.data
-    predictions = ask()
     answered = ~np.isnan(reader.outputs(predictions, data))
     answered = answered & data.tasks.measured if data.tasks else answered.all(axis=1, keepdims=True)
     if not answered.any():
-        raise InputError("There is no prediction for any row that has a label.")
+        raise NoPredictionError("There is no prediction for any row that has a label.")
 
-    observer = Given(population, lambda: _with_borrowed_answers(reader.outputs(ask(), data), data), predict, model)
+    def outputs_of(given: np.ndarray) -> np.ndarray:
+        return _with_borrowed_answers(reader.outputs(given, data), data)
+
+    def ask() -> np.ndarray:
+        return outputs_of(ask_again() if ask_again else predictions)
+
+    observer = ModelObserver(population, ask, predict, model, first=outputs_of(predictions), may_vary=may_vary)
     observer.answered = answered
     observer.predictions = predictions
     observer.conversions = reader.conversions
@@ -137,7 +152,7 @@ def _with_borrowed_answers(outputs: np.ndarray, data: Dataset) -> np.ndarray:
     if data.tasks is None:
         for label in np.unique(data.y):
             borrow(outputs, data.y == label)
-    elif data.tasks.kind == "yes_no":
+    elif data.tasks.label_type is YES_NO:
         for column, labels in zip(outputs.T, data.tasks.given.T, strict=True):
             borrow(column, labels == 0)
             borrow(column, labels == 1)

@@ -1,22 +1,26 @@
 """Reference models, from the user's own training loop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy.stats import rankdata
 
-from bench.assessing.asking import Given
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.attacks.margins import true_margin
 from bench.attacks.oracle import Oracle
 from bench.errors import InputError
 from bench.training.seeded import seeded
 
-WANTED = 16
-"""About how many reference models are trained."""
+ROUNDS = 4
+"""By default each graph is in this many reference models at least, and out of as many, if that takes few enough."""
+_MOST_BY_DEFAULT = 16
+"""No round is begun by default once there are this many reference models, except to reach `_LEAST_ROUNDS`."""
+_LEAST_ROUNDS = 2
+"""The attacker needs two rounds, so that it can try its attack on one against the other."""
 _CLEAR = 3
 """In standard errors."""
 _IGNORED = "`train` seems to ignore its argument: {}. It must train a new model on what it is given, and nothing else."
@@ -25,25 +29,43 @@ _IGNORED = "`train` seems to ignore its argument: {}. It must train a new model 
 class Reference(NamedTuple):
     """A model that was trained on a known part of the population."""
 
-    observer: Given
+    observer: ModelObserver
     member: np.ndarray
     """The mask [graphs] of the graphs that it was trained on."""
     round: int
 
 
-def subsets(y: np.ndarray, size: int) -> list[tuple[np.ndarray, int]]:
-    """Choose the training sets of the reference models.
+class Subset(NamedTuple):
+    """The mask [graphs] of the graphs that one reference model is to train on, and that model's round."""
+
+    member: np.ndarray
+    round: int
+
+
+def subsets(y: np.ndarray, size: int, count: int | None = None) -> list[Subset]:
+    """Choose the training sets of the reference models. In every round, each graph is in some sets and out of some.
 
     Args:
         y: Each graph's class or stratum, [graphs].
         size: The number of graphs in each set.
+        count: The number of sets. By default it is 8 if the sets hold half of the graphs, and more otherwise.
 
-    Returns:
-        Each set as a mask [graphs], with its round. In every round, each graph is in some sets and out of some.
+    Raises:
+        InputError: If `count` is too small for two rounds.
     """
-    models_a_round = math.ceil(len(y) / min(size, len(y) - size))
-    rounds = max(math.ceil(WANTED / models_a_round), 2)
-    return [(mask, round_) for round_ in range(rounds) for mask in _round(y, size, models_a_round, round_)]
+    least_a_round = math.ceil(len(y) / min(size, len(y) - size))
+    if count is None:
+        affordable_rounds = math.ceil(_MOST_BY_DEFAULT / least_a_round)
+        count = least_a_round * max(min(ROUNDS, affordable_rounds), _LEAST_ROUNDS)
+    if count < _LEAST_ROUNDS * least_a_round:
+        raise InputError(
+            f"references={count} is too few. With {size} members among {len(y)} graphs it takes "
+            f"{_LEAST_ROUNDS * least_a_round} models for each graph to be in two of them and out of two."
+        )
+    chosen = []
+    for round_, models in enumerate(np.array_split(np.arange(count), count // least_a_round)):
+        chosen += [Subset(mask, round_) for mask in _round(y, size, len(models), round_)]
+    return chosen
 
 
 def _round(y: np.ndarray, size: int, models: int, seed: int) -> Iterator[np.ndarray]:
@@ -59,57 +81,67 @@ def _round(y: np.ndarray, size: int, models: int, seed: int) -> Iterator[np.ndar
         yield (place_on_ring - start) % len(y) < size
 
 
-def train_references(
-    train: Callable[[np.ndarray], Any],
-    observe: Callable[[Any], Given],
-    population: Population,
-    target: Given,
-    say: Callable[[str], None],
-) -> list[Reference]:
-    """Train the reference models, each on as many graphs as the target has members.
+class ReferenceTrainer:
+    """Runs the user's training loop, and checks that it makes a new model each time.
 
     Args:
         train: Trains a new model on the graphs at some positions.
-        observe: Returns a trained model's observer.
-        population: The graphs in question.
+        observe: Returns a trained model's observer. Its second argument is the observer of a model that was trained in
+            the same way, if there is one.
         target: The model under attack.
-        say: Reports progress.
-
-    Returns:
-        The models. If they show no trace of their members they are of no use, and none is returned.
-
-    Raises:
-        InputError: If `train` does not return a new model that was trained on its argument.
     """
-    size = population.member.sum()
-    plan = subsets(population.data.y, size)
-    say(f"This takes {len(plan)} trainings, each on {size} graphs.")
-    references: list[Reference] = []
-    for number, (mask, round_) in enumerate(plan, 1):
-        say(f"Training {number} of {len(plan)}.")
+
+    def __init__(
+        self,
+        train: Callable[[np.ndarray], Any],
+        observe: Callable[[Any, ModelObserver | None], ModelObserver],
+        target: ModelObserver,
+    ) -> None:
+        self._train = train
+        self._observe = observe
+        self._target = target
+        self._trained: list[ModelObserver] = []
+
+    def train(self, member: np.ndarray) -> ModelObserver:
+        """Train the next reference model on the graphs of a mask, and return its observer.
+
+        Raises:
+            InputError: If the loop does not return a new model that was trained on its argument.
+        """
+        number = len(self._trained) + 1
         # The first two share a seed, so that only their graphs can make them differ.
         with seeded(max(number, 2)), torch.enable_grad():
-            trained = train(np.flatnonzero(mask))
-        if not callable(trained):
-            raise InputError(f"`train` must return the trained model, not {type(trained).__name__}.")
-        earlier = [target, *(reference.observer for reference in references)] if number <= 2 else []
-        if any(other.has_changed() for other in earlier):
+            model = self._train(np.flatnonzero(member))
+        if not callable(model):
+            raise InputError(f"`train` must return the trained model, not {type(model).__name__}.")
+
+        # A faulty loop shows in its first two models, so the later ones are spared these checks.
+        earlier = [self._target, *self._trained] if number <= 2 else []
+        if earlier and earlier[-1].has_changed():
             raise InputError("`train` changed a model that was there before. It must build a new one each time.")
-        observer = observe(trained)
+        observer = self._observe(model, self._trained[0] if self._trained else None)
         if any(np.array_equal(observer.log_probs, other.log_probs) for other in earlier):
             raise InputError(_IGNORED.format("it returned a model that answers exactly as an earlier one"))
-        references.append(Reference(observer, mask, round_))
+        self._trained.append(observer)
+        return observer
 
+
+def are_of_use(references: Sequence[Reference], population: Population, target: ModelObserver) -> bool:
+    """Return whether the reference models show a trace of their members. Otherwise no attack can learn from them.
+
+    Raises:
+        InputError: If they show none while the target does, so that the training loop seems to ignore its argument.
+    """
     ranks = np.stack([_ranks(reference.observer) for reference in references])
     members = np.stack([reference.member for reference in references])
     if _evidence(ranks - ranks.mean(0), members) > _CLEAR:
-        return references
+        return True
     if _evidence(_ranks(target), population.member) > _CLEAR:
         raise InputError(_IGNORED.format("the model favours its members, and those that `train` returns do not"))
-    return []
+    return False
 
 
-def _ranks(observer: Given) -> np.ndarray:
+def _ranks(observer: ModelObserver) -> np.ndarray:
     """Return the ranks [graphs] of the model's margins, from -0.5 to 0.5 within each class."""
     y = observer.graphs.y
     margins = true_margin(Oracle(observer, np.arange(len(y)), "probabilities", 1, ""))

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bench.assessing.asking import Given
 from bench.assessing.loaded import LoadedModel, outputs_for, weights_of
 from bench.assessing.molecules import smiles_of
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.predictions import PredictionReader, observe_predictions, with_neutral_answers
 from bench.assessing.probabilities import UnreadableError
@@ -43,6 +43,7 @@ class SmilesModel:
         self._probabilities = probabilities
         self._written = written
         self._reader: PredictionReader | None = None
+        self._may_vary = True
 
     def predictions(self, data: Dataset, smiles: Sequence[str] | None = None) -> np.ndarray:
         """Return the predictions [molecules, outputs] in the order of the labels, with NaN where there is none.
@@ -76,16 +77,22 @@ class SmilesModel:
             raise InputError(f"The model gave {values.shape} outputs for {len(asked)} SMILES of {data.classes} {what}.")
         return values if data.tasks else values[:, self._class_outputs]
 
-    def observe(self, population: Population) -> Given:
+    def observe(self, population: Population, predictions: np.ndarray | None = None) -> ModelObserver:
         """Return the model's observer. The first population that it is given decides how predictions are read.
+
+        Args:
+            population: The molecules to ask about.
+            predictions: The model's predictions for them, if it has been asked already.
 
         Raises:
             InputError: If the predictions cannot be had, or cannot be read in exactly one way.
         """
         data = population.data
+        if predictions is None:
+            predictions = self.predictions(data)
         if self._reader is None:
             try:
-                self._reader = PredictionReader(population, self.predictions(data), self._probabilities)
+                self._reader = PredictionReader(population, predictions, self._probabilities)
             except UnreadableError as error:
                 raise InputError(
                     f"In the model's outputs, {error}. If they are logits, say probabilities=False."
@@ -99,11 +106,22 @@ class SmilesModel:
             outputs = reader.outputs(self.predictions(data, self._written[call]), data)
             return torch.tensor(with_neutral_answers(outputs, data))[:, None]
 
-        return observe_predictions(population, lambda: self.predictions(data), reader, predict, self)
+        observer = observe_predictions(
+            population, predictions, reader, lambda: self.predictions(data), predict, self, may_vary=self._may_vary
+        )
+        self._may_vary = observer.random
+        return observer
 
-    def observe_with_weights(self, population: Population) -> Given:
-        """Return the observer that `observe` gives, which can also read the weights of a loaded model."""
-        observer = self.observe(population)
+    def observe_with_weights(
+        self, population: Population, predictions: np.ndarray | None, like: ModelObserver | None
+    ) -> ModelObserver:
+        """Return the observer that `observe` gives, which can also read the weights of a loaded model.
+
+        `like` is the observer of a model that was trained in the same way. If that one does not answer at random, this
+        one is not asked twice to find out.
+        """
+        self._may_vary = like is None or like.random
+        observer = self.observe(population, predictions)
         if isinstance(self._model, LoadedModel) and self._model.modules:
             observer.opened = lambda: weights_of(self._model, population)
         return observer

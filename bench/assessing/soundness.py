@@ -6,9 +6,10 @@ from scipy.special import log_expit
 from scipy.stats import rankdata
 from sklearn.metrics import r2_score
 
-from bench.assessing.asking import Given
+from bench.assessing.blind_forest import blind_scores
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
-from bench.assessing.unaided import blind_scores
+from bench.data.label_types import CLASSES, YES_NO
 from bench.data.tasks import Tasks
 from bench.results import metrics
 
@@ -19,7 +20,7 @@ MOST_TIES = 0.1
 """Of a class's pairs of a member and a non-member. So many ties could hide 0.05 of AUC."""
 
 
-def is_misfit(population: Population, target: Given) -> bool:
+def is_misfit(population: Population, target: ModelObserver) -> bool:
     """Return whether the members' predictions fit their labels so badly that they seem to belong to other rows."""
     tasks = population.data.tasks
     fitted = target.answered & population.member[:, None]
@@ -33,7 +34,7 @@ def is_misfit(population: Population, target: Given) -> bool:
     return _tasks_misfit(outputs, tasks) or _columns_swapped(outputs, tasks.values)
 
 
-def is_rounded(population: Population, target: Given) -> bool:
+def is_rounded(population: Population, target: ModelObserver) -> bool:
     """Return whether the predictions, in any class or task, have so few digits that ties could hide a leak."""
     tasks = population.data.tasks
     if tasks is None:
@@ -42,7 +43,7 @@ def is_rounded(population: Population, target: Given) -> bool:
     for task, answered in enumerate(target.answered.T):
         labels = tasks.given[answered, task]
         member = population.member[answered]
-        if tasks.kind == "yes_no":
+        if tasks.label_type is YES_NO:
             log_probs = log_expit(target.log_probs[answered, task, None] * [-1, 1])
             rounded = _ties_often(log_probs, labels.astype(int), member)
         else:
@@ -59,14 +60,15 @@ def blind_baseline(population: Population) -> tuple[float, bool]:
         return np.nan, False
     positions, weight = population.weighed(population.everyone)
     found = metrics.separation(blind_scores(population)[None, positions], population.member[positions], weight)
-    # Folds that learn from each other have twice the variance of random scores.
+    # Scores that learn from each other have twice the variance of random scores.
     return found["auc"], found["auc"] > max(LEAST_SHIFT, 0.5 + CLEAR * np.sqrt(2) * found["chance_sd"])
 
 
 def _classes_misfit(log_probs: np.ndarray, y: np.ndarray) -> bool:
     """Return whether the ROC-AUC is within luck of 0.5. Each class's varies as the AUC of random scores does."""
     chance = [metrics.separation(y[None], y == label, np.ones(len(y)))["chance_sd"] for label in np.unique(y)]
-    return not metrics.roc_auc(log_probs, y) > 0.5 + CLEAR * np.mean(chance) / np.sqrt(max(len(chance) - 1, 1))
+    standard_error = np.mean(chance) / np.sqrt(max(len(chance) - 1, 1))
+    return not CLASSES.utility(log_probs, y, "roc_auc") > 0.5 + CLEAR * standard_error
 
 
 def _tasks_misfit(outputs: np.ndarray, tasks: Tasks) -> bool:
@@ -79,7 +81,7 @@ def _tasks_misfit(outputs: np.ndarray, tasks: Tasks) -> bool:
         known = ~np.isnan(output)
         if len(np.unique(labels[known])) < 2:
             continue
-        if tasks.kind == "yes_no":
+        if tasks.label_type is YES_NO:
             found = metrics.separation(output[None, known], labels[known] == 1, np.ones(known.sum()))
             leads.append((found["auc"] - 0.5) / found["chance_sd"])
         else:

@@ -10,16 +10,17 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data
 
-from bench.assessing.asking import Given, observe_graphs
+from bench.assessing.blind_forest import describe
 from bench.assessing.loaded import LoadedModel, labels_for
-from bench.assessing.modules import unwrapped
+from bench.assessing.modules import GraphBatches, unwrapped
 from bench.assessing.molecules import population_of
+from bench.assessing.observers import ModelObserver, observe_graphs
 from bench.assessing.output import passed_through
 from bench.assessing.population import Population, distinct
 from bench.assessing.predictions import on_common_scale
 from bench.assessing.smiles_model import SmilesModel
-from bench.assessing.unaided import describe
 from bench.data.cleaning import first_duplicate_in_source, unprocessed_dataset
+from bench.data.label_types import CLASSES, LABEL_TYPES, NUMBERS
 from bench.data.labels import column_names_for, read_sheet_labels
 from bench.data.pyg import read_pyg
 from bench.data.smiles_column import find_smiles_column
@@ -33,8 +34,10 @@ class Source(NamedTuple):
     """All that differs between graphs and rows of SMILES."""
 
     population: Population
-    observe: Callable[[Any], Given]
-    """From a model of the user's to its observer."""
+    target: ModelObserver
+    """The observer of the model under attack."""
+    observe: Callable[[Any, ModelObserver | None], ModelObserver]
+    """Returns another model's observer. It is also given that of a model which was trained alike, if there is one."""
     training_set: Callable[[np.ndarray], Any]
     """From positions in the population to what the user's `train` takes."""
 
@@ -68,9 +71,11 @@ def graph_source(
     graphs = [given[position] for position in kept]
     data = unprocessed_dataset(read_pyg(graphs, "the graphs"), whole.y.max() + 1)
     population = Population(rows, kept, overlap, data, describe(whole)[kept])
+    batches = GraphBatches(graphs)
     return Source(
         population,
-        lambda observed: observe_graphs(observed, graphs, population, probabilities),
+        observe_graphs(model, batches, population, probabilities),
+        lambda other, like: observe_graphs(other, batches, population, probabilities, like),
         lambda positions: [copy.deepcopy(graphs[position]) for position in positions.tolist()],
     )
 
@@ -100,7 +105,8 @@ def frame_source(
     names = _label_names(model, sheet, label)
     headers = [name if sheet.has(name) else column_names_for([name])[-1] for name in names]
     label_columns = [_column(shared, header, "label") for header in headers]
-    labels = read_sheet_labels(sheet, names, numbers=numbers or (is_loaded and model.card.kind == "numbers"))
+    predicts_numbers = is_loaded and LABEL_TYPES[model.card.kind] is NUMBERS
+    labels = read_sheet_labels(sheet, names, numbers=numbers or predicts_numbers)
     if is_loaded:
         labels = labels_for(model, labels, names)
     molecules = _as_text(_column(shared, smiles, "smiles")) if smiles else _found_smiles(shared)
@@ -117,10 +123,12 @@ def frame_source(
     def wrapped(observed: Any) -> SmilesModel:
         return SmilesModel(observed, class_outputs, probabilities, written)
 
-    population = on_common_scale(population, wrapped(model).predictions(population.data), same_units=is_loaded)
+    predictions = wrapped(model).predictions(population.data)
+    population = on_common_scale(population, predictions, same_units=is_loaded)
     return Source(
         population,
-        lambda observed: wrapped(observed).observe_with_weights(population),
+        wrapped(model).observe_with_weights(population, predictions, None),
+        lambda other, like: wrapped(other).observe_with_weights(population, None, like),
         lambda positions: given.iloc[population.kept[positions]].reset_index(drop=True),
     )
 
@@ -144,7 +152,8 @@ def _as_sheet(frame: pd.DataFrame) -> Sheet:
 
 def _label_names(model: Any, sheet: Sheet, label: str | Sequence[str] | None) -> list[str]:
     """Return the labels that the user named, or else a loaded model's tasks, or else `label`."""
-    tasks = list(model.card.classes) if isinstance(model, LoadedModel) and model.card.kind != "classes" else []
+    has_tasks = isinstance(model, LoadedModel) and LABEL_TYPES[model.card.kind] is not CLASSES
+    tasks = list(model.card.classes) if has_tasks else []
     if label is None:
         return tasks if tasks and not sheet.has("label") else ["label"]
     names = [label] if isinstance(label, str) else label

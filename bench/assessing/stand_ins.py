@@ -12,9 +12,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import scale
 
+from bench.assessing.blind_forest import MOST_ROWS_A_TREE, small_forest
 from bench.assessing.population import FOLDS, Population
-from bench.assessing.unaided import MOST_ROWS_A_TREE, small_forest
 from bench.attacks.margins import margin_from_fit
+from bench.data.label_types import YES_NO
 from bench.data.tasks import Tasks
 
 _PROBABILITY_RANGE = (0.003, 0.997)
@@ -88,6 +89,6 @@ class StandIns:
             )
             predictions[0, rows, task] = forest.fit(inputs, y).oob_prediction_
             predictions[1, rows, task] = cross_val_predict(Ridge(10), inputs, y, cv=FOLDS)
-        if tasks.sides:
+        if tasks.label_type is YES_NO:
             predictions = predictions.clip(*_PROBABILITY_RANGE)
         return tasks.outputs(predictions)

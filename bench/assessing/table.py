@@ -8,13 +8,13 @@ import pandas as pd
 
 from bench.assessing.assessment import Assessment
 from bench.assessing.columns import PredictionColumns, Predictions, label_names, unescaped
-from bench.assessing.further_attacks import all_attacks
-from bench.assessing.judging import judge
+from bench.assessing.figures import assessment_of
 from bench.assessing.molecules import population_of
 from bench.assessing.output import passed_through, require_free, write_assessment
 from bench.assessing.population import Population, distinct, dots, labelled
 from bench.assessing.predictions import PredictionReader, observe_predictions, on_common_scale
 from bench.assessing.probabilities import UnreadableError
+from bench.assessing.subjects import AssessedModel
 from bench.data import limits
 from bench.data.labels import Labels, column_names_for, label_column, read_sheet_labels
 from bench.data.smiles_column import find_smiles_column
@@ -74,9 +74,8 @@ def assess_table(
     except UnreadableError as error:
         line = sheet.lines[population.kept[error.row]]
         raise InputError(f"{path}, line {line}, in {listed(predictions.columns, 6)}: {error}.") from None
-    target = observe_predictions(population, lambda: values, reader)
-    attacks = all_attacks(population, target, (), lambda _: None, changes=False)
-    result = judge(population, target, attacks, had_references=False)
+    observer = observe_predictions(population, values, reader)
+    result = assessment_of(population, AssessedModel(population, observer).findings())
 
     notes = [
         f"The labels are from {listed(label_headers, 6)}, and the predictions from {listed(predictions.columns, 6)}."

@@ -59,14 +59,14 @@ def model():
 
 def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, capsys, monkeypatch):
     cheap = ("loss", "lira", "rmia", "stacked", "stacked_weights")
-    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: cheap)
-    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
+    monkeypatch.setattr("bench.assessing.attack_choice.default_attacks", lambda _: cheap)
+    monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
     before, sizes = copy.deepcopy(model.state_dict()), []
     named = [graph.clone().update({"smiles": "SECRET"}) for graph in MEMBERS]
     others = [graph.clone().update({"smiles": "SECRET"}) for graph in OTHERS]
     result = bench.assess(model, named, others, train=lambda g: sizes.append(len(g)) or train(g), out="out")
     assert model.training and all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
-    assert sizes == [40] * 18 and "This takes 18 trainings" in capsys.readouterr().err
+    assert sizes == [40] * 12 and "This takes 12 trainings" in capsys.readouterr().err
     assert set(cheap) < set(result.attacks.attack)
     assert result.attacks.attack.is_unique and result.flags == ()
     assert result.leaks and 0.5 < result.leakage_lo < result.leakage < result.leakage_hi
@@ -97,20 +97,20 @@ def test_probabilities_that_are_noise_hide_nothing_from_the_attacks_on_labels(mo
         noise = torch.sin(5 * global_mean_pool(batch.x, batch.batch)[:, :2])
         return 3 * nn.functional.one_hot(bench.call_model(model, batch).argmax(1), 2) + noise
 
-    def on_labels(model):
-        attacks = bench.assess(model, MEMBERS, OTHERS).attacks
+    def on_labels(model, **settings):
+        attacks = bench.assess(model, MEMBERS, OTHERS, **settings).attacks
         return attacks[attacks.access == "labels"].set_index("attack")[["auc", "queries_per_graph"]].sort_index()
 
     found = on_labels(masked)
     assert {"gap", "stacked_labels", "label_contrast"} < set(found.index)
-    monkeypatch.setattr("bench.assessing.asking.Given.in_folds", False)  # each fold then asks for itself
-    assert found.equals(on_labels(lambda batch: bench.call_model(model, batch)))
+    monkeypatch.delattr("bench.assessing.observers.ModelObserver.votes")  # Each fold then asks for itself.
+    assert found.equals(on_labels(lambda batch: bench.call_model(model, batch), attacks=list(found.index)))
 
 
 @pytest.fixture
 def few_attacks(monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss", "stacked_weights"))
-    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
+    monkeypatch.setattr("bench.assessing.attack_choice.default_attacks", lambda _: ("loss", "stacked_weights"))
+    monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
     monkeypatch.setattr("bench.attacks.learned.fit_classifier", lambda *_: lambda rows: rows[:, 0])
     monkeypatch.setattr("bench.assessing.stand_ins.StandIns.margins", lambda self, _: np.empty((len(self._data), 0)))
 

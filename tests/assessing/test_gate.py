@@ -42,8 +42,8 @@ def few_exposed(tmp_path_factory):
     margin = np.random.default_rng(0).normal(1.5 + 8 * member * (np.arange(2000) < 320))
     pd.DataFrame({"member": member, "label": label, "p": expit(margin * (2 * label - 1))}).to_csv(folder / "p.csv")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss",))
-        patch.setattr("bench.assessing.attacking._WITH_STAND_INS", ())
+        patch.setattr("bench.assessing.attack_choice.default_attacks", lambda _: ("loss",))
+        patch.setattr("bench.assessing.attack_choice._WITH_STAND_INS", ())
         assert cli("assess", folder / "p.csv", "--out", folder / "out", "--max-tpr", 0.05) == 1
     return bench.read_assessment(folder / "out")
 

@@ -41,7 +41,7 @@ def new_net():
 
 def signals_of(model):
     source = graph_source(model, GRAPHS[:12], GRAPHS[12:], probabilities=False, structures=False)
-    return source.observe(model).read(weight_signals)
+    return source.target.read(weight_signals)
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_a_loaded_models_outputs_and_weights_are_matched_to_the_labels_by_name(t
     model = bench.load("model")
     settings = {"smiles": None, "numbers": False, "probabilities": None, "structures": False}
     source = frame_source(model, TABLE[:60], TABLE[60:100], label=assessed_on, **settings)
-    observer = source.observe(model)
+    observer = source.target
     data = source.population.data
     wanted = [list(model.card.classes).index(name) for name in data.class_names]
     expected = model(list(data.graphs.smiles))[:, wanted]
@@ -150,9 +150,6 @@ def test_a_loaded_models_outputs_and_weights_are_matched_to_the_labels_by_name(t
 
 
 def test_the_gate_fails_on_weights_that_give_away_the_members_of_one_task(monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss", "stacked_weights"))
-    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
-    monkeypatch.setattr("bench.assessing.attacking._WITH_STAND_INS", ())
     monkeypatch.setattr("bench.assessing.api.analogs_of", lambda _: None)
     random = np.random.default_rng(0)
     table = TABLE[["smiles", "logD"]].assign(binding=TABLE.logD + random.normal(0, 15, len(TABLE)))
@@ -162,7 +159,7 @@ def test_the_gate_fails_on_weights_that_give_away_the_members_of_one_task(monkey
     labels = ["--label=logD", "--label=binding"]
     assert cli("train", "--dataset=members.csv", *labels, "--defense=linear_probe", "--out=model") == 0
 
-    result = bench.assess(bench.load("model"), members, others, out="out")
+    result = bench.assess(bench.load("model"), members, others, attacks=["loss", "stacked_weights"], out="out")
     assert pd.read_csv("out/classes.csv").set_index("class").weights_leakage["binding"] > 0.9
     assert result.weights_worst_class_leakage > 0.9
     gate = result.gate(0.99)

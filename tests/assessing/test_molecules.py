@@ -30,8 +30,8 @@ def population(smiles):
 
 
 def test_the_manuals_forest_leaks_by_its_molecules_and_less_by_their_analogs(monkeypatch):
-    monkeypatch.setattr("bench.assessing.references.WANTED", 4)
-    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
+    monkeypatch.setattr("bench.assessing.references.ROUNDS", 2)
+    monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
     monkeypatch.setattr("bench.assessing.population.MOST_JUDGED", 40)
     TABLE.to_csv("screen.csv", index=False)
     result = runpy.run_path(example("assessing.md", "forest"))["result"]
@@ -41,7 +41,7 @@ def test_the_manuals_forest_leaks_by_its_molecules_and_less_by_their_analogs(mon
 
 
 def test_the_model_is_sent_valid_molecules_and_its_columns_are_in_the_order_of_the_sorted_labels(monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
+    monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
     monkeypatch.setattr("bench.attacks.learned.fit_classifier", lambda *_: lambda rows: rows[:, 0])
     table, asked = TABLE[:60].assign(active=lambda t: np.where(t.smiles.str.contains("N|Cl"), "active", "inactive")), []
 

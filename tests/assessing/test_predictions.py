@@ -28,9 +28,9 @@ CLASS_AUC = roc_auc_score(MEMBER, MARGIN)
 
 @pytest.fixture(autouse=True)
 def only_the_loss_and_no_page(monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss",))
-    monkeypatch.setattr("bench.assessing.attacking.adaptive_attacks", lambda _: ())
-    monkeypatch.setattr("bench.assessing.attacking._WITH_STAND_INS", ())
+    monkeypatch.setattr("bench.assessing.attack_choice.default_attacks", lambda _: ("loss",))
+    monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
+    monkeypatch.setattr("bench.assessing.attack_choice._WITH_STAND_INS", ())
     monkeypatch.setattr("bench.assessing.table.write_assessment", lambda *_: [])
 
 
@@ -179,7 +179,7 @@ SMILES = np.random.default_rng(0).permutation([text for text, _ in molecule_rows
 
 @pytest.mark.parametrize("case", ["pIC50 against nM", "percentages with None"])
 def test_a_function_of_smiles_is_read_as_a_table_is(case, monkeypatch):
-    monkeypatch.setattr("bench.assessing.judging.blind_baseline", lambda _: (0.5, False))
+    monkeypatch.setattr("bench.assessing.figures.blind_baseline", lambda _: (0.5, False))
     count = len(SMILES)
     if case == "pIC50 against nM":
         labels, answers, score = 10**LOG_NM, list(9 - PREDICTED), -np.abs(PREDICTED - LOG_NM)

@@ -15,7 +15,7 @@ from tests.support import cli, molecule_rows
 
 @pytest.fixture(autouse=True)
 def few_attacks(monkeypatch):
-    monkeypatch.setattr("bench.assessing.attacking.default_attacks", lambda _: ("loss",))
+    monkeypatch.setattr("bench.assessing.attack_choice.default_attacks", lambda _: ("loss",))
     monkeypatch.setattr("bench.attacks.learned.fit_classifier", lambda *_: lambda rows: rows[:, 0])
     monkeypatch.setattr("bench.assessing.stand_ins.StandIns.margins", lambda self, _: np.empty((len(self._data), 0)))
 

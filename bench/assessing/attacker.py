@@ -1,6 +1,6 @@
 """Attack one model, in such a way that no graph is scored by something that saw its membership."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,19 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from bench.assessing.asking import Given
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.references import Reference
 from bench.assessing.stand_ins import StandIns
-from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES, Attack
-from bench.attacks.built_in import adaptive_attacks, default_attacks
+from bench.attacks.attack import Attack, Verdict
 from bench.attacks.experiment import Experiment, Folds, KnownModel, run_attack
 from bench.plugins.plugin import Choice
-from bench.plugins.registry import Registry
-from bench.protocol.attack_lists import also_on_each_task, fitted_to_rounds, takes_any_label
-
-_WITH_STAND_INS = ("stacked(knowledge='shadow')", "contrast")
-"""These learn from the model's own folds and from stand-ins, which can find more than reference models do."""
 
 
 class Scored(NamedTuple):
@@ -32,6 +26,7 @@ class Scored(NamedTuple):
         score: A score for each graph, [graphs]. It is NaN for the graphs that the attack was not shown.
         queries: The mean number of queries for each graph.
         task_scores: The scores from each task alone, [graphs, tasks], if the attack took the tasks one at a time.
+        note: Why the attack ran, if that took a decision, and what it says of its own choices.
     """
 
     label: str
@@ -39,6 +34,7 @@ class Scored(NamedTuple):
     score: np.ndarray
     queries: float
     task_scores: np.ndarray | None = None
+    note: str = ""
 
     def trials(self, population: Population, among: np.ndarray | bool = True) -> tuple[np.ndarray, ...]:
         """Return the positions, scores, membership and weights of the graphs of a mask that can be judged."""
@@ -54,66 +50,30 @@ class Attacker:
         population: The members and the non-members.
         target: The model.
         references: The models that the user's training loop gave, if there is one.
-        say: Shows a line of progress.
     """
 
     population: Population
-    target: Given
+    target: ModelObserver
     references: Sequence[Reference]
-    say: Callable[[str], None]
 
-    def attacks(self, *, changes: bool) -> list[Scored]:
-        """Run every attack that suits the model. `changes` says whether it can be asked about changed graphs."""
-        results = []
-        for choice in self._choices(changes):
-            self.say(f"Attack: {choice.label}")
-            try:
-                results.append(self._run(choice))
-            except Exception as error:
-                if choice.make().access != "weights":
-                    raise
-                # The figures of the answers stand without this attack, and the result is flagged.
-                self.say(f"The weights could not be attacked: {type(error).__name__}: {error}")
-        return results
-
-    def _choices(self, changes: bool) -> tuple[Choice, ...]:
-        """Return the attacks on a wrapped entry, since any model's probabilities may hide what its labels tell."""
-        data = self.population.data
-        rounds = LEAST_ROUNDS_FOR_REFERENCES if self.references else 1
-        references_have_weights = bool(self.references) and all(each.observer.opened for each in self.references)
-        registry = Registry()
-        choices = []
-        for spec in (*default_attacks(rounds), *adaptive_attacks(rounds), *_WITH_STAND_INS):
-            [choice] = registry.attack_choices(spec)
-            attack = choice.make()
-            needs_weights = attack.access == "weights"
-            cannot_run = (
-                (needs_weights and not self.target.opened)
-                or (attack.costly and not changes)
-                or (data.molecules and "perturbed" in attack.asks_about)  # no molecule has perturbed features
-                or (data.tasks and not takes_any_label(choice))
-            )
-            if not cannot_run:
-                choices.append(fitted_to_rounds(choice, 1 if needs_weights and not references_have_weights else rounds))
-        return also_on_each_task(choices, data)
-
-    def _run(self, choice: Choice) -> Scored:
+    def run(self, choice: Choice) -> Scored:
+        """Run one attack. If it gives several verdicts, a graph's score is the mean of theirs."""
         attack = choice.make()
         graphs = len(self.population.kept)
         shown = self.population.sample if attack.costly else self.population.everyone
         score = np.full(graphs, np.nan)
         task_scores = np.full((graphs, self.population.data.classes), np.nan) if attack.each_task else None
         queries = 0.0
+        notes = []
         for experiment in self._experiments(attack, shown):
-            [verdict], queries_per_graph = run_attack(attack, experiment)
-            score[experiment.shown] = verdict.score
-            if verdict.scaler is not None:
-                # Each fold of GLO-MIA has a scaler of its own, so only the order within a fold counts.
-                score[experiment.shown] = (rankdata(verdict.score) - 0.5) / len(verdict.score)
+            verdicts, queries_per_graph = run_attack(attack, experiment)
+            score[experiment.shown] = np.mean([_comparable_scores(verdict) for verdict in verdicts], axis=0)
             if task_scores is not None:
-                task_scores[experiment.shown] = verdict.task_scores
+                task_scores[experiment.shown] = verdicts[0].task_scores
             queries += queries_per_graph * len(experiment.shown) / len(shown)
-        return Scored(choice.label, attack, score, queries, task_scores)
+            # A remark on a scaler is about one fold's search, and would mislead as one about the whole attack.
+            notes += [verdict.note for verdict in verdicts if verdict.note and verdict.scaler is None]
+        return Scored(choice.label, attack, score, queries, task_scores, " ".join(dict.fromkeys(notes)))
 
     def _experiments(self, attack: Attack, shown: np.ndarray) -> Iterator[Experiment]:
         """Yield one experiment with the reference models, or one for each fold, whose shadow is the other folds."""
@@ -121,7 +81,7 @@ class Attacker:
             known = [KnownModel(each.observer, shown, each.member[shown], each.round) for each in self.references]
             yield Experiment(self.target, shown, known)
             return
-        folds = Folds(shown, self._stand_ins.margins)
+        folds = Folds(shown, self._stand_ins.margins if attack.learns else self._no_margins)
         fold_of_graph = self.population.fold[shown]
         signals: dict[Any, Any] = {}
         for fold in np.unique(fold_of_graph):
@@ -129,6 +89,17 @@ class Attacker:
             shadow = KnownModel(self.target, others, self.population.member[others])
             yield Experiment(self.target, shown[fold_of_graph == fold], [shadow], signals, folds)
 
+    def _no_margins(self, _task: int | None) -> np.ndarray:
+        """Stand in for the stand-ins, which an attack that learns nothing need not wait for."""
+        return np.empty((len(self.population.kept), 0))
+
     @cached_property
     def _stand_ins(self) -> StandIns:
         return StandIns(self.population)
+
+
+def _comparable_scores(verdict: Verdict) -> np.ndarray:
+    """Return a verdict's scores. Each fold of GLO-MIA has a scaler of its own, so there only their order counts."""
+    if verdict.scaler is None:
+        return verdict.score
+    return (rankdata(verdict.score) - 0.5) / len(verdict.score)

@@ -1,30 +1,49 @@
-"""From the attacks' scores on one model to its record, as a board would make it, and from that to an assessment."""
+"""From the attacks' scores to the arrays that a record is made of, and from that record to an assessment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bench.assessing.asking import Given
 from bench.assessing.assessment import FLAGS, Assessment
-from bench.assessing.attacking import Scored
+from bench.assessing.attack_choice import Models
+from bench.assessing.attacker import Scored
+from bench.assessing.observers import ModelObserver
 from bench.assessing.population import FOLDS, Population
 from bench.assessing.soundness import blind_baseline, is_misfit, is_rounded
 from bench.assessing.tpr import Trials, best_tpr
 from bench.assessing.units import Units
 from bench.assessing.verdict import verdict_of
+from bench.data.label_types import CLASSES
 from bench.plugins.plugin import summary
 from bench.rates import auc, outscored
 from bench.results import metrics
 from bench.results.measured import FOLD, Answers, Attacked, Graphs, Measured, Pool, Scores
 from bench.results.record import Record
-from bench.results.recording import record_of
 
 
-def record_for(population: Population, log_probs: np.ndarray, attacks: Sequence[Scored]) -> Record:
-    """Return the record of one model. Each fold plays a target, so what scores it is chosen on the other folds.
+class Findings(NamedTuple):
+    """What the protocol found out about a user's model.
+
+    Attributes:
+        models: The model and its references.
+        attacks: The scores of each attack.
+        record: Their figures, as a board would have them.
+        skipped: A sentence on the attacks that were not worth their queries, or "".
+        attacks_were_named: Whether the user chose the attacks.
+    """
+
+    models: Models
+    attacks: Sequence[Scored]
+    record: Record
+    skipped: str
+    attacks_were_named: bool
+
+
+def measured_of(population: Population, log_probs: np.ndarray, attacks: Sequence[Scored]) -> Measured:
+    """Return what a record is made of. Each fold plays a target, so what scores it is chosen on the other folds.
 
     Args:
         population: The graphs in question.
@@ -43,7 +62,9 @@ def record_for(population: Population, log_probs: np.ndarray, attacks: Sequence[
         positions, score, _, weight = scored.trials(population, fold)
         task_scores = None if scored.task_scores is None else scored.task_scores[positions]
         thresholds = np.zeros((1, len(score)))
-        return Scores(positions, weight, score[None], thresholds, scored.queries, task_scores=task_scores)
+        return Scores(
+            positions, weight, score[None], thresholds, scored.queries, task_scores=task_scores, note=scored.note
+        )
 
     attacked = []
     for scored in attacks:
@@ -54,26 +75,25 @@ def record_for(population: Population, log_probs: np.ndarray, attacks: Sequence[
         )
     pool = Pool("clean", _recorded_graphs(population), targets, attacked, released=targets)
     entry = {"dataset": "given", "model": "given", "defense": "none", "utility_metric": _utility_metric(population)}
-    return record_of(Measured(entry, data.class_names, [pool], {}, {}))
+    return Measured(entry, data.class_names, [pool], {}, {})
 
 
-def judge(
-    population: Population, target: Given, attacks: Sequence[Scored], *, had_references: bool, **further: float
-) -> Assessment:
+def assessment_of(population: Population, findings: Findings, **further: float) -> Assessment:
     """Return the assessment of one model.
 
     Args:
         population: The graphs in question.
-        target: The model under attack.
-        attacks: What each attack found.
-        had_references: Whether the attacks could use reference models.
+        findings: What the attacks found.
         **further: Figures of `Assessment` that were measured elsewhere.
     """
-    record = record_for(population, target.log_probs, attacks)
+    target = findings.models.target
+    attacks = findings.attacks
+    record = findings.record
     classes = _classes_table(population, record, attacks)
     recorded = {field.name: record.entry.get(field.name) for field in fields(Assessment)}
     figures: dict[str, Any] = {name: value for name, value in recorded.items() if not pd.isna(value)}
     figures |= further
+    figures["skipped"] = findings.skipped
     figures |= _tpr_columns(population, attacks)
     figures["group_kind"] = "task" if population.data.tasks else "class"
     figures["member_utility"] = _utility(population, target, population.member)
@@ -93,7 +113,8 @@ def judge(
         "overlap": population.overlap,
         "rescaled": any(units != Units() for units in population.units),
         "abstains": target.abstained.any(),
-        "no_references": not had_references,
+        "no_references": not any(scored.attack.knowledge == "reference" for scored in attacks),
+        "named_attacks": findings.attacks_were_named,
         "unchanged_only": not target.takes_changes,
         "no_weights": "weights_" not in _tracks(attacks),
         "random": target.random,
@@ -129,7 +150,7 @@ def _utility_metric(population: Population) -> str:
     return "roc_auc" if data.molecules or data.classes == 2 else "accuracy"
 
 
-def _utility(population: Population, target: Given, side: np.ndarray) -> float:
+def _utility(population: Population, target: ModelObserver, side: np.ndarray) -> float:
     """Return the model's utility on the graphs of one side that it answered."""
     tasks = population.data.tasks
     counted = target.answered & side[:, None]
@@ -138,9 +159,7 @@ def _utility(population: Population, target: Given, side: np.ndarray) -> float:
     if tasks is None:
         log_probs = target.log_probs[counted[:, 0]]
         y = population.data.y[counted[:, 0]]
-        if _utility_metric(population) == "roc_auc":
-            return metrics.roc_auc(log_probs, y)
-        return float(np.mean(log_probs.argmax(1) == y))
+        return CLASSES.utility(log_probs, y, _utility_metric(population))
 
     labels = tasks.values
     outputs = target.log_probs
@@ -192,21 +211,29 @@ def _attacks_table(record: Record, attacks: Sequence[Scored], aucs: Mapping[str,
         tpr_at_10pct_fpr=roc[roc.fpr <= 0.1].groupby("attack").tpr.max(),
         **recorded[[*metrics.TPR_COLUMNS, "queries_per_graph"]],
         summary=pd.Series({scored.label: summary(type(scored.attack)) for scored in attacks}),
+        note=pd.Series({scored.label: scored.note for scored in attacks}),
     )
     return table.reset_index().sort_values("auc", ascending=False, kind="stable", ignore_index=True)
 
 
 def _graphs_table(population: Population, attacks: Sequence[Scored], aucs: Mapping[str, float]) -> pd.DataFrame:
-    """Return a row for each graph given, with the most exposed first, by the best attack on answers that scored all."""
-    complete = [scored for scored in _tracks(attacks)[""] if not np.isnan(scored.score).any()]
-    best = max(complete, key=lambda scored: abs(aucs[scored.label] - 0.5))
+    """Return a row for each graph given, with the most exposed first.
+
+    The scores are those of the best attack on answers among the ones that scored most graphs.
+    """
+
+    def merit(scored: Scored) -> tuple[int, float]:
+        return np.count_nonzero(~np.isnan(scored.score)), abs(aucs[scored.label] - 0.5)
+
+    best = max(_tracks(attacks)[""], key=merit)
     score = best.score if aucs[best.label] >= 0.5 else -best.score
 
     # A rare class has other scores than a common one, so each class has its own ranking.
     y = population.data.y
     exposure = np.full(len(y), np.nan)
-    for label in np.unique(y[~population.member]):
-        in_class = y == label
+    is_scored = ~np.isnan(score)
+    for label in np.unique(y[is_scored & ~population.member]):
+        in_class = is_scored & (y == label)
         exposure[in_class] = outscored(score[in_class], population.member[in_class], np.ones(in_class.sum()))
 
     graphs = population.rows.join(pd.DataFrame({"exposure": exposure, "score": score}, population.kept))

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from bench.assessing.modules import OpenedModule, module_of, uncompiled, unwrapped
+from bench.assessing.modules import GraphBatches, OpenedModule, module_of, uncompiled, unwrapped
 from bench.assessing.population import Population, dots
 from bench.assessing.units import Conversion
 from bench.attacks.asking import ask_each, differ
+from bench.attacks.edits import Edit
 from bench.attacks.experiment import LEAST_REPEATS
 from bench.attacks.observer import Observer, Reading
 from bench.checks.checklist import vet_model
@@ -35,7 +36,7 @@ class Weights(NamedTuple):
     """The population as the modules take it, with the labels in the units of their outputs."""
 
 
-class Given(Observer):
+class ModelObserver(Observer):
     """The observer of a model that the user has trained.
 
     Attributes:
@@ -47,14 +48,15 @@ class Given(Observer):
         opened: If the weights can be read, a function that returns a copy of them.
     """
 
-    in_folds = True
-
     def __init__(
         self,
         population: Population,
         ask: Callable[[], np.ndarray],
         predict: Predictor | None = None,
         model: Any = None,
+        *,
+        first: np.ndarray | None = None,
+        may_vary: bool = True,
     ) -> None:
         """Ask the model about the population.
 
@@ -63,6 +65,8 @@ class Given(Observer):
             ask: Returns the outputs for the unchanged graphs, [graphs, classes or tasks].
             predict: Answers about changed graphs, if the model can.
             model: What is observed, so that it can be asked about another population.
+            first: What `ask` returned, if it has been called already.
+            may_vary: False if the model is known not to answer at random, which saves asking it a second time.
         """
 
         def serve(_: str) -> Any:
@@ -76,9 +80,10 @@ class Given(Observer):
         self.answered = data.tasks.measured if data.tasks else np.ones((len(data), 1), bool)
         self.predictions: np.ndarray | None = None
         self.conversions: Sequence[Conversion] = ()
-        self.log_probs = ask()
+        self.log_probs = ask() if first is None else first
         self._ask = ask
-        self._varies = not np.allclose(self.log_probs.clip(-1e4), ask().clip(-1e4), rtol=1e-3, atol=1e-3)
+        self._votes: dict[Edit, np.ndarray] = {}
+        self._varies = may_vary and not np.allclose(self.log_probs.clip(-1e4), ask().clip(-1e4), rtol=1e-3, atol=1e-3)
         if self._varies:  # An attacker would average.
             repeats = [ask() for _ in range(LEAST_REPEATS)]
             self.log_probs = np.mean(repeats, 0) if data.tasks else np.log(np.exp(repeats).mean(0).clip(1e-300))
@@ -98,6 +103,14 @@ class Given(Observer):
         """Return the `log_probs` and `labels` of the unchanged graphs, which are already averaged."""
         return {"log_probs": self.log_probs, "labels": self.log_probs.argmax(1)}
 
+    def votes(self, edit: Edit, positions: np.ndarray) -> np.ndarray:
+        """Count the labels of these graphs' copies, [positions, classes]. The folds share them, graph by graph."""
+        votes = self._votes.setdefault(edit, np.zeros((len(self.graphs), self.graphs.classes), np.int64))
+        new = np.unique(positions[~votes[positions].any(axis=1)])
+        if len(new):
+            votes[new] = super().votes(edit, new)
+        return votes[positions]
+
     def read(self, reading: Reading) -> np.ndarray:
         """Return the signals [graphs, signals] that a reading finds in the weights."""
         if reading not in self._remembered_readings:
@@ -115,7 +128,13 @@ class Given(Observer):
         return not self.random and bool(differ(self._ask(), self.log_probs).any())
 
 
-def observe_graphs(model: Any, graphs: Sequence[Data], population: Population, probabilities: bool | None) -> Given:
+def observe_graphs(
+    model: Any,
+    graphs: GraphBatches,
+    population: Population,
+    probabilities: bool | None,
+    like: ModelObserver | None = None,
+) -> ModelObserver:
     """Return the observer of a model that takes PyG graphs.
 
     Args:
@@ -123,13 +142,14 @@ def observe_graphs(model: Any, graphs: Sequence[Data], population: Population, p
         graphs: The population's graphs, as the user gave them.
         population: The graphs in question.
         probabilities: Whether the outputs are probabilities. If None, outputs that look like them are refused.
+        like: The observer of a model that was trained in the same way. What is known of it is not checked again.
 
     Raises:
         InputError: If the model fails on the graphs, or its outputs cannot be read.
     """
     model = unwrapped(model)
     data = population.data
-    device = _device_of(model, graphs[0])
+    device = _device_of(model, graphs.each[0])
 
     def outputs(batch: Batch) -> Tensor:
         with evaluating(model), uncompiled(), torch.no_grad():
@@ -142,10 +162,10 @@ def observe_graphs(model: Any, graphs: Sequence[Data], population: Population, p
         returned = call_model(model, batch, data.classes)
         return _log_probs_of(returned, probabilities) if probabilities or returned.shape[1] == 1 else returned
 
-    size = 1 if "mixes_graphs" in vet_model(answer, graphs, data.classes) else BATCH_SIZE
+    size = 1 if "mixes_graphs" in vet_model(answer, graphs.each, data.classes) else BATCH_SIZE
 
     def ask() -> np.ndarray:
-        batches = (Batch.from_data_list(graphs[start : start + size]) for start in range(0, len(graphs), size))
+        batches = (graphs.batch(population.everyone[start : start + size]) for start in range(0, len(data), size))
         try:
             all_outputs = torch.cat([outputs(batch) for batch in batches])
         except Exception as error:
@@ -157,11 +177,12 @@ def observe_graphs(model: Any, graphs: Sequence[Data], population: Population, p
             )
         return _log_probs_of(all_outputs, probabilities).numpy()
 
-    observer = Given(population, ask, ModelPredictor(_Rebuilt(answer, graphs)), model)
+    predict = ModelPredictor(_Rebuilt(answer, graphs.each))
+    observer = ModelObserver(population, ask, predict, model, may_vary=like is None or like.random)
     module = module_of(model)
     if module is not None:
         observer.opened = lambda: Weights([OpenedModule(module, logits, graphs)], dots(data.y, data.classes))
-    observer.takes_changes = _answers_rebuilt_graphs_alike(observer, population)
+    observer.takes_changes = like.takes_changes if like else _answers_rebuilt_graphs_alike(observer, population)
     return observer
 
 
@@ -188,7 +209,7 @@ def _log_probs_of(outputs: Tensor, probabilities: bool | None) -> Tensor:
     return log_probs
 
 
-def _answers_rebuilt_graphs_alike(observer: Given, population: Population) -> bool:
+def _answers_rebuilt_graphs_alike(observer: ModelObserver, population: Population) -> bool:
     """Return whether the answers stay the same when the graphs are built the way that an attack builds its copies."""
     data = population.data
     try:

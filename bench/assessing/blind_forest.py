@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from bench.assessing.population import Population
 from bench.data.raw import RawGraphs
 
 MOST_ROWS_A_TREE = 5000
 """The most rows that one tree of a forest is grown on."""
+
+_BLIND_TREES = 64
+"""About 40 of them have not seen a given graph."""
 
 _NEIGHBOURHOOD_BINS = 512
 _NEIGHBOURHOOD_RADIUS = 2
@@ -67,11 +69,10 @@ def small_forest(trees: int, rows: int, **settings: Any) -> RandomForestClassifi
 
 
 def blind_scores(population: Population) -> np.ndarray:
-    """Score each graph by a forest that learnt membership from the other folds' graphs alone.
+    """Score each graph by those trees of a forest that learnt membership from the other graphs alone.
 
     If these scores tell members from non-members, the two sides differ in more than what the model trained on.
     """
-    forest = small_forest(40, len(population.kept), min_samples_leaf=3)
+    forest = small_forest(_BLIND_TREES, len(population.kept), min_samples_leaf=3, oob_score=True)
     features = sparse.csr_matrix(population.features, dtype=np.float32)
-    folds = PredefinedSplit(population.fold)
-    return cross_val_predict(forest, features, population.member, cv=folds, method="predict_proba")[:, 1]
+    return forest.fit(features, population.member).oob_decision_function_[:, 1]
