@@ -175,8 +175,15 @@ class TestWithFewAttacks:
             bench.assess(model, MEMBERS, OTHERS, train=lambda graphs: loop(model, graphs))
 
 
-@pytest.mark.parametrize("size", [10, 50, 85])
-def test_in_every_round_each_graph_is_in_some_reference_models_and_out_of_some(size):
-    masks, rounds = map(np.array, zip(*subsets(np.arange(100) % 3, size), strict=True))
-    assert (masks.sum(1) == size).all() and rounds.max() >= 1
-    assert all(masks[rounds == r].any(0).all() and not masks[rounds == r].all(0).any() for r in rounds)
+@pytest.mark.parametrize(
+    ("size", "asked_for", "count"), [(10, None, 20), (50, None, 8), (85, None, 21), (50, 7, 7), (70, 11, 11)]
+)
+def test_in_every_round_each_graph_is_in_some_reference_models_and_out_of_some(size, asked_for, count):
+    planned = subsets(np.arange(100) % 3, size, asked_for)
+    masks = np.array([subset.member for subset in planned])
+    rounds = np.array([subset.round for subset in planned])
+    assert masks.sum(1).tolist() == [size] * count
+    assert rounds.max() >= 1
+    for round_ in np.unique(rounds):
+        assert masks[rounds == round_].any(0).all()
+        assert not masks[rounds == round_].all(0).any()
