@@ -23,7 +23,7 @@ import bench
 from bench.hashing import derive_seed
 from bench.plugins.built_in import BUILT_IN_DEFENSES
 from bench.plugins.plugin import parameters
-from bench.protocol.cell import PROTOCOL_VERSION
+from bench.protocol.versions import PROTOCOL_VERSION
 from bench.results.names import names_in
 from bench.training.recipe import Architecture
 from tests.support import ROOT, assay_table, fit, random_graphs, read_table, registry, run, write_tu

@@ -9,15 +9,15 @@ import frictionless
 import pandas as pd
 import pytest
 
-from bench.protocol.cell import PROTOCOL_VERSION
 from bench.protocol.suite import load_suite
+from bench.protocol.versions import PROTOCOL_VERSION
 from bench.report.index import index
 from bench.results.columns import ATTACK_KEY
 from bench.results.files import read_results
 from bench.results.names import method_of
-from bench.running.api import Machine
-from bench.running.updating import stale
-from bench.tuning.tune import tunings
+from bench.running.machine import Machine
+from bench.running.staleness import stale_cells
+from bench.tuning.trials import plan_tunings
 from tests.support import ROOT, registry
 
 BOARDS = sorted(path.parent for path in (ROOT / "leaderboards").glob("*/datapackage.json"))
@@ -57,7 +57,7 @@ def test_a_board_has_its_suites_entries_under_the_protocol_that_the_readme_names
     cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
     assert {str(cell) for cell in cells} == {str(record) for record in results.records}
     to_run_again = [] if protocol == PROTOCOL_VERSION else cells
-    assert list(map(str, stale(cells, results.records))) == list(map(str, to_run_again))
+    assert list(map(str, stale_cells(cells, results.records))) == list(map(str, to_run_again))
 
 
 def committed():
@@ -115,14 +115,14 @@ def of_method(method, specs):
 
 def test_the_flagship_has_every_built_in_defense_with_as_many_choices_of_the_tuning_that_a_new_one_gets():
     ranged, counts = [name for name, plugin in registry().defenses.items() if plugin.cls.ranges], set()
-    for tuning in tunings(load_suite("defenses", {"defenses": ranged}), None):
+    for tuning in plan_tunings(load_suite("defenses", {"defenses": ranged}), None):
         [dataset] = tuning.suite.parts[0].datasets
         [part] = [part for part in load_suite("defenses", {}).parts if part.datasets == [dataset]]
         record = tomllib.loads((ROOT / "leaderboards" / "defenses" / "tuning" / f"{dataset}.toml").read_text())
         tried = {method["ranges"]: method for method in record["tuning"]["method"]}
         assert set(map(method_of, part.defenses)) == set(registry().defenses) and part.lr == record["lr"]
         assert {(method["dataset"], method["model"]) for method in tried.values()} == {(dataset, *part.models)}
-        for space, drawn in tuning.drawn:
+        for space, drawn in tuning.methods:
             own, entered = tried[str(space)], of_method(space.method, part.defenses)
             assert [trial["defense"] for trial in own["trials"]] == list(drawn)
             assert own["attacks"] == tuning.attacks and own["seed"] != part.seed

@@ -48,9 +48,9 @@ def check(
     from threadpoolctl import threadpool_limits
 
     from bench.checks.command import check_spec
-    from bench.protocol.loading import load_datasets
+    from bench.protocol.datasets import load_datasets
     from bench.protocol.suite import Settings
-    from bench.running.api import Machine
+    from bench.running.machine import Machine
 
     machine = Machine.resolve(data_dir, cache)
     graphs = None
@@ -100,7 +100,7 @@ def audit(
     from bench.checks.audit import audit as audit_stack
     from bench.plugins.registry import Registry, label_of
     from bench.protocol.suite import load_suite
-    from bench.running.api import Machine
+    from bench.running.machine import Machine
 
     if epsilon is not None and not 0 <= epsilon < math.inf:
         raise InputError(f"--epsilon must be a finite number that is 0 or more, but it is {epsilon}.")
@@ -109,14 +109,14 @@ def audit(
     # The plan is made only for its graphs and for the recipe of its undefended model.
     plan = Machine.resolve(data_dir, cache, device).plan(load_suite(None, settings))
     undefended = plan.cells[0]
-    group = undefended.group
+    workload = undefended.workload
 
     passed = True
     for stack in stacks:
         try:
             with threadpool_limits(1):
-                recipe = undefended.models("clean")[0].recipe()
-                outcome = audit_stack(stack, group.population, recipe, group.device, epsilon)
+                recipe = undefended.targets("clean")[0].recipe()
+                outcome = audit_stack(stack, workload.population, recipe, workload.device, epsilon)
         except InputError:
             raise
         except Exception:

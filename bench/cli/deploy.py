@@ -79,7 +79,7 @@ def train(
     from bench.deploying.release import plan_release
     from bench.plugins.registry import label_of
     from bench.protocol.suite import load_suite
-    from bench.running.api import Machine
+    from bench.running.machine import Machine
 
     flags = {
         "datasets": dataset,

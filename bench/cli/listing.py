@@ -13,7 +13,8 @@ from bench.plugins.plugin import parameters, summary
 from bench.plugins.registry import Registry
 from bench.protocol.cell import Cell
 from bench.protocol.suite import BUILT_IN, load_suite
-from bench.running.api import Machine, Preview
+from bench.running.machine import Machine
+from bench.running.preview import Preview
 from bench.training.recipe import Architecture
 
 
@@ -25,18 +26,18 @@ def show_plan(preview: Preview) -> None:
     """
     cells = preview.plan.cells
     print(*preview.plan.notes, sep="\n")
-    for group in dict.fromkeys(cell.group for cell in cells):
-        _show_workload([cell for cell in cells if cell.group is group], preview)
+    for workload in dict.fromkeys(cell.workload for cell in cells):
+        _show_workload([cell for cell in cells if cell.workload is workload], preview)
 
-    model_count = sum(len(cell.all_models) for cell in cells)
+    model_count = sum(len(cell.all_targets) for cell in cells)
     stored_count = sum(preview.stored.values())
-    estimates = [seconds for seconds in preview.seconds.values() if not math.isnan(seconds)]
-    duration = _format_duration(sum(estimates) / preview.jobs)
+    duration = _format_duration(preview.total_seconds)
+    at_once = max(preview.at_once.values(), default=1)
     print(f"\n{len(cells)} cells and {model_count} models, of which {stored_count} are stored.")
-    print(f"By a short trial, that takes about {duration} with {preview.jobs} at a time. Nothing was saved.")
-    failed_count = len(preview.seconds) - len(estimates)
+    print(f"By a short timing, that takes about {duration} with {at_once} at a time. Nothing was saved.")
+    failed_count = sum(math.isnan(seconds) for seconds in preview.seconds.values())
     if failed_count:
-        print(f"That leaves out {failed_count} of the cells, whose trial failed.")
+        print(f"That leaves out {failed_count} of the cells, whose timing failed.")
 
 
 def show_choices(registry: Registry, machine: Machine) -> None:
@@ -74,20 +75,20 @@ def show_choices(registry: Registry, machine: Machine) -> None:
 
 def _show_workload(cells: Sequence[Cell], preview: Preview) -> None:
     """Print the planned cells of one dataset and model, and the attacks on them."""
-    group = cells[0].group
-    members = len(group.population) // 4
+    workload = cells[0].workload
+    on_gpu = ", on the GPU" if workload.device == "cuda" else ""
     rows = []
     for cell in cells:
         duration = _format_duration(preview.seconds[cell])
-        rows.append([cell.label, str(len(cell.all_models)), str(preview.stored[cell]), duration])
+        rows.append([cell.label, str(len(cell.all_targets)), str(preview.stored[cell]), duration])
     show_table(
-        f"{group.dataset}, {group.model_name}: {members} members, {group.epochs} epochs",
+        f"{workload.dataset}, {workload.model_name}: {workload.train_size} members, {workload.epochs} epochs{on_gpu}",
         [("Defense", True), ("Models", False), ("Stored", False), ("Time on one core", False)],
         rows,
     )
-    print("Attacks:", ", ".join(attack.label for attack in (*group.attacks, *cells[0].extra_attacks)))
-    if group.against_wrapped:
-        labels = ", ".join(attack.label for attack in group.against_wrapped)
+    print("Attacks:", ", ".join(attack.label for attack in (*workload.attacks, *cells[0].extra_attacks)))
+    if workload.against_wrapped:
+        labels = ", ".join(attack.label for attack in workload.against_wrapped)
         print(f"Also, against a defense whose answers are not simply those of one model: {labels}")
 
 
@@ -97,7 +98,7 @@ def _show_text_table(title: str, headings: Sequence[str], rows: Iterable[Sequenc
 
 
 def _format_duration(seconds: float) -> str:
-    """Write a time as hours, minutes and seconds. NaN, the time of a cell whose trial failed, is "unknown"."""
+    """Write a time as hours, minutes and seconds. NaN, the time of a cell whose timing failed, is "unknown"."""
     return "unknown" if math.isnan(seconds) else str(timedelta(seconds=round(seconds)))
 
 

@@ -120,7 +120,10 @@ Cache = Annotated[
 ]
 Device = Annotated[
     str,
-    Option(metavar="cpu|cuda|auto", help="Where the models run. With auto, they use a GPU if there is one."),
+    Option(
+        metavar="cpu|cuda|auto",
+        help="Where the models run. With auto, a dataset and model get the GPU only if that is expected to be faster.",
+    ),
 ]
 Jobs = Annotated[
     int | None,

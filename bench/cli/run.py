@@ -1,5 +1,6 @@
 """The subcommands `run` and `list`. Their docstrings are their help texts."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -94,9 +95,13 @@ def run(
     how well its models predict, and its leakage, which is the AUC with which the strongest attack tells their training
     graphs from other graphs. A leakage of 0.5 is guessing, and 1 is certainty.
     """
+    # Workers may start as copies of this process only if nothing has used torch in it.
+    may_fork = "torch" not in sys.modules
+
     from bench.cli import listing, terminal
     from bench.protocol.suite import load_suite
-    from bench.running import api
+    from bench.running import api, preview
+    from bench.running.machine import Machine
 
     settings = {
         "datasets": datasets,
@@ -116,12 +121,13 @@ def run(
         "judged": judged,
     }
     loaded = load_suite(suite, settings)
-    machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
+    machine = Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     out = (out or Path("leaderboards", "local", loaded.name)).expanduser()
-    if dry_run:
-        listing.show_plan(api.dry_run(loaded, machine, out, update))
-        return
-    results, failed = api.execute(loaded, machine, out, update=update, structures=structures)
+    with machine.started(fork=may_fork) as started:
+        if dry_run:
+            listing.show_plan(preview.dry_run(loaded, started, out, update))
+            return
+        results, failed = api.execute(loaded, started, out, update=update, structures=structures)
     terminal.show_board(results, out)
     if failed:
         kept = " Their earlier rows, if any, stand." if update else ""
@@ -133,6 +139,6 @@ def list_(plugins: Plugins = None, data_dir: DataDir = None, cache: Cache = None
     """Show the datasets, models, defenses, attacks and suites, with their parameters."""
     from bench.cli.listing import show_choices
     from bench.plugins.registry import Registry
-    from bench.running.api import Machine
+    from bench.running.machine import Machine
 
     show_choices(Registry(plugins or ()), Machine.resolve(data_dir, cache))

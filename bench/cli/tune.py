@@ -1,5 +1,6 @@
 """The subcommand `tune`. Its docstring is its help text."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -89,10 +90,13 @@ def tune(
     `leakboard run FILE.toml` then measures. The search uses another seed than that run, so a setting gains nothing
     there by having been lucky here.
     """
+    # Workers may start as copies of this process only if nothing has used torch in it.
+    may_fork = "torch" not in sys.modules
+
     from bench.cli.listing import show_plan
     from bench.errors import InputError
     from bench.protocol.suite import load_suite
-    from bench.running import api
+    from bench.running.machine import Machine
     from bench.tuning import tune as tuning
 
     if suite and attacks:
@@ -117,11 +121,12 @@ def tune(
         "utility": utility,
         "judged": judged,
     }
-    machine = api.Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
+    machine = Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     loaded_suite = load_suite(suite, settings)
-    if dry_run:
-        show_plan(tuning.dry_run(loaded_suite, trials, machine))
-        return
-    messages, each_has_a_setting = tuning.tune(loaded_suite, trials, machine, out.expanduser())
+    with machine.started(fork=may_fork) as started:
+        if dry_run:
+            show_plan(tuning.dry_run(loaded_suite, trials, started))
+            return
+        messages, each_has_a_setting = tuning.tune(loaded_suite, trials, started, out.expanduser())
     print(*messages, sep="\n")
     raise typer.Exit(0 if each_has_a_setting else 1)

@@ -138,7 +138,7 @@ def deal_quarters(y: np.ndarray, seed: int, round_: int) -> np.ndarray:
     return quarters
 
 
-def trials(quarters: np.ndarray, quarter: int) -> np.ndarray:
+def members_and_non_members(quarters: np.ndarray, quarter: int) -> np.ndarray:
     """Return the positions of one model's members and non-members.
 
     They come in the population's order, so their order says nothing about which are members.

@@ -29,7 +29,7 @@ from bench.plugins.plugin import Choice
 from bench.plugins.registry import Stack
 from bench.protocol.cell import Cell
 from bench.protocol.suite import Suite
-from bench.running.api import Machine
+from bench.running.machine import Machine
 from bench.training.defense import overrides
 from bench.training.recipe import Recipe
 
@@ -84,7 +84,7 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
         public_graphs, public_notes = _public_graphs(public, _every_secret_smiles(suite, machine), card)
         notes += public_notes
 
-    recipe = replace(cell.models("clean")[0].recipe(), graphs=members, public=public_graphs)
+    recipe = replace(cell.targets("clean")[0].recipe(), graphs=members, public=public_graphs)
     behaviour = rehearse(cell.stack, recipe, card, plugins)
     if behaviour.uses_public and not public_graphs:
         raise _lacks_public_molecules(cell.label, public)
@@ -105,11 +105,13 @@ def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:
 
     undefended, *defended = plan.cells  # a plan always begins with `none`
     cell = defended[0] if defended else undefended
-    if len(defended) > 1 or cell.group is not undefended.group:
+    if len(defended) > 1 or cell.workload is not undefended.workload:
         raise InputError("That is several models. Give one --dataset, one --model, and a --defense without a list.")
-    if not cell.group.population.molecules:
-        raise InputError(f"{cell.group.dataset} is not a table of molecules, and a trained model is asked in SMILES.")
-    return cell, plan.datasets[cell.group.dataset]
+    if not cell.workload.population.molecules:
+        raise InputError(
+            f"{cell.workload.dataset} is not a table of molecules, and a trained model is asked in SMILES."
+        )
+    return cell, plan.datasets[cell.workload.dataset]
 
 
 def _require_no_class_of_one(dataset: Dataset) -> None:
@@ -134,16 +136,16 @@ def _scaling(dataset: Dataset, ranges: Sequence[str]) -> Scaling | None:
 
 
 def _first_card(cell: Cell, dataset: Dataset, label: Sequence[str] | None, scaling: Scaling | None) -> Card:
-    group = cell.group
+    workload = cell.workload
     card = Card(
-        model=group.model_name,
+        model=workload.model_name,
         defenses=[_stored_defense(choice) for choice in cell.stack],
-        settings={"label": label, "epochs": group.epochs, "lr": group.lr, "batch_size": group.batch_size},
+        settings={"label": label, "epochs": workload.epochs, "lr": workload.lr, "batch_size": workload.batch_size},
         kind=dataset.kind,
         classes=dataset.class_names,
         sides=dataset.tasks.sides if dataset.tasks else (),
         atoms=ATOMS,
-        bonds=BONDS if group.population.shows_edges else (),
+        bonds=BONDS if workload.population.shows_edges else (),
         serve_seed=secrets.randbits(32),
     )
     if scaling is not None:

@@ -1,199 +1,167 @@
-"""A cell and its models: what each depends on, and how to get it."""
+"""A cell, which is one stack of defenses on one workload, and its targets, which are the models that it trains."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from torch import nn
+from torch_geometric.data import Data
 
 from bench.attacks.observer import Observer
-from bench.data.dataset import Dataset
-from bench.data.splits import deal_quarters, judged_sample, plant_canaries, trials
+from bench.data.splits import deal_quarters, members_and_non_members
 from bench.hashing import derive_seed, digest, fingerprint
 from bench.memo import Memos
 from bench.models.predictor import averaged
 from bench.models.queries import Queries
-from bench.plugins.objects import code_hash
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Stack, label_of
-from bench.results.names import IF_WRAPPED, setting_of
+from bench.protocol.versions import ATTACK_FOLDERS, TRAINING_FOLDERS, library_versions, source_digest
+from bench.protocol.workload import PlannedWorkload, name_of_attack
+from bench.results.names import setting_of
+from bench.training.brief import Brief
 from bench.training.defense import affects_training
 from bench.training.fitted import Fitted
 from bench.training.fitting import train_defended
-from bench.training.recipe import Architecture, Recipe
+from bench.training.recipe import Recipe
 
-PROTOCOL_VERSION = 3
-"""Raise it with any change to `bench` that changes a result. It is in every protocol."""
-
-_MOST_WATCHED = 500
-"""Graphs that a predictor is asked about, to see which models it calls."""
-_LIBRARIES = ("torch", "torch_geometric", "pytorch-lightning", "opacus", "numba", "numpy", "scikit-learn", "scipy")
-TRAINS, OBSERVES = ("data", "models", "training", "plugins", "protocol"), ("attacks", "checks")
-"""The folders whose source a model's weights depend on, and those that what is found of it also does."""
+_MOST_WATCHED_GRAPHS = 500
+"""How many graphs a predictor is asked about, to see which models it calls."""
 
 
-@cache
-def library_versions() -> dict[str, str]:
-    return {name: version(name) for name in _LIBRARIES}
+class StoreFolders(NamedTuple):
+    """The three folders of the store that one target uses. Each is named by a hash of all that its content depends on.
 
+    Attributes:
+        weights: The trained weights. Defenses that change only the answers share them with the undefended model.
+        answers: The served model's answers, and the attacks' scores.
+        shared: Plain training runs on parts of the target's members, which any defenses may share.
+    """
 
-@cache
-def source_digest(*folders: str) -> str:
-    """Of the harness's own modules in these folders of `bench`, and at its top."""
-    root = Path(__file__).parents[1]
-    paths = [*root.glob("*.py"), *(path for folder in folders for path in (root / folder).rglob("*.py"))]
-    return digest([path.read_text("utf-8") for path in sorted(paths)])
-
-
-def _attack_name(attack: Choice) -> str:
-    return " ".join(attack.identity).strip()
-
-
-def name_of(model: Callable[[Recipe], nn.Module]) -> str:
-    if isinstance(model, Architecture):
-        return model.label
-    return name_of(model.func) if isinstance(model, partial) else getattr(model, "__name__", type(model).__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """The dataset, model and settings shared by cells that are ranked together."""
-
-    dataset: str
-    data_fingerprint: str
-    features: str
-    population: Dataset
-    model: Callable[[Recipe], nn.Module]
-    rounds: int
-    epochs: int
-    lr: float
-    batch_size: int
-    seed: int
-    canaries: int
-    attacks: tuple[Choice, ...]
-    against_wrapped: tuple[Choice, ...]
-    """Further attacks on wrapped entries and on models of the user's own."""
-    device: str
-    judged: int | None = None
-    utility: str = "accuracy"
-    public: Dataset | None = None
-
-    @property
-    def model_name(self) -> str:
-        return name_of(self.model)
-
-    @cached_property
-    def base(self) -> dict[str, Any]:
-        """What a model depends on, other than its place and its defense."""
-        built_in = isinstance(self.model, Architecture)
-        return {
-            "version": PROTOCOL_VERSION,
-            "features": self.features,
-            "data": self.data_fingerprint,
-            "train_size": len(self.population) // 4,
-            "seed": self.seed,
-            "model": self.model_name if built_in else f"{self.model_name} {code_hash(self.model)}",
-            "epochs": self.epochs,
-            "lr": self.lr,
-            "batch_size": self.batch_size,
-            "edges": self.population.shows_edges,
-            "public": len(self.public or ()),
-        }
-
-    @cached_property
-    def protocol(self) -> dict[str, Any]:
-        attacks = [*map(_attack_name, self.attacks), *(_attack_name(a) + IF_WRAPPED for a in self.against_wrapped)]
-        judging = {"rounds": self.rounds, "canaries": self.canaries, "judged": self.judged, "utility": self.utility}
-        return self.base | judging | {"attacks": sorted(attacks)}
-
-    @property
-    def pools(self) -> tuple[str, ...]:
-        return ("clean", "canary") if self.canaries else ("clean",)
-
-    def graphs(self, pool: str) -> tuple[Dataset, np.ndarray]:
-        """The population as this pool labels it, and the positions of the graphs that attacks see."""
-        if pool == "canary":
-            return plant_canaries(self.population, self.canaries, self.seed)
-        return self.population, np.arange(len(self.population))
-
-    def sample(self, pool: str, costly: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Of the graphs that attacks see, those that one is judged on, and how many graphs each stands for."""
-        population, seen = self.graphs(pool)
-        return judged_sample(population.y[seen], self.judged if costly and pool == "clean" else None, self.seed)
+    weights: str
+    answers: str
+    shared: str
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    group: Group
+    """One stack of defenses on one workload. Once it is measured, it is one entry of the board.
+
+    Attributes:
+        workload: The dataset, the model and the settings.
+        stack: The defenses, in their order.
+        extra_attacks: Attacks that the user added to the suite's.
+        brief: Cuts every training short. It is set only on the copy of a cell that a dry run times.
+    """
+
+    workload: PlannedWorkload
     stack: Stack
     extra_attacks: tuple[Choice, ...] = ()
+    brief: Brief | None = None
 
     def __str__(self) -> str:
-        return f"{self.group.dataset}, {self.group.model_name}, {self.label}"
+        return f"{self.workload.dataset}, {self.workload.model_name}, {self.label}"
 
     @property
     def label(self) -> str:
+        """The SPEC of the defenses, as the board shows it."""
         return label_of(self.stack)
 
     @property
     def params(self) -> str:
-        """As JSON. In a stack each key starts with its defense: 'dropout.p'."""
-        prefix = len(self.stack) > 1
-        return json.dumps({f"{c.name}." * prefix + key: value for c in self.stack for key, value in c.params.items()})
+        """The defenses' parameters as JSON. In a stack of several, a key starts with its defense, as in `dropout.p`."""
+        parameters = {}
+        for choice in self.stack:
+            prefix = f"{choice.name}." if len(self.stack) > 1 else ""
+            for key, value in choice.params.items():
+                parameters[prefix + key] = value
+        return json.dumps(parameters)
 
     @property
-    def hash(self) -> str:
+    def defense_hash(self) -> str:
+        """A fingerprint of the defenses: of the version of a built-in one, and of the code of a plug-in."""
         return fingerprint([(choice.name, choice.hash) for choice in self.stack])
 
     @property
     def names(self) -> dict[str, str]:
-        return {"dataset": self.group.dataset, "model": self.group.model_name, "defense": self.label}
+        """The three columns that name this entry in every table."""
+        return {"dataset": self.workload.dataset, "model": self.workload.model_name, "defense": self.label}
 
     @cached_property
     def identity(self) -> tuple[str, ...]:
-        """As that of its record."""
-        return self.group.dataset, self.group.model_name, setting_of(self.label, self.params), self.hash
+        """The key that identifies this entry on a board. Its record has the same key."""
+        return self.workload.dataset, self.workload.model_name, setting_of(self.label, self.params), self.defense_hash
 
-    def attacks(self, *, unusual: bool, releases: bool) -> list[Choice]:
-        """Those that suit its trained models. They are `unusual` if wrapped, or of a defense's own architecture."""
-        further = self.group.against_wrapped * (unusual or not isinstance(self.group.model, Architecture))
-        every = {choice.identity: choice for choice in (*self.group.attacks, *further, *self.extra_attacks)}
-        return [choice for choice in every.values() if releases or choice.make().access != "weights"]
+    def attacks(self, *, unusual: bool, releases_weights: bool) -> list[Choice]:
+        """Return the attacks that suit the cell's trained models.
+
+        Args:
+            unusual: Whether the models are wrapped, or have an architecture that a defense brought.
+            releases_weights: Whether there are trained weights to attack.
+        """
+        choices = list(self.workload.attacks)
+        if unusual or not self.workload.has_built_in_model:
+            choices += self.workload.against_wrapped
+        choices += self.extra_attacks
+        distinct = {choice.identity: choice for choice in choices}
+        return [choice for choice in distinct.values() if releases_weights or choice.make().access != "weights"]
 
     @cached_property
     def attack_names(self) -> list[str]:
-        """As a protocol names them."""
-        return sorted({*self.group.protocol["attacks"], *map(_attack_name, self.extra_attacks)})
+        """All attacks that the cell may get, as a record's protocol names them."""
+        names = set(self.workload.protocol["attacks"])
+        names.update(name_of_attack(attack) for attack in self.extra_attacks)
+        return sorted(names)
 
     @property
     def storable(self) -> bool:
-        return isinstance(self.group.model, Architecture) and all(choice.plugin for choice in self.stack)
+        """Whether results can be kept between runs. An object of the user's program may depend on anything in it."""
+        return self.workload.has_built_in_model and all(choice.plugin for choice in self.stack) and not self.brief
 
     @cached_property
-    def _keys(self) -> tuple[str, ...]:
-        """For the weights, for what is served from them, and for the plain runs that any defenses may share."""
-        shared = (self.group.base, library_versions(), self.group.device, source_digest(*TRAINS))
-        training = [choice.store_key for choice in self.stack if affects_training(choice.make())]
-        served = digest(*shared, source_digest(*OBSERVES), [choice.store_key for choice in self.stack])
-        return digest(*shared, training), served, digest(*shared)
+    def store_keys(self) -> StoreFolders:
+        """The part of each folder's name that all of the cell's targets share."""
+        common = (
+            self.workload.training_settings,
+            library_versions(),
+            self.workload.device,
+            source_digest(*TRAINING_FOLDERS),
+            self.brief.epochs if self.brief else None,
+        )
+        all_defenses = [choice.store_key for choice in self.stack]
+        training_defenses = [choice.store_key for choice in self.stack if affects_training(choice.make())]
+        return StoreFolders(
+            weights=digest(*common, training_defenses),
+            answers=digest(*common, source_digest(*ATTACK_FOLDERS), all_defenses),
+            shared=digest(*common),
+        )
 
     @property
-    def all_models(self) -> list[Target]:
-        return [model for pool in self.group.pools for model in self.models(pool)]
+    def all_targets(self) -> list[Target]:
+        """The targets of all pools, with those of the clean pool first."""
+        return [target for pool in self.workload.pools for target in self.targets(pool)]
 
-    def models(self, pool: str) -> list[Target]:
-        return [Target(self, pool, round_, quarter) for round_ in range(self.group.rounds) for quarter in range(4)]
+    def targets(self, pool: str) -> list[Target]:
+        """Return the targets of one pool, round by round. A round has four."""
+        rounds = range(self.workload.rounds)
+        return [Target(self, pool, round_, quarter) for round_ in rounds for quarter in range(4)]
 
 
 @dataclass(frozen=True)
 class Target:
+    """One model of a cell. It holds no weights: `fit` trains them, or restores them from the store.
+
+    Attributes:
+        cell: The cell that it belongs to.
+        pool: "clean" or "canary".
+        round: The round, which decides how the population is dealt into quarters.
+        quarter: The quarter that holds its members, from 0 to 3.
+    """
+
     cell: Cell
     pool: str
     round: int
@@ -203,84 +171,123 @@ class Target:
         return f"{self.pool} pool, round {self.round}, quarter {self.quarter}"
 
     @property
-    def folders(self) -> tuple[str, ...]:
-        """In the store: of the weights, which defenses that only serve share, of the answers, and of plain runs."""
-        place = (self.cell.group.canaries if self.pool == "canary" else 0, self.round, self.quarter)
-        return tuple(digest(key, place) for key in self.cell._keys)
+    def workload(self) -> PlannedWorkload:
+        """The workload of its cell."""
+        return self.cell.workload
+
+    @property
+    def folders(self) -> StoreFolders:
+        """Its folders in the store."""
+        canaries = self.workload.canaries if self.pool == "canary" else 0
+        place = (canaries, self.round, self.quarter)
+        return StoreFolders(*(digest(key, place) for key in self.cell.store_keys))
 
     @property
     def seed(self) -> int:
-        return derive_seed(self.cell.group.seed, "model", self.round, self.quarter)
+        """The seed of its training. It is the same under every defense, so that cells differ in nothing else."""
+        return derive_seed(self.workload.seed, "model", self.round, self.quarter)
 
     @cached_property
     def _quarters(self) -> np.ndarray:
-        group = self.cell.group
-        return deal_quarters(group.population.y, group.seed, self.round)
+        """The quarter of each graph of the population in this round, [graphs]."""
+        return deal_quarters(self.workload.population.y, self.workload.seed, self.round)
 
     @property
     def member(self) -> np.ndarray:
-        """For each graph that attacks see."""
-        return self._quarters[self.cell.group.graphs(self.pool)[1]] == self.quarter
+        """Whether it trains on each of the graphs that the attacks see, bool [graphs]."""
+        _, seen = self.workload.graphs(self.pool)
+        return self._quarters[seen] == self.quarter
 
     @property
-    def trials(self) -> np.ndarray:
-        """Of the graphs that attacks see, those on which they are judged."""
-        return np.arange(self.cell.group.canaries) if self.pool == "canary" else trials(self._quarters, self.quarter)
+    def own_half(self) -> np.ndarray:
+        """The positions of its members and of as many non-members, which its shadow model has nothing to do with.
+
+        They are positions among the graphs that the attacks see. In the canary pool, they are all the canaries.
+        """
+        if self.pool == "canary":
+            return np.arange(self.workload.canaries)
+        return members_and_non_members(self._quarters, self.quarter)
 
     def recipe(self) -> Recipe:
-        group = self.cell.group
-        population, public = group.graphs(self.pool)[0], group.public
+        """Return the undefended recipe that trains a model on its members."""
+        workload = self.workload
+        population, _ = workload.graphs(self.pool)
+        public: Sequence[Data] = ()
+        if workload.public:
+            public = [workload.public.data(position, labelled=False) for position in range(len(workload.public))]
         return Recipe(
-            public=[public.data(i, labelled=False) for i in range(len(public))] if public else (),
-            graphs=[population.data(i) for i in np.flatnonzero(self._quarters == self.quarter)],
+            public=public,
+            graphs=[population.data(position) for position in np.flatnonzero(self._quarters == self.quarter)],
             classes=population.classes,
             kind=population.kind,
-            model=group.model,
-            lr=group.lr,
-            epochs=group.epochs,
-            batch_size=group.batch_size,
+            model=workload.model,
+            lr=workload.lr,
+            epochs=workload.epochs,
+            batch_size=workload.batch_size,
             seed=self.seed,
         )
 
     def fit(self, memos: Memos) -> Fitted:
-        """With plug-ins loaded anew, so that nothing which they kept from another model reaches this one."""
-        group = self.cell.group
-        outside = lambda: (group.population.data(i) for i in np.flatnonzero(self._quarters != self.quarter))  # noqa: E731
+        """Train the model under the cell's defenses, or restore it if `memos` has its weights."""
         return train_defended(
             self.cell.stack,
             self.recipe(),
-            device=group.device,
-            memo=memos(self.folders[0]),
-            shared=memos(self.folders[2]),
-            outside=outside,
+            brief=self.cell.brief,
+            device=self.workload.device,
+            memo=memos(self.folders.weights),
+            shared=memos(self.folders.shared),
+            outside=self._non_members,
         )
+
+    def _non_members(self) -> Iterator[Data]:
+        for position in np.flatnonzero(self._quarters != self.quarter):
+            yield self.workload.population.data(position)
 
     def released(self, fitted: Fitted) -> list[nn.Module]:
-        population = self.cell.group.population
-        some = np.unique(np.linspace(0, len(population) - 1, _MOST_WATCHED).astype(int))
-        return fitted.released(Queries([population.data(i, labelled=False) for i in some]))
+        """Return the modules that the trained predictor calls, which are those that its owner would publish."""
+        population = self.workload.population
+        watched = np.unique(np.linspace(0, len(population) - 1, _MOST_WATCHED_GRAPHS).astype(int))
+        return fitted.released(Queries([population.data(position, labelled=False) for position in watched]))
 
-    def observer(
-        self, memos: Memos, fitted: Fitted | None = None, released: Sequence[nn.Module] = (), restarts: bool = True
-    ) -> Observer:
-        """Of what is served, or of the `released` models alone.
+    def observer(self, memos: Memos, fitted: Fitted | None = None) -> Observer:
+        """Return the observer that asks the model as it is served, with all that its defenses put around it.
 
-        Without `fitted`, the model is restored only if a question is not in the store. Without `restarts`, it is
-        never restored a second time.
+        Args:
+            memos: The store, which keeps the answers.
+            fitted: The trained model. Without it, the model is restored only if some answer is not in the store.
         """
-        group, memo = self.cell.group, memos(self.folders[1])
-        population, seen = group.graphs(self.pool)
-        restore = cache(lambda: fitted or self.fit(memos))
-        observe = partial(
-            Observer,
-            population.take(seen),
-            run_seed=group.seed,
-            model_seed=self.seed,
-            judged=group.sample(self.pool, costly=True)[0],
-            models=cache(lambda: released or self.released(restore())),
+
+        @cache
+        def trained() -> Fitted:
+            return fitted or self.fit(memos)
+
+        return self._make_observer(
+            lambda purpose: trained().serve(purpose),
+            memos(self.folders.answers),
+            restart=lambda purpose: self.fit(memos).serve(purpose),
+            models=cache(lambda: self.released(trained())),
         )
-        if released:
-            predict = averaged(released, group.device, population.kind)
-            return observe(lambda _: predict, lambda key, compute: memo(f"released {key}", compute))
-        restart = (lambda why: self.fit(memos).serve(why)) if restarts else None
-        return observe(lambda why: restore().serve(why), memo, restart=restart)
+
+    def released_observer(self, memos: Memos, modules: Sequence[nn.Module]) -> Observer:
+        """Return the observer that asks the released modules alone, with their answers averaged.
+
+        Args:
+            memos: The store, which keeps the answers.
+            modules: What `released` returned. There must be at least one.
+        """
+        memo = memos(self.folders.answers)
+        predict = averaged(modules, self.workload.device, self.workload.population.kind)
+        return self._make_observer(
+            lambda purpose: predict,
+            lambda key, compute: memo(f"released {key}", compute),
+            models=lambda: modules,
+        )
+
+    @property
+    def _make_observer(self) -> partial[Observer]:
+        """The constructor of an observer, with this target's graphs and seeds filled in."""
+        population, seen = self.workload.graphs(self.pool)
+        judged, _ = self.workload.sample(self.pool, costly=True)
+        return partial(
+            Observer, population.take(seen), run_seed=self.workload.seed, model_seed=self.seed, judged=judged
+        )

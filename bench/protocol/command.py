@@ -1,40 +1,72 @@
-"""The command that repeats a run. Boards are published, so it holds no absolute path."""
+"""Write down the command that repeats a run. Boards are published, so it holds no absolute path."""
 
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-_REPEATED = {"datasets": "dataset", "models": "model", "defenses": "defense", "attacks": "attack", "plugins": "plugin"}
-_WITHOUT_FLAG = {"lr", "batch_size", "canaries"}
+_SINGULAR_FLAGS = {
+    "datasets": "dataset",
+    "models": "model",
+    "defenses": "defense",
+    "attacks": "attack",
+    "plugins": "plugin",
+}
+"""The settings that are lists, with the flag that is given once for each item."""
+
+_SETTINGS_WITHOUT_FLAG = {"lr", "batch_size", "canaries"}
+_SETTINGS_WITH_PATHS = {"datasets", "plugins"}
+_PLAIN_TYPES = (str, Path, int, float)
 
 
-def command(suite: str | Path | None, settings: Mapping[str, Any]) -> str:
-    """For the shell, or a call of `bench.run` where there is an object or a setting without a flag."""
-    given = [(key, item) for key, value in settings.items() for item in (value if isinstance(value, list) else [value])]
-    first = [] if suite is None else [_portable(suite)]
-    if all(key not in _WITHOUT_FLAG and isinstance(item, str | Path | int | float) for key, item in given):
-        flags = [(f"--{_REPEATED.get(key, key).replace('_', '-')}", str(_shown(key, item))) for key, item in given]
-        return shlex.join(["leakboard", "run", *first, *(word for flag in flags for word in flag)])
-    arguments = [f"{key}={_python(key, value)}" for key, value in settings.items()]
-    return f"bench.run({', '.join([*map(repr, first), *arguments])})"
+def command_for(suite: str | Path | None, settings: Mapping[str, Any]) -> str:
+    """Return the command that repeats a run.
+
+    Args:
+        suite: The suite's name or file, if the run has one.
+        settings: The settings that the user gave beside it.
+
+    Returns:
+        A command for the shell. If a setting has no flag or is an object, it is a call of `bench.run` instead.
+    """
+    words = ["leakboard", "run"]
+    if suite is not None:
+        words.append(_portable_path(suite))
+    for key, value in settings.items():
+        items = value if isinstance(value, list) else [value]
+        for item in items:
+            if key in _SETTINGS_WITHOUT_FLAG or not isinstance(item, _PLAIN_TYPES):
+                return _python_call(suite, settings)
+            flag = _SINGULAR_FLAGS.get(key, key).replace("_", "-")
+            words += [f"--{flag}", str(_as_published(key, item))]
+    return shlex.join(words)
 
 
-def _portable(source: str | Path) -> str:
-    """From the current folder if it lies there, and otherwise by its name."""
+def _python_call(suite: str | Path | None, settings: Mapping[str, Any]) -> str:
+    arguments = [] if suite is None else [repr(_portable_path(suite))]
+    arguments += [f"{key}={_python_value(key, value)}" for key, value in settings.items()]
+    return f"bench.run({', '.join(arguments)})"
+
+
+def _python_value(key: str, value: Any) -> str:
+    """Write a setting as Python. An object is its name in angle brackets, and a list of graphs as `[<Data>]`."""
+    if isinstance(value, list):
+        distinct_items = dict.fromkeys(_python_value(key, item) for item in value)
+        return f"[{', '.join(distinct_items)}]"
+    if isinstance(value, _PLAIN_TYPES):
+        return repr(_as_published(key, value))
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+
+
+def _as_published(key: str, item: Any) -> Any:
+    return _portable_path(item) if key in _SETTINGS_WITH_PATHS else item
+
+
+def _portable_path(source: str | Path) -> str:
+    """Shorten an absolute path: to one from the current folder if it lies there, and otherwise to its last name."""
     path = Path(source).expanduser()
     if not path.is_absolute():
         return str(source)
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name
-
-
-def _shown(key: str, item: Any) -> Any:
-    return _portable(item) if key in ("datasets", "plugins") else item
-
-
-def _python(key: str, value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(dict.fromkeys(_python(key, item) for item in value))}]"
-    if isinstance(value, str | Path | int | float):
-        return repr(_shown(key, value))
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    if path.is_relative_to(Path.cwd()):
+        return str(path.relative_to(Path.cwd()))
+    return path.name

@@ -1,11 +1,11 @@
-"""Turning a suite into its cells. All bad input is found here, before any training.
+"""Turn a suite into its cells. All bad input is found here, before any training.
 
 A *cell* is one dataset, model and stack of defenses, and becomes one entry of the board. The cells that share a dataset
-and a model form a *group*, and are ranked together.
+and a model have the same *workload*, and are ranked together.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -14,16 +14,15 @@ from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
 from bench.attacks.built_in import adaptive_attacks, default_attacks
 from bench.data.dataset import Dataset
 from bench.data.limits import require_at_most
-from bench.data.tasks import WORDS
 from bench.errors import InputError
 from bench.plugins.models import architectures
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Registry, Stack, label_of
 from bench.protocol.attack_lists import also_on_each_task, fitted_to_rounds, takes_any_label
-from bench.protocol.cell import Cell, Group
-from bench.protocol.grouping import Model, make_group
-from bench.protocol.loading import load_datasets, sources_of
+from bench.protocol.cell import Cell
+from bench.protocol.datasets import load_datasets, sources_of
 from bench.protocol.suite import Settings, Suite
+from bench.protocol.workload import ModelFactory, PlannedWorkload, make_workload
 
 MOST_CELLS = 2000
 
@@ -36,7 +35,7 @@ class Plan:
 
     Attributes:
         suite: The settings that it was made from.
-        cells: The cells, group by group.
+        cells: The cells, workload by workload.
         datasets: The loaded datasets, by name.
         notes: Sentences for the user about the data, the settings and any plug-ins that were skipped.
     """
@@ -50,7 +49,7 @@ class Plan:
 class _Chosen(NamedTuple):
     """The models, defenses and attacks that one part of a suite names."""
 
-    models: list[Model]
+    models: list[ModelFactory]
     stacks: list[Stack]
     attacks: tuple[Choice, ...]
     """The suite's own attacks."""
@@ -60,17 +59,19 @@ class _Chosen(NamedTuple):
     """Those that the user added to the suite's."""
 
 
-def make_plan(suite: Suite, data_dir: Path | None, cache: Path, device: str) -> Plan:
+def make_plan(
+    suite: Suite, data_dir: Path | None, cache: Path, choose_device: Callable[[PlannedWorkload], str]
+) -> Plan:
     """Load a suite's plug-ins and datasets, and list its cells.
 
     Args:
         suite: The settings of the run.
         data_dir: A folder in which to look for datasets by their names.
         cache: The folder that keeps downloaded datasets.
-        device: "cpu" or "cuda".
+        choose_device: Returns "cpu" or "cuda" for a workload.
 
     Returns:
-        The plan. Every group has the undefended entry, and no entry is there twice.
+        The plan. Every workload has the undefended entry, and no entry is there twice.
 
     Raises:
         InputError: If a name, a file or a setting is wrong, or the settings do not go together.
@@ -95,31 +96,32 @@ def make_plan(suite: Suite, data_dir: Path | None, cache: Path, device: str) -> 
     for name, dataset in datasets.items():
         notes += [f"{name}: {note}." for note in dataset.notes]
 
-    groups: dict[tuple[str, str], Group] = {}
-    cells_by_group: dict[Group, list[Cell]] = {}
+    workloads: dict[tuple[str, str], PlannedWorkload] = {}
+    cells_by_workload: dict[PlannedWorkload, list[Cell]] = {}
     for part, datasets_of_part, chosen_for_part in zip(suite.parts, datasets_by_part, chosen_by_part, strict=True):
         for name, dataset in datasets_of_part.items():
             chosen = _fit_to_dataset(chosen_for_part, suite, part, name, dataset)
             for model in chosen.models:
-                new_group, group_notes = make_group(
-                    name, dataset, model, part, chosen.attacks, chosen.against_wrapped, device
+                new_workload, workload_notes = make_workload(
+                    name, dataset, model, part, chosen.attacks, chosen.against_wrapped
                 )
-                notes += group_notes
-                # Several parts of a suite may add entries to one group.
-                group = groups.setdefault((name, new_group.model_name), new_group)
-                _require_same_protocol(group, new_group)
-                new_cells = [Cell(group, stack, chosen.extra_attacks) for stack in chosen.stacks]
-                cells_by_group.setdefault(group, []).extend(new_cells)
+                new_workload = replace(new_workload, device=choose_device(new_workload))
+                notes += workload_notes
+                # Several parts of a suite may add entries to one workload.
+                workload = workloads.setdefault((name, new_workload.model_name), new_workload)
+                _require_same_protocol(workload, new_workload)
+                new_cells = [Cell(workload, stack, chosen.extra_attacks) for stack in chosen.stacks]
+                cells_by_workload.setdefault(workload, []).extend(new_cells)
 
     cells = []
-    for cells_of_group in cells_by_group.values():
-        cells += _distinct_cells(cells_of_group)
+    for cells_of_workload in cells_by_workload.values():
+        cells += _distinct_cells(cells_of_workload)
     return Plan(suite, cells, datasets, list(dict.fromkeys(notes)))
 
 
 def _choose(part: Settings, extra_specs: Sequence[Any], registry: Registry) -> _Chosen:
     """Look up the models, defenses and attacks that one part of a suite names."""
-    models: list[Model] = []
+    models: list[ModelFactory] = []
     for model in part.models:
         models += [model] if callable(model) else architectures(str(model))
     stacks: list[Stack] = []
@@ -166,8 +168,8 @@ def _fit_to_dataset(chosen: _Chosen, suite: Suite, part: Settings, name: str, da
         if not takes_any_label(choice):
             raise InputError(
                 f"{choice.name} is written for one class a graph, and has no meaning for {name}, which has "
-                f"{WORDS[dataset.kind]}. docs/molecules.md lists those that have. One of your own says so with "
-                "`any_label = True`."
+                f"{dataset.label_type.description}. docs/molecules.md lists those that have. One of your own says so "
+                "with `any_label = True`."
             )
     attacks = also_on_each_task(chosen.attacks, dataset)
     with_extra = also_on_each_task([*attacks, *chosen.extra_attacks], dataset)
@@ -187,7 +189,7 @@ def _distinct(items: Iterable[T], identity: Callable[[T], Hashable]) -> list[T]:
 
 
 def _distinct_cells(cells: Sequence[Cell]) -> list[Cell]:
-    """Return one cell for each distinct stack of defenses among a group's cells."""
+    """Return one cell for each distinct stack of defenses among a workload's cells."""
     distinct = _distinct(cells, lambda cell: tuple(choice.identity for choice in cell.stack))
     _require_distinct_labels([label_of(cell.stack) for cell in distinct])
     return distinct
@@ -211,7 +213,7 @@ def _require_references(part: Settings, reference_attacks: Sequence[str]) -> Non
         raise InputError(f"Canaries need a reference attack, and so --rounds {LEAST_ROUNDS_FOR_REFERENCES} or more.")
 
 
-def _require_same_protocol(first: Group, second: Group) -> None:
+def _require_same_protocol(first: PlannedWorkload, second: PlannedWorkload) -> None:
     """Raise InputError if two parts of a suite ask for the same dataset and model with different settings."""
     settings = first.protocol | second.protocol
     differing = [key for key in settings if first.protocol.get(key) != second.protocol.get(key)]

@@ -10,7 +10,6 @@ from bench.memo import Memos
 from bench.plugins.plugin import Choice
 from bench.protocol.cell import Cell, Target
 from bench.training.public import NO_PUBLIC_GRAPHS
-from bench.training.recipe import Architecture
 
 
 def require_declared_needs(cell: Cell) -> None:
@@ -22,7 +21,7 @@ def require_declared_needs(cell: Cell) -> None:
     Raises:
         InputError: If a defense has `needs_public = True`, and the run has no public graphs.
     """
-    if cell.group.public is None and any(_declared_needs_public(choice) for choice in cell.stack):
+    if cell.workload.public is None and any(_declared_needs_public(choice) for choice in cell.stack):
         raise InputError(f"{cell.label}: {NO_PUBLIC_GRAPHS}")
 
 
@@ -36,9 +35,9 @@ def needs_preflight(cell: Cell) -> bool:
         True for a stack of several defenses, for a model of the user's own, and for a plug-in that may read public
         graphs which the run lacks.
     """
-    if len(cell.stack) > 1 or not isinstance(cell.group.model, Architecture):
+    if len(cell.stack) > 1 or not cell.workload.has_built_in_model:
         return True
-    return cell.group.public is None and any(_may_read_public_undeclared(choice) for choice in cell.stack)
+    return cell.workload.public is None and any(_may_read_public_undeclared(choice) for choice in cell.stack)
 
 
 def _declared_needs_public(choice: Choice) -> bool | None:
@@ -57,24 +56,24 @@ def _may_read_public_undeclared(choice: Choice) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Preflight:
-    """The task that rehearses a cell's defenses for two steps. A worker does it, since it runs the user's code.
+    """The job that rehearses a cell's defenses for two steps. A worker does it, since it runs the user's code.
 
     Attributes:
-        model: The model whose recipe the rehearsal uses.
+        target: The target whose recipe the rehearsal uses.
     """
 
-    model: Target
+    target: Target
 
     @property
-    def models(self) -> Sequence[Target]:
-        """The models that the task concerns."""
-        return [self.model]
+    def targets(self) -> Sequence[Target]:
+        """The targets that the job concerns."""
+        return [self.target]
 
-    def run(self, memos: Memos) -> dict[str, Any]:
+    def __call__(self, memos: Memos) -> dict[str, Any]:
         """Rehearse the defenses.
 
         Args:
-            memos: The store, which every task is given. A rehearsal keeps nothing in it.
+            memos: The store, which every job is given. A rehearsal keeps nothing in it.
 
         Returns:
             No outcomes.
@@ -82,5 +81,5 @@ class Preflight:
         Raises:
             InputError: If the defenses cannot go together or with the model, or need what the run lacks.
         """
-        require_sound_stack(self.model.cell.stack, self.model.recipe())
+        require_sound_stack(self.target.cell.stack, self.target.recipe())
         return {}

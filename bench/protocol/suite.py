@@ -1,7 +1,7 @@
-"""A suite: the settings of a run, from a TOML file and from flags."""
+"""A suite: the settings of a run, which come from a TOML file, from flags, or from both."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -10,116 +10,159 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloa
 
 from bench.data.limits import require_at_most
 from bench.errors import InputError, match
-from bench.protocol.command import command
+from bench.protocol.command import command_for
 
 FORMAT = 1
-MOST_BYTES = 2**20
-BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parents[1] / "suites").glob("*.toml"))}
+"""The version of the suite file's format. Raise it when a key changes its meaning."""
 
-M = TypeVar("M", bound=BaseModel)
-_Listed = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])
-_Several = Annotated[list[Any], _Listed]
-_Word = BeforeValidator(lambda v: str(v).strip().lower().replace("ized", "ised").replace("-", "_"))
+MOST_BYTES = 2**20
+"""The largest suite file that is read."""
+
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parents[1] / "suites").glob("*.toml"))}
+"""The files of the suites that come with Leakboard, by name."""
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+def _as_list(value: Any) -> list[Any]:
+    """Let a single value stand for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _as_keyword(value: Any) -> str:
+    """Accept a keyword in any letter case, with hyphens for underscores, and in American spelling."""
+    return str(value).strip().lower().replace("ized", "ised").replace("-", "_")
+
+
+_List = Annotated[list[Any], BeforeValidator(_as_list)]
+_NonEmptyList = Annotated[_List, Field(min_length=1)]
+_Names = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 
 
 class Settings(BaseModel):
-    """The lists hold names and SPECs, or from `bench.run` also objects.
+    """One part of a suite. Its fields are the keys of a suite file, which docs/running.md describes.
 
-    `model_fields_set` tells which were given: a table of molecules has defaults of its own for the others.
+    The lists hold names and SPECs. From `bench.run` they may also hold objects.
     """
 
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
-    datasets: _Several = []
-    models: Annotated[_Several, Field(min_length=1)] = ["gcn"]
-    defenses: _Several = []
-    attacks: Annotated[_Several, Field(min_length=1)] | None = None
-    plugins: _Several = []
+    datasets: _List = []
+    models: _NonEmptyList = ["gcn"]
+    defenses: _List = []
+    attacks: _NonEmptyList | None = None
+    plugins: _List = []
     rounds: Annotated[int, Field(ge=1, le=100)] = 3
     train_size: Annotated[int, Field(ge=2)] | None = None
     epochs: PositiveInt = 1000
     lr: PositiveFloat = 0.01
     batch_size: PositiveInt = 64
     seed: int = 0
-    features: Annotated[Literal["standardised", "raw", "categories"], _Word] = "standardised"
+    features: Annotated[Literal["standardised", "raw", "categories"], BeforeValidator(_as_keyword)] = "standardised"
     canaries: Annotated[float, Field(ge=0, le=0.5)] = 0.0
-    label: Annotated[list[str], _Listed, Field(min_length=1)] | None = None
+    label: _Names | None = None
     smiles: str | None = None
-    utility: Annotated[Literal["accuracy", "roc_auc", "r2"], _Word] | None = None
+    utility: Annotated[Literal["accuracy", "roc_auc", "r2"], BeforeValidator(_as_keyword)] | None = None
     judged: Annotated[int, Field(ge=8)] | None = None
     public: Annotated[int, Field(ge=0)] = 0
 
     def given(self) -> dict[str, Any]:
+        """Return the settings that the user gave. For the others, a table of molecules has defaults of its own."""
         return {key: value for key, value in self if key in self.model_fields_set}
 
 
-_KEYS = tuple(Settings.model_fields)
+_SETTING_KEYS = tuple(Settings.model_fields)
+_FILE_KEYS = (*_SETTING_KEYS, "description", "format", "part", "tuning")
 
 
-class Trials(BaseModel):
-    """What a suite's `[tuning]` says that each method gets. The rest of that table is a record, which nothing reads."""
+class TuningBudget(BaseModel):
+    """What `leakboard tune` gives each method, as the suite's `[tuning]` table says.
+
+    The rest of that table is the account of an earlier tuning, which nothing reads.
+
+    Attributes:
+        trials: The number of settings to try.
+        attacks: The SPECs of the attacks that judge them.
+    """
 
     model_config = ConfigDict(strict=True, frozen=True)
 
     trials: PositiveInt | Literal["8 a parameter"] = "8 a parameter"
-    attacks: Annotated[list[str], _Listed, Field(min_length=1)] | None = None
+    attacks: _Names | None = None
 
 
 @dataclass(frozen=True)
 class Suite:
+    """All settings of one run.
+
+    Attributes:
+        name: The stem of the suite's file, or "custom" if there is none.
+        description: A sentence for the top of the report.
+        parts: The blocks of settings. Each gives a cell for each of its datasets, models and defenses.
+        extra_attacks: Attacks that the user added to the suite's own. They are no part of its protocol.
+        command: The command that repeats the run.
+        picks_attacks: Whether the parts' attacks are only an offer. Those that have no meaning for a dataset's labels
+            are then left out, and not refused.
+        tuning: What a tuning gives each method.
+    """
+
     name: str
     description: str
     parts: tuple[Settings, ...]
     extra_attacks: tuple[Any, ...] = ()
-    """Beyond the suite's own, and so no part of its protocol."""
     command: str = ""
     picks_attacks: bool = False
-    """Whether its parts' attacks are only an offer, of which those are taken that have a meaning for the labels."""
-    tuning: Trials = field(default_factory=Trials)
+    tuning: TuningBudget = field(default_factory=TuningBudget)
 
 
 def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite:
-    """Settings that are None do not override. Plug-ins and attacks add to a suite's; the others replace."""
-    flags = _keyed({key: value for key, value in overrides.items() if value is not None}, "", *_KEYS)
-    given = _validated(Settings, flags, "")
+    """Read a suite, and apply the user's flags to it.
+
+    Args:
+        source: The name of a built-in suite or the path of a suite file. With None, the flags alone make the suite.
+        overrides: Settings by their keys. A value of None counts as not given. Plug-ins and attacks add to the suite's,
+            and the other settings replace its values.
+
+    Returns:
+        The suite.
+
+    Raises:
+        InputError: If the file cannot be read, or has a key or a value that is wrong.
+    """
+    flags = _with_known_keys({key: value for key, value in overrides.items() if value is not None}, _SETTING_KEYS)
+    flag_settings = _validated(Settings, flags)
+    command = command_for(source, flag_settings.given())
     if source is None:
-        return Suite("custom", "", (given,), command=command(None, given.given()))
-    path = Path(source).expanduser()
-    if not path.is_file():
-        if path.suffix or len(path.parts) > 1:
-            raise InputError(f"The suite file {path} does not exist.")
-        path = BUILT_IN[match(str(source), BUILT_IN, "suite")]
-    table = _keyed(_read(path), f"{path}: ", *_KEYS, "description", "format", "part", "tuning")
-    if not isinstance(record := table.pop("tuning", {}), dict):
-        raise InputError(f"{path}: start the tuning's settings with the line [tuning].")
-    tuning = _validated(Trials, {key.lower(): value for key, value in record.items()}, f"{path}: ")
+        return Suite("custom", "", (flag_settings,), command=command)
+
+    path = _find_file(source)
+    table = _with_known_keys(_read_toml(path), _FILE_KEYS, path)
+    tuning = _tuning_budget(table.pop("tuning", {}), path)
     if table.pop("format", FORMAT) != FORMAT:
         raise InputError(f"{path} is not in suite format {FORMAT}, the one that this version reads.")
-    description, parts = str(table.pop("description", "")), table.pop("part", [{}])
-    if not isinstance(parts, list) or not parts or not all(isinstance(part, dict) for part in parts):
+    description = str(table.pop("description", ""))
+    part_tables = table.pop("part", [{}])
+    if not isinstance(part_tables, list) or not part_tables or not all(isinstance(part, dict) for part in part_tables):
         raise InputError(f"{path}: start each part with the line [[part]].")
-    flags.pop("attacks", None)
-    settings = []
-    for part in parts:
-        own = _validated(Settings, table | _keyed(part, f"{path}: ", *_KEYS), f"{path}: ")
-        if not all(isinstance(item, str) for item in (*own.datasets, *own.plugins)):
-            raise InputError(f"{path}: datasets and plugins are names or paths, in quotes.")
-        beside = {
-            "datasets": [_beside(path, dataset) for dataset in own.datasets],
-            "plugins": [path.parent / Path(plugin).expanduser() for plugin in own.plugins] + given.plugins,
-        }
-        settings.append(Settings(**{**own.given(), **beside, **flags, "plugins": beside["plugins"]}))
-    extra_attacks = tuple(given.attacks or ())
-    return Suite(path.stem, description, tuple(settings), extra_attacks, command(source, given.given()), tuning=tuning)
+
+    parts = []
+    for part_table in part_tables:
+        part = _validated(Settings, table | _with_known_keys(part_table, _SETTING_KEYS, path), path)
+        parts.append(_with_flags(part, flag_settings, path))
+    extra_attacks = tuple(flag_settings.attacks or ())
+    return Suite(path.stem, description, tuple(parts), extra_attacks, command, tuning=tuning)
 
 
-def _beside(suite: Path, dataset: str) -> str:
-    """Paths in a suite start at its folder."""
-    path = suite.parent / Path(dataset).expanduser()
-    return str(path.resolve()) if path.exists() or "/" in dataset or path.suffix else dataset
+def _find_file(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise InputError(f"The suite file {path} does not exist.")
+    return BUILT_IN[match(str(source), BUILT_IN, "suite")]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         require_at_most(path.stat().st_size, MOST_BYTES, f"Bytes in {path}")
         return tomllib.loads(path.read_text("utf-8-sig"))
@@ -127,22 +170,50 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from None
 
 
-def _keyed(table: Mapping[str, Any], where: str, *known: str) -> dict[str, Any]:
-    keyed: dict[str, Any] = {}
+def _tuning_budget(table: Any, path: Path) -> TuningBudget:
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: start the tuning's settings with the line [tuning].")
+    return _validated(TuningBudget, {key.lower(): value for key, value in table.items()}, path)
+
+
+def _with_flags(part: Settings, flags: Settings, suite_file: Path) -> Settings:
+    """Make a part's paths start at the suite's folder, and then apply the flags other than `--attack`."""
+    if not all(isinstance(item, str) for item in (*part.datasets, *part.plugins)):
+        raise InputError(f"{suite_file}: datasets and plugins are names or paths, in quotes.")
+    settings = part.given()
+    settings["datasets"] = [_dataset_beside(suite_file, dataset) for dataset in part.datasets]
+    settings |= {key: value for key, value in flags.given().items() if key != "attacks"}
+    settings["plugins"] = [suite_file.parent / Path(plugin).expanduser() for plugin in part.plugins] + flags.plugins
+    return Settings(**settings)
+
+
+def _dataset_beside(suite_file: Path, dataset: str) -> str:
+    """Return a dataset's path from the suite's folder, or its name as it is if that is no path."""
+    path = suite_file.parent / Path(dataset).expanduser()
+    is_path = path.exists() or "/" in dataset or bool(path.suffix)
+    return str(path.resolve()) if is_path else dataset
+
+
+def _with_known_keys(table: Mapping[str, Any], known: Sequence[str], file: Path | None = None) -> dict[str, Any]:
+    """Return the table with each key in its proper spelling. An unknown or repeated key raises InputError."""
+    place = f"{file}: " if file else ""
+    respelt: dict[str, Any] = {}
     for key, value in table.items():
         try:
             name = match(key.replace("-", "_"), known, "setting")
         except InputError as error:
-            raise InputError(f"{where}{error}") from None
-        if name in keyed:
-            raise InputError(f"{where}{name} is set twice.")
-        keyed[name] = value
-    return keyed
+            raise InputError(f"{place}{error}") from None
+        if name in respelt:
+            raise InputError(f"{place}{name} is set twice.")
+        respelt[name] = value
+    return respelt
 
 
-def _validated(model: type[M], table: Mapping[str, Any], where: str) -> M:
+def _validated(model: type[ModelT], table: Mapping[str, Any], file: Path | None = None) -> ModelT:
+    """Build a pydantic model from a table. The first wrong value raises InputError."""
+    place = f"{file}: " if file else ""
     try:
         return model(**table)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{where}{first['loc'][0]} = {first['input']!r}: {first['msg'].lower()}.") from None
+        problem = error.errors()[0]
+        raise InputError(f"{place}{problem['loc'][0]} = {problem['input']!r}: {problem['msg'].lower()}.") from None

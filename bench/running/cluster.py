@@ -1,6 +1,6 @@
-"""Running tasks on a Dask cluster that shares no disk with this machine.
+"""Run jobs on a Dask cluster that shares no disk with this machine.
 
-Each task travels with its graphs, its plug-ins' files and its part of the store. What it adds to the store comes back.
+Each job travels with its graphs, its plug-ins' files and its part of the store. What it adds to the store comes back.
 """
 
 import tempfile
@@ -14,20 +14,20 @@ from pathlib import Path
 import cloudpickle
 
 from bench.errors import InputError, MachineError
-from bench.protocol.cell import OBSERVES, TRAINS, library_versions, source_digest
-from bench.protocol.tasks import Outcomes, Work
+from bench.protocol.jobs import Outcomes, Work
+from bench.protocol.versions import ATTACK_FOLDERS, TRAINING_FOLDERS, library_versions, source_digest
 from bench.running.store import Store
-from bench.running.worker import WorkerDied, call_in_child, pickled
+from bench.running.worker import WorkerDied, call_in_child, serialise
 
-_MOST_TASKS_IN_FLIGHT = 1024
+_MOST_JOBS_IN_FLIGHT = 1024
 
 
 class Cluster:
-    """The executor for a Dask cluster. Each thread of a Dask worker runs tasks in a child process, as a local run does.
+    """The executor for a Dask cluster. Each thread of a Dask worker runs jobs in a child process, as a local run does.
 
     Args:
         address: That of the Dask scheduler.
-        timeout: The seconds after which a task is stopped.
+        timeout: The seconds after which a job is stopped.
 
     Raises:
         InputError: If Dask is not installed, or the scheduler cannot be reached.
@@ -42,39 +42,43 @@ class Cluster:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}.") from None
-        # A task's graphs are megabytes, which Dask warns about. That is little beside the seconds that the task takes.
+        # A job's graphs are megabytes, which Dask warns about. That is little beside the seconds that the job takes.
         warnings.filterwarnings("ignore", "Sending large graph")
         self._timeout = timeout
         self._killed_worker_error = distributed.KilledWorker
-        self._threads = ThreadPoolExecutor(_MOST_TASKS_IN_FLIGHT)
+        self._threads = ThreadPoolExecutor(_MOST_JOBS_IN_FLIGHT)
 
-    def slots(self) -> int:
-        """Return how many tasks to have in flight: one for each of the cluster's threads, and one that waits."""
+    def slots(self, device: str) -> int:
+        """Return how many jobs to have in flight: one for each of the cluster's threads, and one that waits."""
         with self._translating_errors():
             return 1 + sum(self._client.nthreads().values())
 
-    def submit(self, task: Work, store: Store) -> Future[Outcomes]:
-        """Start a task on the cluster.
+    def submit(self, job: Work, store: Store) -> Future[Outcomes]:
+        """Start a job on the cluster.
 
         Args:
-            task: The task.
-            store: This machine's store, which gets whatever the task computes.
+            job: The job.
+            store: This machine's store, which gets whatever the job computes.
 
         Returns:
-            A future of the task's outcomes. It raises WorkerDied if the task kills its process or runs past the
+            A future of the job's outcomes. It raises WorkerDied if the job kills its process or runs past the
             timeout, and MachineError if the cluster fails.
         """
-        return self._threads.submit(self._send_and_wait, task, store)
+        return self._threads.submit(self._send_and_wait, job, store)
+
+    def is_compiling(self) -> bool:
+        """Return False, since a cluster's workers do not report when they compile."""
+        return False
 
     def close(self) -> None:
         """Disconnect from the cluster, which keeps running."""
         self._client.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _send_and_wait(self, task: Work, store: Store) -> Outcomes:
-        """Have the cluster run a task, and add the files that it made to the store."""
-        stored_files = store.pack(_store_folders(task))
-        message = pickled(partial(_run_remotely, pickled(task), stored_files, _versions()))
+    def _send_and_wait(self, job: Work, store: Store) -> Outcomes:
+        """Have the cluster run a job, and add the files that it made to the store."""
+        stored_files = store.pack(_store_folders(job))
+        message = serialise(partial(_run_remotely, serialise(job), stored_files, _versions()))
         with self._translating_errors():
             reply = self._client.submit(call_in_child, message, self._timeout, pure=False).result()
         outcomes, new_files = cloudpickle.loads(reply)
@@ -95,34 +99,34 @@ class Cluster:
 
 
 def _run_remotely(
-    pickled_task: bytes, stored_files: dict[str, bytes], sender_versions: dict[str, str]
+    pickled_job: bytes, stored_files: dict[str, bytes], sender_versions: dict[str, str]
 ) -> tuple[Outcomes, dict[str, bytes]]:
-    """Run a task on a cluster's machine, with a temporary store. Return its outcomes and the files that it added."""
-    # The task is unpickled only after this check, since other versions might not be able to read it.
+    """Run a job on a cluster's machine, with a temporary store. Return its outcomes and the files that it added."""
+    # The job is unpickled only after this check, since other versions might not be able to read it.
     for name, version in _versions().items():
         sender_version = sender_versions.get(name)
         if version != sender_version:
             raise MachineError(f"A worker of the cluster has {name} {version}, and this machine {sender_version}.")
 
-    task = cloudpickle.loads(pickled_task)
+    job = cloudpickle.loads(pickled_job)
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         store.unpack(stored_files)
-        outcomes = task.run(store.memo)
-        files_after = store.pack(_store_folders(task))
+        outcomes = job(store.memo)
+        files_after = store.pack(_store_folders(job))
     new_files = {name: content for name, content in files_after.items() if stored_files.get(name) != content}
     return outcomes, new_files
 
 
 def _versions() -> dict[str, str]:
     """Return the versions that must be the same on every machine of a run."""
-    versions = {"Leakboard's source": source_digest(*TRAINS, *OBSERVES)}
+    versions = {"Leakboard's source": source_digest(*TRAINING_FOLDERS, *ATTACK_FOLDERS)}
     for name, version in library_versions().items():
         # The build's suffix, as in 2.13.0+cpu, is left out, because a laptop may drive workers that have GPUs.
         versions[name] = version.partition("+")[0]
     return versions
 
 
-def _store_folders(task: Work) -> list[str]:
-    """Return the folders of the store that a task may read or write."""
-    return [folder for model in task.models for folder in model.folders]
+def _store_folders(job: Work) -> list[str]:
+    """Return the folders of the store that a job may read or write."""
+    return [folder for target in job.targets for folder in target.folders]

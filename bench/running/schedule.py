@@ -1,38 +1,26 @@
-"""Working through a plan: train each cell's models, then attack them, with the earlier cells first.
+"""Take many cells through the protocol at once, with the earlier cells first.
 
-A *cell* is one dataset, model and stack of defenses. A *task* is a piece of a cell's work that one worker does, and it
-has one or more named *outcomes*.
+The order of a cell's steps is in `bench/protocol/pipeline.py`, which hands out one batch of jobs after another. This
+module only gets each batch done: from the store where it can, and otherwise by an executor.
 """
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from typing import Any
 
-from bench.memo import Stored
-from bench.protocol.cell import Cell, Group
-from bench.protocol.estimating import Trial
-from bench.protocol.measuring import Measurement
+from bench.protocol.cell import Cell
+from bench.protocol.cell_subject import CellSubject, TrainedCell
+from bench.protocol.jobs import Failure, Job, Outcomes, TrainingJob
+from bench.protocol.pipeline import Evaluation, evaluate
 from bench.protocol.preflight import Preflight, needs_preflight, require_declared_needs
-from bench.protocol.tasks import Attacking, Failure, Outcomes, Task, Training, training_tasks
-from bench.results.names import method_of
 from bench.running.executors import Executor
 from bench.running.progress import Progress
-from bench.running.store import Store
+from bench.running.store import StoreOf
 from bench.running.worker import WorkerDied
 
-StoreOf = Callable[[Cell], Store]
-"""Gives the store that keeps a cell's results."""
-
-
-def stored_outcomes(task: Task, store: Store) -> Outcomes:
-    """Return those of a task's outcomes that the store has already."""
-    _, answers_folder, _ = task.models[0].folders
-    outcomes: Outcomes = {}
-    for name, key in task.store_keys().items():
-        entry = store.get(answers_folder, key) if key else None
-        if entry is not None:
-            outcomes[name] = entry
-    return outcomes
+CellEvaluation = Evaluation[TrainedCell, Outcomes]
 
 
 def preflight(cells: Sequence[Cell], executor: Executor, store_of: StoreOf) -> None:
@@ -49,181 +37,150 @@ def preflight(cells: Sequence[Cell], executor: Executor, store_of: StoreOf) -> N
     for cell in cells:
         require_declared_needs(cell)
     for cell in filter(needs_preflight, cells):
-        model = cell.models("clean")[0]
-        if stored_outcomes(Training(model), store_of(cell)):
+        target = cell.targets("clean")[0]
+        if store_of(cell).outcomes_of(TrainingJob(target)):
             continue
         try:
-            executor.submit(Preflight(model), store_of(cell)).result()
+            executor.submit(Preflight(target), store_of(cell)).result()
         except WorkerDied:
             # Training will meet the same fault, and fail only this cell for it.
             continue
 
 
-def estimate(waiting: Mapping[Cell, Sequence[Task]], executor: Executor, store_of: StoreOf) -> dict[Cell, float]:
-    """Estimate how long each cell's remaining work will take, from a short trial.
+@dataclass
+class _CellState:
+    """How far one cell has got.
 
-    Args:
-        waiting: The tasks that each cell has left.
-        executor: It runs the trials.
-        store_of: Gives each cell's store.
-
-    Returns:
-        The seconds on one core for each cell, or NaN if its trial failed.
+    Attributes:
+        steps: The protocol for this cell, paused at the current batch of jobs.
+        outcomes: Each job of that batch, in order, with those of its outcomes that are known.
+        waiting: The jobs of the batch that have yet to start.
+        reported: The names of the outcomes whose failure the user has been told of.
     """
-    # The attacks are tried on only the first cell of each method, which stands for that method's other settings.
-    first_of_method: dict[tuple[Group, str], Cell] = {}
-    representatives: dict[Cell, Cell] = {}
-    trials: dict[Cell, Future[Outcomes]] = {}
-    for cell, tasks in waiting.items():
-        if tasks:
-            representatives[cell] = first_of_method.setdefault((cell.group, method_of(cell.label)), cell)
-            trials[cell] = executor.submit(Trial(cell.all_models[0], cell is representatives[cell]), store_of(cell))
 
-    timings = {}
-    for cell, trial in trials.items():
-        if trial.exception() is not None:
-            continue
-        for outcome in trial.result().values():
-            if isinstance(outcome, Stored):
-                timings[cell] = outcome.info
-
-    seconds = dict.fromkeys(waiting, 0.0)
-    counted_weights: set[str] = set()
-    for cell, representative in representatives.items():
-        # Cells can share weights, which are then trained only once.
-        new_weights = _weights_trained_by(waiting[cell]) - counted_weights
-        counted_weights |= new_weights
-        if cell in timings and representative in timings:
-            seconds[cell] = len(new_weights) * timings[cell]["training"] + timings[representative]["attacks"]
-        else:
-            seconds[cell] = math.nan
-    return seconds
-
-
-def _weights_trained_by(tasks: Iterable[Task]) -> set[str]:
-    """Return the store's folders of the weights that these tasks train."""
-    return {task.model.folders[0] for task in tasks if isinstance(task, Training)}
-
-
-def _cell_of(task: Task) -> Cell:
-    """Return the cell to which a task belongs."""
-    return task.models[0].cell
+    steps: Generator[Sequence[Any], Sequence[Any], CellEvaluation]
+    outcomes: dict[Job, Outcomes] = field(default_factory=dict)
+    waiting: list[Job] = field(default_factory=list)
+    reported: set[str] = field(default_factory=set)
 
 
 class Schedule:
-    """Hands the tasks of some cells to an executor, and gathers their outcomes.
+    """Hands the jobs of some cells to an executor, and sends their outcomes back to the protocol.
 
     Args:
-        cells: The cells, in the order in which they should finish.
-        executor: It runs the tasks.
-        store_of: Gives each cell's store. A task whose outcomes are there is not run.
-        progress: It is told of each task.
-
-    Attributes:
-        waiting: For each unfinished cell, the tasks that have not started. A cell's attacks are added once all of its
-            models are trained.
+        subjects: The cells, in the order in which they should finish.
+        executor: It runs the jobs.
+        store_of: Gives each cell's store. A job whose outcomes are there is not run.
+        progress: It is told of each job.
     """
 
-    def __init__(self, cells: Sequence[Cell], executor: Executor, store_of: StoreOf, progress: Progress) -> None:
+    def __init__(
+        self, subjects: Sequence[CellSubject], executor: Executor, store_of: StoreOf, progress: Progress
+    ) -> None:
         self._executor = executor
         self._store_of = store_of
         self._progress = progress
-        self._measurements = {cell: Measurement(cell) for cell in cells}
-        self._running: dict[Future[Outcomes], Task] = {}
-        self.waiting: dict[Cell, list[Task]] = {}
-        for cell in cells:
+        self._states = {subject.cell: _CellState(evaluate(subject)) for subject in subjects}
+        self._running: dict[Future[Outcomes], Job] = {}
+        self._finished: list[CellEvaluation] = []
+        for cell, state in list(self._states.items()):
             progress.expect(cell)
-            self.waiting[cell] = self._resume(training_tasks(cell))
+            self._begin_batch(cell, next(state.steps))
+            self._advance(cell)
 
-    def run(self) -> Iterator[list[Measurement]]:
-        """Run all tasks.
+    @property
+    def unfinished(self) -> list[Cell]:
+        """The cells that have jobs left to do."""
+        return list(self._states)
+
+    def run(self) -> Iterator[list[CellEvaluation]]:
+        """Run all jobs.
 
         Yields:
-            Whenever some cells have just finished, what was measured for each of them.
+            Whenever some cells have just finished, the evaluation of each.
         """
-        while self.waiting:
-            busy = {_cell_of(task) for task in self._running.values()}
-            finished = [cell for cell, tasks in self.waiting.items() if not tasks and cell not in busy]
-            if finished:
-                self.waiting = {cell: tasks for cell, tasks in self.waiting.items() if cell not in finished}
-                yield [self._measurements[cell] for cell in finished]
-            self._start_tasks()
+        while self._states or self._finished:
+            if self._finished:
+                finished = self._finished
+                self._finished = []
+                yield finished
+            self._start_jobs()
             for future in wait(self._running, timeout=1, return_when=FIRST_COMPLETED).done:
-                self._collect(self._running.pop(future), future)
-            self._progress.show()
+                self._collect(future)
+            self._progress.show(compiling=self._executor.is_compiling())
 
-    def _resume(self, tasks: Iterable[Task]) -> list[Task]:
-        """Record the outcomes that the store has of these tasks, and return the tasks that are left to run."""
-        remaining: list[Task] = []
-        for task in tasks:
-            outcomes = stored_outcomes(task, self._store_of(_cell_of(task)))
-            missing = [name for name in task.store_keys() if name not in outcomes]
-            if missing:
-                remaining.append(task.only(missing))
+    def _begin_batch(self, cell: Cell, jobs: Sequence[Job]) -> None:
+        """Read what the store has of these jobs' outcomes, and queue the jobs that lack some."""
+        state = self._states[cell]
+        state.outcomes = {job: self._store_of(cell).outcomes_of(job) for job in jobs}
+        for job, stored in state.outcomes.items():
+            if job.without(stored) is None:
+                self._progress.skip(job)
             else:
-                self._progress.skip(task)
-            remaining += self._record(task, outcomes)
-        return remaining
+                state.waiting.append(job)
 
-    def _start_tasks(self) -> None:
-        """Start waiting tasks, the earliest first, until the executor is full."""
-        slots = self._executor.slots()
-        for cell, tasks in self.waiting.items():
-            for task in list(tasks):
-                if len(self._running) >= slots:
-                    return
-                # A defense that only serves waits for the weights that it shares, rather than train them again.
-                if _weights_trained_by([task]) & _weights_trained_by(self._running.values()):
+    def _advance(self, cell: Cell) -> None:
+        """If the cell's batch is done, take it on to the next batch that has work to do, or to its end."""
+        state = self._states[cell]
+        if any(job in state.outcomes for job in self._running.values()):
+            return
+        while not state.waiting:
+            try:
+                jobs = state.steps.send(list(state.outcomes.values()))
+            except StopIteration as end:
+                self._finished.append(end.value)
+                self._progress.abandon(cell)
+                del self._states[cell]
+                return
+            self._begin_batch(cell, jobs)
+
+    def _start_jobs(self) -> None:
+        """Start waiting jobs, the earliest first, until the executor is full."""
+        devices = {cell.workload.device for cell in self._states}
+        free_slots = Counter({device: self._executor.slots(device) for device in devices})
+        free_slots.subtract(job.targets[0].workload.device for job in self._running.values())
+        for cell, state in self._states.items():
+            for job in list(state.waiting):
+                if free_slots[cell.workload.device] <= 0:
+                    break
+                if self._weights_are_being_trained(job):
                     continue
-                tasks.remove(task)
-                self._progress.start(task)
-                future = self._executor.submit(task, self._store_of(cell))
-                self._running[future] = task
+                free_slots[cell.workload.device] -= 1
+                state.waiting.remove(job)
+                self._progress.start(job)
+                rest = job.without(state.outcomes[job])
+                assert rest is not None
+                self._running[self._executor.submit(rest, self._store_of(cell))] = job
 
-    def _collect(self, task: Task, future: Future[Outcomes]) -> None:
-        """Record the outcomes of a task that has ended, and queue any tasks that they make possible."""
+    def _weights_are_being_trained(self, job: Job) -> bool:
+        """Return whether a job should wait for weights that it shares with a running one, and not train them again."""
+        if not isinstance(job, TrainingJob):
+            return False
+        trainings = [other for other in self._running.values() if isinstance(other, TrainingJob)]
+        return job.target.folders.weights in {other.target.folders.weights for other in trainings}
+
+    def _collect(self, future: Future[Outcomes]) -> None:
+        """Take in the outcomes of a job that has ended."""
+        job = self._running.pop(future)
+        cell = job.targets[0].cell
+        outcomes = self._states[cell].outcomes[job]
         try:
-            outcomes = future.result()
+            outcomes.update(future.result())
         except WorkerDied as error:
-            outcomes = dict.fromkeys(task.store_keys(), Failure(f"The worker died: {error}."))
-        self._progress.finish(task)
-        next_tasks = self._record(task, outcomes)
-        self.waiting[_cell_of(task)] += next_tasks
-
-    def _record(self, task: Task, outcomes: Outcomes) -> list[Task]:
-        """Add a task's outcomes to its cell's measurement, and return the tasks that they make possible."""
-        next_tasks: list[Task] = []
+            for name in job.store_keys():
+                outcomes.setdefault(name, Failure(f"The worker died: {error}."))
+        self._progress.finish(job)
         for name, outcome in outcomes.items():
             if isinstance(outcome, Failure):
-                self._record_failure(task, name, outcome)
-            elif isinstance(task, Attacking):
-                self._measurements[_cell_of(task)].attacked.append((task, name, outcome))
-            else:
-                next_tasks += self._record_training(task, name, outcome)
-        return next_tasks
+                self._note_failure(job, name, outcome)
+        self._advance(cell)
 
-    def _record_training(self, task: Training, name: str, outcome: Stored) -> list[Task]:
-        """Record a trained model. If it is the cell's last, return the attacks that are left to run."""
-        measurement = self._measurements[_cell_of(task)]
-        measurement.trained[task.model] = outcome
-        if not measurement.fully_trained:
-            return []
-        # Models that depend on each other's members would make the cell look safer than it is.
-        problem = measurement.dependence()
-        if problem:
-            measurement.trained.clear()
-            self._record_failure(task, name, Failure(problem))
-            return []
-        self._progress.say(*measurement.notes)
-        return self._resume(measurement.attack_tasks())
-
-    def _record_failure(self, task: Task, name: str, failure: Failure) -> None:
-        """Record a failed outcome, and report the first of its name. A failed training ends its cell."""
-        cell = _cell_of(task)
-        measurement = self._measurements[cell]
-        if name not in [failed_name for _, failed_name, _ in measurement.failures]:
+    def _note_failure(self, job: Job, name: str, failure: Failure) -> None:
+        """Report a cell's first failure of each name. After a failed training, its other trainings are not started."""
+        cell = job.targets[0].cell
+        state = self._states[cell]
+        if name not in state.reported:
+            state.reported.add(name)
             self._progress.say(f"Failed: {cell}: {name}: {failure.summary}")
-        measurement.failures.append((task, name, failure))
-        if isinstance(task, Training):
-            self.waiting[cell] = []
-            self._progress.abandon(cell)
+        if isinstance(job, TrainingJob):
+            state.waiting.clear()

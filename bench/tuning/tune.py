@@ -1,145 +1,190 @@
-"""Run the trials as ordinary suites, and write the suite that they lead to."""
+"""Run a tuning's trials as ordinary suites, and write the suite of the best settings."""
 
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
-from bench.data.limits import require_at_most
-from bench.errors import InputError, MachineError
-from bench.plugins.models import architectures
-from bench.plugins.registry import Registry
-from bench.protocol.cell import Group
-from bench.protocol.loading import sources_of
-from bench.protocol.suite import FORMAT, Settings, Suite
-from bench.running import api
-from bench.running.api import Machine
-from bench.tuning.choosing import choose, edges
-from bench.tuning.space import Space
-from bench.tuning.writing import require_replaceable, write_suite, written
-
-SEED_OFFSET = 100
-"""Trials run on the suite's seed plus this, so with other splits and weights than the board's."""
-TRIALS_A_PARAMETER, MOST_BY_DEFAULT, MOST_TRIALS = 8, 24, 256
-ATTACKS = ("stacked_labels", "stacked", "stacked_weights")
-LR_FACTORS = (1, 0.3, 3, 0.1, 10)
+from bench.errors import MachineError
+from bench.protocol.suite import FORMAT, Suite
+from bench.protocol.workload import PlannedWorkload
+from bench.running import api, preview
+from bench.running.machine import Machine
+from bench.tuning.best_settings import best_settings, edge_warnings
+from bench.tuning.suite_file import require_replaceable, settings_as_table, write_suite
+from bench.tuning.trials import LR_FACTORS, MethodTrials, Tuning, plan_tunings
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """Of one workload."""
+class TuningOutcome(NamedTuple):
+    """How a tuning ended.
 
-    suite: Suite
-    """With one part, as the board will run it."""
-    drawn: list[tuple[Space, dict[str, list[Any]]]]
-    attacks: list[str]
+    Attributes:
+        messages: Lines that tell the user what was chosen.
+        each_has_a_setting: Whether every method had a trial that did not fail.
+    """
 
-    def trials(self, **changes: Any) -> Suite:
-        [part] = self.suite.parts
-        own: dict[str, Any] = {
-            "rounds": min(part.rounds, LEAST_ROUNDS_FOR_REFERENCES),
-            "canaries": 0.0,
-            "seed": part.seed + SEED_OFFSET,
-        }
-        own |= {"defenses": [spec for _, drawn in self.drawn for spec in drawn], "attacks": self.attacks}
-        parts = (Settings.model_validate(part.given() | own | changes),)
-        return replace(self.suite, parts=parts, picks_attacks=self.attacks == list(ATTACKS))
-
-    def rates(self, group: Group) -> dict[float, Suite]:
-        """The trials of the undefended model's learning rate. There are none if the suite sets it."""
-        rates = [] if "lr" in self.suite.parts[0].model_fields_set else [float(f"{group.lr * f:g}") for f in LR_FACTORS]
-        return {lr: self.trials(lr=lr, defenses=[], attacks=["loss"]) for lr in rates}
+    messages: list[str]
+    each_has_a_setting: bool
 
 
-def tunings(suite: Suite, count: int | None) -> list[Tuning]:
-    count = count or (suite.tuning.trials if isinstance(suite.tuning.trials, int) else None)
-    require_at_most(count or 0, MOST_TRIALS, "Trials")
-    registry, found = Registry(Path(plugin) for part in suite.parts for plugin in part.plugins), []
-    for part in _workloads(suite):
-        spaces = [space for spec in part.defenses if (space := Space.of(spec, registry)).method != "none"]
-        methods = [space.method for space in spaces]
-        if twice := [method for method in methods if methods.count(method) > 1]:
-            raise InputError(f"{twice[0]} is given twice, and would get more trials than the others. Give it one SPEC.")
-        usual = (min(TRIALS_A_PARAMETER * sum(axis.varies for axis in s.axes), MOST_BY_DEFAULT) for s in spaces)
-        drawn = [(space, space.draw(count or own or 1, registry)) for space, own in zip(spaces, usual, strict=True)]
-        named = [choice for spec in part.attacks or () for choice in registry.attack_choices(spec)]
-        attacks = suite.tuning.attacks or [each.label for each in named if not each.make().costly] or list(ATTACKS)
-        found.append(Tuning(replace(suite, parts=(part,)), drawn, attacks))
-    if not any(len(drawn) > 1 for tuning in found for _, drawn in tuning.drawn):
-        example = "--defense 'weight_decay(strength=log(1e-5, 0.1))'"
-        raise InputError(f"There is nothing to tune. Give two or more trials, and `ranges` or a range as in {example}.")
-    return found
+@dataclass
+class _Account:
+    """What the trials have shown so far.
+
+    Attributes:
+        messages: Lines for the user.
+        lr_tables: For each workload whose learning rate was tuned, its `[[tuning.recipe]]` table of the suite file.
+        method_tables: For each method on each workload, its `[[tuning.method]]` table.
+        each_has_a_setting: Whether every method had a trial that did not fail.
+    """
+
+    messages: list[str] = field(default_factory=list)
+    lr_tables: list[dict[str, Any]] = field(default_factory=list)
+    method_tables: list[dict[str, Any]] = field(default_factory=list)
+    each_has_a_setting: bool = True
 
 
-def _workloads(suite: Suite) -> Iterator[Settings]:
-    for part in suite.parts:
-        models = [{"models": [each.label]} for spec in part.models for each in architectures(spec)]
-        for dataset in sources_of(part):
-            for model in models if "models" in part.model_fields_set else [{}]:
-                yield part.model_copy(update={"datasets": [dataset], **model})
+def tune(suite: Suite, count: int | None, machine: Machine, out: Path) -> TuningOutcome:
+    """Tune each of a suite's defenses on each of its workloads.
 
+    Args:
+        suite: Its defenses are the methods to tune.
+        count: The number of trials for each method, or None for the default.
+        machine: Where the trials run.
+        out: The suite file to write. It gets each method's best settings, and the figures of every trial.
 
-def tune(suite: Suite, count: int | None, machine: Machine, out: Path) -> tuple[list[str], bool]:
-    """Tune each of the suite's defenses. Returns what to tell the user, and whether each got a setting."""
+    Returns:
+        What to tell the user, and whether every method got a setting.
+
+    Raises:
+        InputError: Before any training, if the input or `out` is bad.
+        MachineError: If the undefended model fails, or the machine does.
+    """
     require_replaceable(out)
-    every = tunings(suite, count)
-    groups = [machine.plan(tuning.trials()).cells[0].group for tuning in every]  # bad input is found before training
-    said, whole, parts, recipes, methods = [], True, [], [], []
-    for tuning, group in zip(every, groups, strict=True):
-        place, chosen = {"dataset": group.dataset, "model": group.model_name, "seed": group.seed}, list[str]()
-        title, lr = f"{group.dataset}, {group.model_name}", group.lr
-        rates = pd.Series(
-            {lr: _board(own, machine).utility["none"] for lr, own in tuning.rates(group).items()}
-        ).dropna()
-        if len(rates):
-            lr = float(rates.idxmax())
-            said.append(f"{title}: without a defense, lr={lr:g} gives most utility: {rates.max():.3f}")
-            recipes.append(place | {"trials": [{"lr": rate, "utility": utility} for rate, utility in rates.items()]})
-        board = _board(tuning.trials(lr=lr), machine)
-        if pd.isna(board.leakage["none"]):
-            raise MachineError(f"none failed on {title}, so no trial can be judged.")
-        for space, drawn in tuning.drawn:
-            best = choose(board.loc[list(drawn)], board.loc["none"])
-            warnings = list(edges(space, drawn, best[0])) if best else [f"every trial of {space.method} failed."]
-            said += [f"{title}: {s}: utility {board.utility[s]:.3f}, leakage {board.leakage[s]:.3f}" for s in best]
-            said += [f"Warning: {warning}" for warning in warnings]
-            rows = [_row(spec, board.loc[spec], spec in best) for spec in drawn]
-            methods.append(
-                place
-                | {
-                    "ranges": str(space),
-                    "attacks": [a.label for a in group.attacks],
-                    "warnings": warnings,
-                    "trials": rows,
-                }
-            )
-            chosen, whole = chosen + best, whole and bool(best)
-        found = {"models": [group.model_name], "lr": lr, "defenses": ["none", *chosen]}
-        parts.append(written(tuning.suite.parts[0], out) | found)
-    body = parts[0] if len(parts) == 1 else {"part": parts}
-    given = suite.tuning.model_dump(exclude_none=True) | ({"trials": count} if count else {})
-    record = given | {"recipe": recipes, "method": methods}
-    out = write_suite({"format": FORMAT, "description": suite.description, **body, "tuning": record}, out)
-    return [*said, f"Wrote {out}. Next: leakboard run {shlex.quote(str(out))}"], whole
+    tunings = plan_tunings(suite, count)
+    # Every workload is planned first, so that bad input is found before any training.
+    workloads = [machine.plan(tuning.trial_suite()).cells[0].workload for tuning in tunings]
+
+    account = _Account()
+    parts = []
+    with machine.started() as started:
+        for tuning, workload in zip(tunings, workloads, strict=True):
+            lr = _tune_lr(tuning, workload, started, account)
+            board = _leaderboard(tuning.trial_suite(lr=lr), started)
+            if pd.isna(board.leakage["none"]):
+                raise MachineError(f"none failed on {_title(workload)}, so no trial can be judged.")
+            defenses = ["none"]
+            for method in tuning.methods:
+                defenses += _choose_settings(method, board, workload, account)
+            found = {"models": [workload.model_name], "lr": lr, "defenses": defenses}
+            parts.append(settings_as_table(tuning.settings, out) | found)
+
+    budget = suite.tuning.model_dump(exclude_none=True)
+    if count:
+        budget["trials"] = count
+    table: dict[str, Any] = {"format": FORMAT, "description": suite.description}
+    table |= parts[0] if len(parts) == 1 else {"part": parts}
+    table["tuning"] = budget | {"recipe": account.lr_tables, "method": account.method_tables}
+    written = write_suite(table, out)
+    account.messages.append(f"Wrote {written}. Next: leakboard run {shlex.quote(str(written))}")
+    return TuningOutcome(account.messages, account.each_has_a_setting)
 
 
-def dry_run(suite: Suite, count: int | None, machine: Machine) -> api.Preview:
-    """Of the defenses' trials. Those of the learning rate are five more entries, with hardly an attack."""
-    parts = tuple(tuning.trials().parts[0] for tuning in tunings(suite, count))
-    return api.dry_run(
-        replace(suite, parts=parts, picks_attacks=not any(part.attacks for part in suite.parts)), machine
+def dry_run(suite: Suite, count: int | None, machine: Machine) -> preview.Preview:
+    """Check the input and estimate the time of a tuning, without saving anything.
+
+    Args:
+        suite: Its defenses are the methods to tune.
+        count: The number of trials for each method, or None for the default.
+        machine: Where the trials would run.
+
+    Returns:
+        The preview of a run that has all the methods' trials. Its total time includes the learning rate's trials.
+
+    Raises:
+        InputError: If the input is bad.
+    """
+    tunings = plan_tunings(suite, count)
+    trial_suites = [tuning.trial_suite() for tuning in tunings]
+    parts = tuple(trial_suite.parts[0] for trial_suite in trial_suites)
+    picks_attacks = any(trial_suite.picks_attacks for trial_suite in trial_suites)
+    trials = preview.dry_run(replace(suite, parts=parts, picks_attacks=picks_attacks), machine)
+
+    # A trial of the learning rate is the undefended model again, with hardly an attack. The best one's is counted.
+    lr_seconds = 0.0
+    undefended_cells = [cell for cell in trials.plan.cells if cell.label == "none"]
+    for tuning, cell in zip(tunings, undefended_cells, strict=False):
+        if tuning.tunes_lr:
+            lr_seconds += (len(LR_FACTORS) - 1) * trials.training_seconds[cell] / trials.at_once[cell]
+    if not lr_seconds:
+        return trials
+    note = f"The total time includes {len(LR_FACTORS) - 1} more trials of none, which choose the learning rate."
+    plan = replace(trials.plan, notes=[*trials.plan.notes, note])
+    return replace(trials, plan=plan, other_seconds=trials.other_seconds + lr_seconds)
+
+
+def _tune_lr(tuning: Tuning, workload: PlannedWorkload, machine: Machine, account: _Account) -> float:
+    """Return the learning rate that gives the undefended model most utility, or the suite's own if it sets one."""
+    utilities = {}
+    for lr, suite in tuning.lr_suites(workload.lr).items():
+        utility = _leaderboard(suite, machine).utility["none"]
+        if pd.notna(utility):
+            utilities[lr] = float(utility)
+    if not utilities:
+        return workload.lr
+
+    best = max(utilities, key=lambda lr: utilities[lr])
+    account.messages.append(
+        f"{_title(workload)}: without a defense, lr={best:g} gives most utility: {utilities[best]:.3f}"
     )
+    trials = [{"lr": lr, "utility": utility} for lr, utility in utilities.items()]
+    account.lr_tables.append(_workload_keys(workload) | {"trials": trials})
+    return best
 
 
-def _board(suite: Suite, machine: Machine) -> pd.DataFrame:
-    return api.execute(suite, machine, None).results.leaderboard.set_index("defense")
+def _choose_settings(
+    method: MethodTrials, board: pd.DataFrame, workload: PlannedWorkload, account: _Account
+) -> list[str]:
+    """Return the SPECs of a method's best settings, given the leaderboard of all trials on the workload."""
+    best = best_settings(board.loc[list(method.settings)], board.loc["none"])
+    if best:
+        warnings = edge_warnings(method.space, method.settings, best[0])
+    else:
+        warnings = [f"every trial of {method.space.method} failed."]
+        account.each_has_a_setting = False
+
+    for spec in best:
+        figures = f"utility {board.utility[spec]:.3f}, leakage {board.leakage[spec]:.3f}"
+        account.messages.append(f"{_title(workload)}: {spec}: {figures}")
+    account.messages += [f"Warning: {warning}" for warning in warnings]
+
+    table = _workload_keys(workload)
+    table["ranges"] = str(method.space)
+    table["attacks"] = [attack.label for attack in workload.attacks]
+    table["warnings"] = warnings
+    table["trials"] = [_trial_table(spec, board.loc[spec], chosen=spec in best) for spec in method.settings]
+    account.method_tables.append(table)
+    return best
 
 
-def _row(spec: str, row: pd.Series, chosen: bool) -> dict[str, Any]:
+def _leaderboard(suite: Suite, machine: Machine) -> pd.DataFrame:
+    """Run a suite of one workload without writing any file, and return its leaderboard, indexed by SPEC."""
+    return api.execute(suite, machine, out=None).results.leaderboard.set_index("defense")
+
+
+def _title(workload: PlannedWorkload) -> str:
+    return f"{workload.dataset}, {workload.model_name}"
+
+
+def _workload_keys(workload: PlannedWorkload) -> dict[str, Any]:
+    """Return the keys by which a table of the suite file says where its trials ran."""
+    return {"dataset": workload.dataset, "model": workload.model_name, "seed": workload.seed}
+
+
+def _trial_table(spec: str, row: pd.Series, *, chosen: bool) -> dict[str, Any]:
+    """Return what the suite file keeps of one trial."""
     if pd.isna(row.leakage):
         return {"defense": spec, "failed": True}
     figures = row[["utility", "leakage", "weights_utility", "weights_leakage"]].dropna().astype(float)

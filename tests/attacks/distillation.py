@@ -20,7 +20,7 @@ from bench.protocol.cell import Target
 from bench.protocol.suite import load_suite
 from bench.results.metrics import interval
 from bench.results.names import method_of
-from bench.running.api import Machine
+from bench.running.machine import Machine
 
 TARGETS, REFERENCES = 12, 240
 
@@ -30,7 +30,7 @@ def answers(count):
     suite = load_suite("defenses", {})
     suite = replace(suite, parts=[part for part in suite.parts if part.datasets == ["Letter-high"]])
     cells = {method_of(cell.label): cell for cell in Machine.resolve().plan(suite).cells}
-    group = cells["dmp"].group
+    group = cells["dmp"].workload
     graphs = [data.data(i, labelled=False) for data in (group.population, group.public) for i in range(len(data))]
     students, teachers = ([Target(cells[m], "clean", *divmod(i, 4)) for i in range(count)] for m in ("dmp", "none"))
 

@@ -13,9 +13,9 @@ from bench.attacks.observer import Observer
 from bench.memo import forgetful
 from bench.models.gnn import GNN
 from bench.models.predictor import averaged
-from bench.protocol.attacking import experiments
+from bench.protocol.experiments import experiments
 from bench.protocol.suite import load_suite
-from bench.running.api import Machine
+from bench.running.machine import Machine
 from bench.running.store import Store
 from tests.support import dataset_of, observer_of, random_graphs, registry, run
 
@@ -102,12 +102,12 @@ def test_a_defense_that_serves_one_hot_outputs_is_flagged_masking():
 
 def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack(toy, tmp_path):
     [cell] = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": 3, "epochs": 10})).cells
-    observers = {model: model.observer(Store(tmp_path).memo) for model in cell.models("clean")}
-    other = [GNN("gcn", cell.group.population.features, 3).eval()]
+    observers = {model: model.observer(Store(tmp_path).memo) for model in cell.targets("clean")}
+    other = [GNN("gcn", cell.workload.population.features, 3).eval()]
     garbage = Observer(
-        cell.group.population, lambda _: averaged(other), forgetful, run_seed=0, model_seed=0, models=lambda: other
+        cell.workload.population, lambda _: averaged(other), forgetful, run_seed=0, model_seed=0, models=lambda: other
     )
-    target = cell.models("clean")[5]
+    target = cell.targets("clean")[5]
 
     def score(attack, spoilt):
         swapped = {model: garbage if spoilt(model) else observer for model, observer in observers.items()}
@@ -127,9 +127,9 @@ def test_reference_attacks_need_three_rounds_and_then_run_by_default(toy):
         run(toy, attacks=["lira"], rounds=2)
     for rounds, count in ((2, 0), (3, 6)):
         plan = Machine.resolve().plan(load_suite(None, {"datasets": [toy], "rounds": rounds}))
-        chosen = [choice.make() for choice in plan.cells[0].group.attacks]
+        chosen = [choice.make() for choice in plan.cells[0].workload.attacks]
         assert sum(a.knowledge == "reference" for a in chosen) == count
-        assert {"stacked", "stacked_labels", "stacked_weights"} <= {c.label for c in plan.cells[0].group.attacks}
+        assert {"stacked", "stacked_labels", "stacked_weights"} <= {c.label for c in plan.cells[0].workload.attacks}
 
 
 def test_a_graph_is_a_trial_unless_the_attack_learnt_from_a_model_that_had_it_in_question(toy):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.results.boards import board_of
-from tests.support import ROOT, cli, count_trainings
+from tests.support import ROOT, cli
 
 
 def test_help_imports_no_heavy_library():
@@ -34,28 +34,6 @@ def test_without_arguments_the_suite_quick_runs_and_its_board_is_shown(monkeypat
     assert cli() == 0
     assert runs == [("quick", Path("leaderboards/local/quick"))]
     assert "1 odd(x='[bold]') 0.33 0.600 ± 0.000 0.700 (0.70 to 0.70)" in " ".join(capsys.readouterr().out.split())
-
-
-def test_a_dry_run_counts_models_and_scales_a_short_trial_and_writes_nothing(toy, monkeypatch, capsys, tmp_path):
-    trained = count_trainings(monkeypatch)
-    monkeypatch.setattr("time.process_time", lambda: sum(recipe.epochs for recipe in trained) / 100)
-    flags = ["--dataset", toy, "--rounds=2", "--epochs=1500", "--attack=loss", "--jobs=0", "--dry-run"]
-    assert cli("run", "--defense=dropout", "--defense=label_only", *flags) == 0
-    output = capsys.readouterr().out  # 16 models of their own, at a hundredth of a second an epoch
-    assert "3 cells and 24 models, of which 0 are stored" in output and "about 0:04:00" in output
-    assert cli("tune", "--defense=dropout", "--trials=2", *flags) == 0 and "about 0:06:00" in capsys.readouterr().out
-    assert cli("run", "--attack=stacked_labels", *flags) == 0 and "about" in capsys.readouterr().out
-    assert max(recipe.epochs for recipe in trained) < 10 and not list(tmp_path.iterdir())
-
-
-def test_a_dry_run_does_not_scale_work_that_is_done_once_for_each_length_of_run(toy, monkeypatch, capsys):
-    def clock():  # as DP-SGD searches for its noise: two seconds, the first time that it meets a number of epochs
-        return sum(recipe.epochs for recipe in trained) / 100 + 2 * len({recipe.epochs for recipe in trained})
-
-    trained = count_trainings(monkeypatch)
-    monkeypatch.setattr("time.process_time", clock)
-    assert cli("run", "--dataset", toy, "--defense=none", "--rounds=2", "--epochs=1500", "--jobs=0", "--dry-run") == 0
-    assert "about 0:02:00" in capsys.readouterr().out
 
 
 def test_list_shows_every_kind_with_its_parameters(capsys):

@@ -10,8 +10,8 @@ from torch_geometric.data import Batch, Data
 from bench import InputError
 from bench.data.cleaning import first_duplicate_in_source, prepare
 from bench.data.pyg import read_pyg
-from bench.data.splits import deal_quarters, draw_population, plant_canaries, shadow_of, trials
-from bench.protocol.loading import as_taken_by
+from bench.data.splits import deal_quarters, draw_population, members_and_non_members, plant_canaries, shadow_of
+from bench.protocol.datasets import dataset_for_model
 from tests.support import command, dataset_of, digits, random_graphs, run
 
 
@@ -75,15 +75,17 @@ def test_graphs_that_differ_in_edge_features_are_repeats_only_for_a_model_that_d
     raw, dataset = read_pyg(graphs, "graphs"), dataset_of(graphs)
     assert first_duplicate_in_source(raw).tolist() == list(range(24))
     assert first_duplicate_in_source(raw, edge_features=False).tolist() == list(range(12)) * 2
-    seeing, notes = as_taken_by("gine", dataset, own=False, reads_edges=lambda _: True)
+    seeing, notes = dataset_for_model("gine", dataset, is_users_own=False, reads_edges=lambda _: True)
     assert (len(seeing), seeing.edge_features, notes) == (24, 1, [])
-    blind, [note] = as_taken_by("gcn", dataset, own=False, reads_edges=lambda _: False)
+    blind, [note] = dataset_for_model("gcn", dataset, is_users_own=False, reads_edges=lambda _: False)
     assert (len(blind), blind.edge_features) == (12, 0) and "gcn: dropped 12 graphs" in note
 
 
 def test_a_model_that_cannot_tell_any_graphs_apart_is_refused():
     with pytest.raises(InputError, match="only in edge features, which gcn does not read"):
-        as_taken_by("gcn", dataset_of(reweighted(random_graphs(2) * 20)), own=False, reads_edges=lambda _: False)
+        dataset_for_model(
+            "gcn", dataset_of(reweighted(random_graphs(2) * 20)), is_users_own=False, reads_edges=lambda _: False
+        )
 
 
 def test_the_fingerprint_covers_edge_features():
@@ -92,7 +94,7 @@ def test_the_fingerprint_covers_edge_features():
 
 def taken(graphs, own):
     dataset = prepare(read_pyg(graphs, "graphs"), standardise=True)
-    dataset, _ = as_taken_by("model", dataset, own=own, reads_edges=lambda _: True)
+    dataset, _ = dataset_for_model("model", dataset, is_users_own=own, reads_edges=lambda _: True)
     return dataset, Batch.from_data_list([dataset.data(i) for i in range(len(dataset))])
 
 
@@ -165,7 +167,7 @@ def test_quarters_are_equal_and_stratified_and_shadows_are_disjoint(classes, see
     assert np.bincount(quarters).tolist() == [len(y) // 4] * 4
     assert all(np.ptp(np.bincount(quarters[y == c], minlength=4)) <= 1 for c in set(y))
     for quarter, partner, shadow in [(0, 1, 2), (1, 0, 3), (2, 3, 0), (3, 2, 1)]:
-        assert set(quarters[trials(quarters, quarter)]) == {quarter, partner}
+        assert set(quarters[members_and_non_members(quarters, quarter)]) == {quarter, partner}
         assert shadow_of(quarter) == shadow
 
 

@@ -89,7 +89,7 @@ def test_a_subclass_that_no_longer_reads_public_graphs_runs_without_them(toy):
 
 
 def test_a_defense_that_declares_its_needs_is_not_rehearsed(toy, monkeypatch):
-    monkeypatch.setattr("bench.protocol.preflight.Preflight.run", lambda *_: pytest.fail("It was rehearsed."))
+    monkeypatch.setattr("bench.protocol.preflight.Preflight.__call__", lambda *_: pytest.fail("It was rehearsed."))
     plugin = write_plugin("idea", "class Idea(Defense):\n name = 'idea'\n needs_public = False")
     assert run(toy, defenses=["idea"], plugins=[plugin], epochs=1).leaderboard.utility.notna().all()
 

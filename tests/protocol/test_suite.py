@@ -4,7 +4,7 @@ import pytest
 
 from bench import InputError
 from bench.protocol.suite import BUILT_IN, load_suite
-from bench.running.api import Machine
+from bench.running.machine import Machine
 from tests.support import registry, write_tu
 
 CLEAN = 'datasets = ["DIGITS"]\nmodels = ["gin"]\ndefenses = ["dropout"]\ntrain_size = 20\n'
@@ -16,7 +16,7 @@ def plan(text, **flags):
 
 
 def summary(text, **flags):
-    return [(str(cell), cell.group.protocol) for cell in plan(text, **flags).cells]
+    return [(str(cell), cell.workload.protocol) for cell in plan(text, **flags).cells]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_flags_replace_defenses_keep_none_and_add_attacks_outside_the_protocol()
     cells = plan(CLEAN, defenses=["hamp", "HAMP(gamma=0.95)"], attacks=["gap", "shadow_classifier"]).cells
     assert [cell.label for cell in cells] == ["none", "hamp"]
     assert [attack.label for attack in cells[1].extra_attacks] == ["shadow_classifier"]
-    assert cells[1].group.protocol == summary(CLEAN)[0][1]
+    assert cells[1].workload.protocol == summary(CLEAN)[0][1]
 
 
 def test_parts_override_the_top_and_raw_features_get_a_name_of_their_own():

@@ -10,7 +10,7 @@ from torch_geometric.nn import GraphConv, global_add_pool
 import bench
 from bench import InputError
 from bench.results.files import read_results
-from bench.running.worker import pickled
+from bench.running.worker import serialise
 from tests.support import cli, count_trainings, random_graphs, run, write_plugin
 
 FAULTY = """
@@ -145,7 +145,7 @@ def test_a_defense_that_replaces_the_model_is_flagged(toy):
 
 
 def test_a_notebooks_function_that_mentions_torch_and_classes_can_be_sent_to_a_worker():
-    function = pickle.loads(pickled(lambda recipe: torch.zeros(recipe.classes)))
+    function = pickle.loads(serialise(lambda recipe: torch.zeros(recipe.classes)))
     assert len(function(bench.Recipe(graphs=[], classes=3))) == 3
 
 

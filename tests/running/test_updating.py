@@ -11,12 +11,7 @@ import pytest
 
 import bench
 from bench import InputError
-from bench.protocol.suite import load_suite
-from bench.protocol.tasks import attack_tasks, training_tasks
 from bench.results.files import read_results
-from bench.running.api import Machine
-from bench.running.forecast import Forecast
-from bench.running.progress import Progress
 from tests.support import cli, count_trainings, csv_bytes, molecule_rows, run, write_molecules, write_plugin
 
 SETTINGS = {"attacks": ["gap", "loss"], "epochs": 3, "rounds": 1, "jobs": 0}
@@ -174,54 +169,3 @@ def test_a_defense_that_hangs_fails_at_the_timeout(toy, capsys):
     board = run(toy, defenses=["idea"], plugins=[idea("__import__('time').sleep(999)")], jobs=1, timeout=1).leaderboard
     assert board["flags"].str.contains("failed").tolist() == [False, True]
     assert "idea: training: The worker died: it was stopped at the timeout of 1 s" in capsys.readouterr().err
-
-
-def cells_of(toy, defenses):
-    return Machine.resolve().plan(load_suite(None, {"datasets": [toy], "defenses": defenses, "rounds": 3})).cells
-
-
-def test_a_task_that_runs_far_longer_than_its_siblings_is_named(toy, capsys, monkeypatch):
-    [cell], now = cells_of(toy, []), [0]
-    monkeypatch.setattr("bench.running.progress.time.monotonic", lambda: now[0])
-    (quick, slow, *_), progress = training_tasks(cell), Progress()
-    progress.expect(cell)
-    progress.start(quick)
-    progress.start(slow)
-    now[0] = 10
-    progress.finish(quick)
-    for now[0], named in ((40, False), (60, True)):
-        progress.show()
-        assert ("TOY, gcn, none: clean pool, round 0, quarter 1" in capsys.readouterr().err) == named
-
-
-@pytest.mark.parametrize(
-    "defenses",
-    [
-        ["selena"],
-        ["constant"],
-        ["selena", "dropout", "weight_decay", "hamp"],
-        [f"selena(withheld={withheld})" for withheld in (5, 9, 13, 17)],
-    ],
-)
-def test_the_forecast_is_within_a_factor_of_two_once_a_fifth_is_done(toy, defenses):
-    forecast, tasks = Forecast(), []
-    for cell in cells_of(toy, defenses):
-        forecast.expect(cell)
-        training = {"selena": 260, "constant": 0.1}.get(cell.label.partition("(")[0], 10)
-        tasks += [(task, training) for task in training_tasks(cell)]
-        tasks += [(task, 8 * len(task.models)) for task in attack_tasks(cell, cell.group.attacks)]
-    whole = left = sum(seconds for _, seconds in tasks)
-    for task, seconds in tasks[:-1]:
-        forecast.finish(task, seconds)
-        left -= seconds
-        assert left > 0.8 * whole or 0.5 < forecast.remaining({}) / left < 2
-
-
-def test_a_defense_that_trains_nothing_does_not_shorten_the_forecast_of_attacks(toy):
-    forecast, cells = Forecast(), cells_of(toy, ["constant"])
-    for cell in cells:
-        forecast.expect(cell)
-        for task in training_tasks(cell):
-            forecast.finish(task, 10 if cell.label == "none" else 0.1)
-    left = sum(8 * len(task.models) for cell in cells for task in attack_tasks(cell, cell.group.attacks))
-    assert 0.5 < forecast.remaining({}) / left < 2

@@ -15,7 +15,7 @@ from bench.data.sources import read_source
 from bench.data.splits import draw_population
 from bench.memo import forgetful
 from bench.models.predictor import ModelPredictor
-from bench.running.api import Machine
+from bench.running.machine import Machine
 from bench.running.worker import Workers
 from bench.training.lightning import fit_model
 

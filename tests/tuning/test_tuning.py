@@ -6,14 +6,14 @@ import pandas as pd
 import pytest
 
 from bench.protocol.suite import load_suite
-from bench.tuning.choosing import choose, edges
+from bench.tuning.best_settings import best_settings, edge_warnings
 from bench.tuning.space import Space
-from bench.tuning.tune import tunings
+from bench.tuning.trials import plan_tunings
 from tests.support import cli, count_trainings, registry, write_plugin
 
 
 def drawn(spec, count):
-    return Space.of(spec, registry()).draw(count, registry())
+    return Space.from_spec(spec, registry()).draw(count, registry())
 
 
 def test_every_built_in_defense_with_a_parameter_has_ranges_that_it_accepts():
@@ -42,7 +42,7 @@ def test_lists_are_choices_integers_stay_whole_and_a_given_value_is_kept():
 def chosen_of(points):
     columns = ["utility", "leakage", "weights_utility", "weights_leakage"]
     trials = pd.DataFrame(points | {"failed": [np.nan] * 4}, index=columns).T.assign(flags="")
-    return choose(trials, pd.Series(dict(zip(columns, (1, 0.9, 1, 0.9), strict=True)) | {"trivial_utility": 0}))
+    return best_settings(trials, pd.Series(dict(zip(columns, (1, 0.9, 1, 0.9), strict=True)) | {"trivial_utility": 0}))
 
 
 def test_three_settings_are_chosen_for_both_tracks():
@@ -56,31 +56,31 @@ def test_three_settings_are_chosen_for_both_tracks():
 def test_a_method_gets_eight_trials_for_each_parameter_up_to_24():
     specs = ["dropout", "early_stopping(holdout=linear(0.1, 0.3), patience=log(1, 99))"]
     specs += ["dp_sgd(epsilon=log(1, 9), lr=log(0.01, 0.1), epochs=log(1, 9), delta=log(1e-6, 1e-5))"]
-    [tuning] = tunings(load_suite(None, {"datasets": "DIGITS", "defenses": specs}), None)
-    assert [len(drawn) for _, drawn in tuning.drawn] == [8, 16, 24]
+    [tuning] = plan_tunings(load_suite(None, {"datasets": "DIGITS", "defenses": specs}), None)
+    assert [len(drawn) for _, drawn in tuning.methods] == [8, 16, 24]
     assert tuning.attacks == ["stacked_labels", "stacked", "stacked_weights"]
 
 
 def test_a_further_method_gets_the_trials_and_attacks_of_the_suite():
     Path("tuned.toml").write_text('datasets = "DIGITS"\n[tuning]\nTrials = 5\nattacks = "stacked"\nnote = "mine"')
     suite = load_suite("tuned.toml", {"defenses": ["dropout", "dp_sgd"]})
-    [[usual], [asked]] = tunings(suite, None), tunings(suite, 3)
-    assert [[len(drawn) for _, drawn in each.drawn] for each in (usual, asked)] == [[5, 5], [3, 3]]
+    [[usual], [asked]] = plan_tunings(suite, None), plan_tunings(suite, 3)
+    assert [[len(drawn) for _, drawn in each.methods] for each in (usual, asked)] == [[5, 5], [3, 3]]
     assert usual.attacks == ["stacked"] and suite.parts[0].attacks is None
 
 
 def test_a_new_defense_can_be_tuned_on_the_flagship_as_it_is():
     assert cli("new", "my_idea") == 0
-    every = tunings(load_suite("defenses", {"defenses": "my_idea", "plugins": "my_idea.py"}), None)
-    assert {len(drawn) for tuning in every for _, drawn in tuning.drawn} == {6}
+    every = plan_tunings(load_suite("defenses", {"defenses": "my_idea", "plugins": "my_idea.py"}), None)
+    assert {len(drawn) for tuning in every for _, drawn in tuning.methods} == {6}
 
 
 def test_a_best_setting_at_the_edge_of_its_range_gets_a_warning():
-    space = Space.of("dropout(p=linear(0.1, 0.5))", registry())
+    space = Space.from_spec("dropout(p=linear(0.1, 0.5))", registry())
     tried = space.draw(5, registry())
     lowest, middle, *_ = sorted(tried, key=tried.get)
-    assert "lower edge of p=linear(0.1, 0.5)" in next(edges(space, tried, lowest))
-    assert not list(edges(space, tried, middle))
+    assert "lower edge of p=linear(0.1, 0.5)" in edge_warnings(space, tried, lowest)[0]
+    assert not edge_warnings(space, tried, middle)
 
 
 def test_tune_gives_equal_trials_on_another_seed_survives_divergence_and_resumes(toy, monkeypatch):

@@ -1,10 +1,10 @@
-"""The units of work that a worker is given. Each gives named outcomes, which are stored one by one."""
+"""The jobs of a cell, the pieces of work that a worker is given. Each gives named outcomes, stored one by one."""
 
 import platform
 import re
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -19,13 +19,16 @@ from bench.checks.checklist import inspect_model
 from bench.data.splits import shadow_of
 from bench.errors import MachineError
 from bench.hashing import digest
-from bench.memo import Memos, Stored, forgetful
+from bench.memo import Memo, Memos, Stored, forgetful
 from bench.plugins.plugin import Choice
-from bench.protocol.attacking import attack_all
 from bench.protocol.cell import Cell, Target
-from bench.protocol.wrapping import answers_differ
+from bench.protocol.experiments import attack_all
+from bench.protocol.wrapper_check import answers_differ
 from bench.training.defense import affects_training
 from bench.training.fitted import Fitted
+
+TRAINING = "training"
+"""The name of a training job's one outcome. An attack job's outcomes are named by their attacks' labels."""
 
 _REPLAYED_GRAPHS = 64
 
@@ -43,15 +46,20 @@ class Failure:
 Outcomes = dict[str, Stored | Failure]
 
 
+def no_store(folder: str) -> Memo:
+    """Stand in for the store where there is none. Whatever is needed twice is then computed twice."""
+    return forgetful
+
+
 class Work(Protocol):
     """What a worker can be sent."""
 
     @property
-    def models(self) -> Sequence[Target]:
+    def targets(self) -> Sequence[Target]:
         """The targets whose folders of the store the work may read and write. It uses no others."""
         ...
 
-    def run(self, memos: Memos) -> Outcomes:
+    def __call__(self, memos: Memos) -> Outcomes:
         """Do the work, with `memos` as the way into the store, and return its outcomes by name."""
         ...
 
@@ -66,8 +74,8 @@ def processor() -> str:
     return platform.processor() or platform.machine()
 
 
-def _attempt(task: "Task", name: str, memos: Memos, work: Callable[[], Stored]) -> Stored | Failure:
-    """Compute one outcome of a task, or read it from the store. Its cost is stored too, for a run that is resumed."""
+def _attempt(job: "Job", name: str, memos: Memos, work: Callable[[], Stored]) -> Stored | Failure:
+    """Compute one outcome of a job, or read it from the store. Its cost is stored too, for a run that is resumed."""
 
     def timed() -> Stored:
         start = time.process_time()
@@ -76,9 +84,9 @@ def _attempt(task: "Task", name: str, memos: Memos, work: Callable[[], Stored]) 
         date = datetime.now(UTC).isoformat(timespec="seconds")
         return Stored(arrays, info | {"seconds": seconds, "processor": processor(), "date": date})
 
-    key = task.store_keys()[name]
+    key = job.store_keys()[name]
     try:
-        memo = memos(task.models[0].folders[1]) if key else forgetful
+        memo = memos(job.targets[0].folders.answers) if key else forgetful
         return memo(key or "", timed)
     except MachineError:
         raise
@@ -87,64 +95,65 @@ def _attempt(task: "Task", name: str, memos: Memos, work: Callable[[], Stored]) 
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """The task that trains one model, and asks it and its released weights about the unchanged graphs."""
+class TrainingJob:
+    """The job that trains one model, and asks it and its released weights about the unchanged graphs."""
 
-    model: Target
+    target: Target
 
     def __str__(self) -> str:
-        return str(self.model)
+        return str(self.target)
 
     @property
-    def models(self) -> Sequence[Target]:
+    def targets(self) -> Sequence[Target]:
         """The one target that is trained."""
-        return [self.model]
+        return [self.target]
 
     def store_keys(self) -> dict[str, str | None]:
-        """Return each outcome's key in the first model's folder of observations, or None if it must not be stored."""
-        return {"training": "trained"}
+        """Return each outcome's key in the first target's folder of answers, or None if it must not be stored."""
+        return {TRAINING: "trained"}
 
-    def only(self, names: Sequence[str]) -> "Training":
-        """Return the task that computes only the named outcomes. This task has just one."""
-        return self
+    def without(self, names: Collection[str]) -> "TrainingJob | None":
+        """Return what is left to do if the named outcomes are known, or None if nothing is."""
+        return None if TRAINING in names else self
 
-    def run(self, memos: Memos) -> Outcomes:
+    def __call__(self, memos: Memos = no_store) -> Outcomes:
         """Return the model's answers, flags, epsilon and cost, as the outcome "training"."""
-        return {"training": _attempt(self, "training", memos, partial(self._train, memos))}
+        return {TRAINING: _attempt(self, TRAINING, memos, partial(self._train, memos))}
 
     def _train(self, memos: Memos) -> Stored:
-        model = self.model
+        target = self.target
         start = time.process_time()
-        fitted = model.fit(memos)
+        fitted = target.fit(memos)
         fitting_seconds = time.process_time() - start
         # This comes before any other question, because a predictor that remembers its answers would call no model.
-        modules = model.released(fitted) if model.pool == "clean" else []
+        modules = target.released(fitted) if target.pool == "clean" else []
 
         def first_training() -> Stored:
             seconds = fitting_seconds + fitted.saved_seconds
             return Stored({}, {"same": self._is_restorable(fitted, memos), "seconds": seconds})
 
         # Only the process that trained the weights can tell these things, so they are stored beside the weights.
-        first = memos(model.folders[0])("first", first_training)
+        first = memos(target.folders.weights)("first", first_training)
         if not first.info["same"]:
             raise ValueError(
                 "the predictor differs when it is restored from its stored weights, as it is for the attacks. "
                 "`fit` must depend on the seed alone, and record nothing while `train` runs."
             )
 
-        served = model.observer(memos, fitted)
+        served = target.observer(memos, fitted)
         answers = dict(served.unchanged())
-        is_inspected = model.pool == "clean" and model.round == 0
+        is_inspected = target.pool == "clean" and target.round == 0
         flags = {"own_model": fitted.own_model, "public_data": fitted.used_public}
-        if model.pool == "clean":
-            released = model.observer(memos, fitted, modules)
-            if modules:
-                answers |= {f"released {key}": value for key, value in released.unchanged().items()}
-            on_edits = is_inspected and model.quarter == 0
-            flags["wrapped"] = len(modules) != 1 or answers_differ(served, released, on_edits=on_edits)
+        if target.pool == "clean":
+            flags["wrapped"] = True  # It stays so if no trained model is released.
+        if modules:
+            released = target.released_observer(memos, modules)
+            answers |= {f"released {key}": value for key, value in released.unchanged().items()}
+            on_edits = is_inspected and target.quarter == 0
+            flags["wrapped"] = len(modules) > 1 or answers_differ(served, released, on_edits=on_edits)
         info = {
             "flags": [flag for flag, applies in flags.items() if applies],
-            "findings": inspect_model(served, model.member) if is_inspected else {},
+            "findings": inspect_model(served, target.member) if is_inspected else {},
             "guarantee": fitted.guarantee(),
             # `_attempt` adds this process's time. If that only restored the weights, this adds their training.
             "seconds": first.info["seconds"] - fitting_seconds,
@@ -155,7 +164,7 @@ class Training:
         """Return whether the predictor answers the same after it has been restored from its stored weights."""
         if not any(affects_training(defense) for defense in fitted.stack):
             return True
-        population = self.model.cell.group.population
+        population = self.target.workload.population
         graphs = population.take(np.arange(min(len(population), _REPLAYED_GRAPHS))).graphs
 
         def answers_of(candidate: Fitted) -> np.ndarray:
@@ -165,45 +174,46 @@ class Training:
         fresh = answers_of(fitted)
         if differ(fresh, answers_of(fitted)).any():
             return True  # it does not even agree with itself, so a comparison would show nothing
-        return not differ(fresh, answers_of(self.model.fit(memos))).any()
+        return not differ(fresh, answers_of(self.target.fit(memos))).any()
 
 
 @dataclass(frozen=True, eq=False)
-class Attacking:
-    """The task that runs some attacks on each of several models."""
+class AttackJob:
+    """The job that runs some attacks on each of several models."""
 
-    models: Sequence[Target]
+    targets: Sequence[Target]
     """Two targets that are each other's shadows, or all the targets of a pool for the reference attacks."""
     attacks: Sequence[Choice]
     wrapped: bool
     """If it is false, the released weights answer as the served model does, and need not be asked again."""
 
     def __str__(self) -> str:
-        return f"{self.models[0].pool} pool"
+        return f"{self.targets[0].pool} pool"
 
     def store_keys(self) -> dict[str, str | None]:
-        """Return each attack's key in the first model's folder of observations, or None if it must not be stored."""
-        folders = [model.folders for model in self.models]
-        judged = self.models[0].cell.group.judged
+        """Return each attack's key in the first target's folder of answers, or None if it must not be stored."""
+        folders = [target.folders for target in self.targets]
+        judged = self.targets[0].workload.judged
         return {
             attack.label: digest(folders, judged, attack.store_key) if attack.plugin else None
             for attack in self.attacks
         }
 
-    def only(self, names: Sequence[str]) -> "Attacking":
-        """Return the task that runs only the named attacks."""
-        return replace(self, attacks=[attack for attack in self.attacks if attack.label in names])
+    def without(self, names: Collection[str]) -> "AttackJob | None":
+        """Return what is left to do if the named outcomes are known, or None if nothing is."""
+        attacks = [attack for attack in self.attacks if attack.label not in names]
+        return replace(self, attacks=attacks) if attacks else None
 
-    def run(self, memos: Memos) -> Outcomes:
+    def __call__(self, memos: Memos = no_store) -> Outcomes:
         """Return the scores of each attack, under its label."""
-        served = {model: model.observer(memos) for model in self.models}
+        served = {target: target.observer(memos) for target in self.targets}
 
         @cache
         def released() -> dict[Target, Observer]:
             observers = {}
-            for model in self.models:
-                fitted = model.fit(memos)
-                observers[model] = model.observer(memos, fitted, model.released(fitted))
+            for target in self.targets:
+                modules = target.released(target.fit(memos))
+                observers[target] = target.released_observer(memos, modules)
             return observers
 
         def attack(choice: Choice) -> Stored:
@@ -213,35 +223,31 @@ class Attacking:
         return {choice.label: _attempt(self, choice.label, memos, partial(attack, choice)) for choice in self.attacks}
 
 
-Task = Training | Attacking
+Job = TrainingJob | AttackJob
 
 
-def training_tasks(cell: Cell) -> list[Training]:
-    """Return a task for each model of a cell."""
-    return [Training(model) for model in cell.all_models]
-
-
-def attack_tasks(cell: Cell, attacks: Sequence[Choice], wrapped: bool = False) -> Iterator[Attacking]:
-    """Divide the attacks on a cell's models into tasks.
+def attack_jobs(cell: Cell, attacks: Sequence[Choice], *, wrapped: bool = False) -> list[AttackJob]:
+    """Divide the attacks on a cell's targets into jobs.
 
     Args:
-        cell: The cell, whose models must be trained before the tasks run.
+        cell: The cell, whose targets must be trained before the jobs run.
         attacks: The attacks to run.
         wrapped: Whether the served answers differ from those of the released weights.
 
-    Yields:
-        A task for the reference attacks on each pool, and one for the shadow attacks on each pair of targets. The
-        pool with canaries gets only the reference attacks on answers.
+    Returns:
+        A job for the reference attacks on each pool, and one for the shadow attacks on each pair of targets. The pool
+        with canaries gets only the reference attacks on answers.
     """
     reference_attacks = [choice for choice in attacks if choice.make().knowledge == "reference"]
     shadow_attacks = [choice for choice in attacks if choice.make().knowledge == "shadow"]
-    for pool in cell.group.pools:
+    jobs = []
+    for pool in cell.workload.pools:
         suitable = [choice for choice in reference_attacks if pool == "clean" or choice.make().access != "weights"]
         if suitable:
-            yield Attacking(cell.models(pool), suitable, wrapped)
-    if not shadow_attacks:
-        return
-    for model in cell.models("clean"):
-        shadow_quarter = shadow_of(model.quarter)
-        if model.quarter < shadow_quarter:
-            yield Attacking([model, replace(model, quarter=shadow_quarter)], shadow_attacks, wrapped)
+            jobs.append(AttackJob(cell.targets(pool), suitable, wrapped))
+    if shadow_attacks:
+        for target in cell.targets("clean"):
+            shadow = replace(target, quarter=shadow_of(target.quarter))
+            if target.quarter < shadow.quarter:
+                jobs.append(AttackJob([target, shadow], shadow_attacks, wrapped))
+    return jobs

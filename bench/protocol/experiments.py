@@ -13,6 +13,7 @@ from bench.hashing import derive_seed
 from bench.memo import Stored
 from bench.plugins.plugin import Choice
 from bench.protocol.cell import Target
+from bench.results.measured import Scores
 from bench.training.seeded import seeded
 
 
@@ -25,18 +26,18 @@ def experiments(attack: Attack, observers: Mapping[Target, Observer]) -> Iterato
     samples = {}
     as_known = {}
     for model, observer in observers.items():
-        samples[model] = model.cell.group.sample(model.pool, attack.costly)[0]
-        shown = samples[model] if uses_references else np.intersect1d(samples[model], model.trials)
+        samples[model] = model.workload.sample(model.pool, attack.costly)[0]
+        shown = samples[model] if uses_references else np.intersect1d(samples[model], model.own_half)
         as_known[model] = KnownModel(observer, shown, model.member[shown], model.round)
 
-    for target, own in as_known.items():
+    for target, as_target in as_known.items():
         if uses_references:
             # The target's whole round stays out: a graph that none of its siblings trained on is one of its members.
             known = [model for model in as_known.values() if model.round != target.round]
         else:
             known = [as_known[replace(target, quarter=shadow_of(target.quarter))]]
-        shown = own.shown if attack.learns else samples[target]
-        yield target, Experiment(own.observer, shown, known, own.signals)
+        shown = as_target.shown if attack.learns else samples[target]
+        yield target, Experiment(as_target.observer, shown, known, as_target.signals)
 
 
 def attack_all(choice: Choice, observers: Mapping[Target, Observer]) -> Stored:
@@ -53,7 +54,7 @@ def attack_all(choice: Choice, observers: Mapping[Target, Observer]) -> Stored:
         purpose = f"{choice.name} {target.round} {target.quarter}"
         with seeded(derive_seed(target.seed, purpose)):
             verdicts, queries = run_attack(choice.make(), experiment, purpose)
-        sample, weight = target.cell.group.sample(target.pool, attack.costly)
+        sample, weight = target.workload.sample(target.pool, attack.costly)
         arrays[f"positions {index}"] = experiment.shown
         arrays[f"weight {index}"] = weight[np.searchsorted(sample, experiment.shown)]
         arrays[f"score {index}"] = np.stack([verdict.score for verdict in verdicts])
@@ -64,3 +65,18 @@ def attack_all(choice: Choice, observers: Mapping[Target, Observer]) -> Stored:
         notes = sorted({str(verdict.note) for verdict in verdicts if verdict.note})
         targets.append({"queries": queries, "scalers": scalers, "notes": notes})
     return Stored(arrays, {"targets": targets})
+
+
+def scores_from(outcome: Stored, index: int) -> Scores:
+    """Read the scores of the model at one index out of an outcome that `attack_all` returned."""
+    details = outcome.info["targets"][index]
+    return Scores(
+        positions=outcome.arrays[f"positions {index}"],
+        weight=outcome.arrays[f"weight {index}"],
+        score=outcome.arrays[f"score {index}"],
+        threshold=outcome.arrays[f"threshold {index}"],
+        queries=details["queries"],
+        scaler=float(np.mean(details["scalers"] or np.nan)),
+        task_scores=outcome.arrays.get(f"task_scores {index}"),
+        note=" ".join(details["notes"]),
+    )

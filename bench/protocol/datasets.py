@@ -1,0 +1,139 @@
+"""Read each of a suite's datasets once, give each a name of its own, and show it to a model as the model reads it."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch_geometric.data import Data
+
+from bench.data.cleaning import prepare
+from bench.data.dataset import Dataset
+from bench.data.identity import first_duplicate
+from bench.data.pyg import read_pyg
+from bench.data.sources import read_source
+from bench.data.splits import SMALLEST_TRAIN_SIZE
+from bench.errors import InputError
+from bench.protocol.suite import Settings
+
+
+class _Reading(NamedTuple):
+    """One way to read one source. Parts of a suite that ask for the same reading share the dataset."""
+
+    source: Hashable
+    features: str
+    label: tuple[str, ...]
+    smiles: str | None
+    numbers: bool
+
+
+def sources_of(part: Settings) -> list[Any]:
+    """Return the datasets that one part of a suite names. A list of graphs counts as one dataset.
+
+    Raises:
+        InputError: If it names none.
+    """
+    if not part.datasets:
+        raise InputError("No dataset is given. Name one with --dataset, such as DIGITS or ENZYMES, or name a suite.")
+    return [part.datasets] if isinstance(part.datasets[0], Data) else part.datasets
+
+
+def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path) -> list[dict[str, Dataset]]:
+    """Read and prepare the datasets of a suite.
+
+    Args:
+        parts: The suite's parts.
+        data_dir: A folder in which to look for datasets by their names.
+        cache: The folder that keeps downloaded datasets.
+
+    Returns:
+        For each part, its datasets by their names on the board.
+
+    Raises:
+        InputError: If a dataset cannot be read, or two different ones would have the same name.
+    """
+    loaded: dict[_Reading, Dataset] = {}
+    readings_by_part = []
+    for part in parts:
+        readings = []
+        for source in sources_of(part):
+            reading = _reading_of(source, part)
+            readings.append(reading)
+            if reading not in loaded:
+                loaded[reading] = _load(source, part, data_dir, cache)
+        if (part.label or part.smiles) and not any(loaded[reading].molecules for reading in readings):
+            raise InputError("--label and --smiles name the columns of a table of molecules, and no dataset is one.")
+        readings_by_part.append(readings)
+
+    names = {reading: _name_on_board(reading, loaded) for reading in loaded}
+    fingerprints: dict[str, str] = {}
+    for reading, name in names.items():
+        fingerprint = loaded[reading].fingerprint
+        if fingerprints.setdefault(name, fingerprint) != fingerprint:
+            raise InputError(f"Two different datasets are both named {name}.")
+    return [{names[reading]: loaded[reading] for reading in readings} for readings in readings_by_part]
+
+
+def dataset_for_model(
+    model_name: str, dataset: Dataset, *, is_users_own: bool, reads_edges: Callable[[Dataset], bool]
+) -> tuple[Dataset, list[str]]:
+    """Return the view of a dataset that one model gets.
+
+    A model that ignores edge features cannot tell apart two graphs that differ only in those. Such *twins* would hide a
+    leak, with one as a member and the other not, so only the first of them is kept.
+
+    Args:
+        model_name: The model's name, for messages.
+        dataset: The whole dataset.
+        is_users_own: Whether the model is the user's. It then gets any integer features as they were given.
+        reads_edges: Tells whether the model uses the edge features of a view of the dataset.
+
+    Returns:
+        The view, and a sentence for the user if any twins were dropped.
+
+    Raises:
+        InputError: If too few graphs are left without the twins.
+    """
+    if is_users_own and dataset.coded:
+        dataset = dataset.coded
+    with_edges = dataset.view(edges=True, codes=dataset.shows_codes)
+    if not with_edges.shows_edges or reads_edges(with_edges):
+        return with_edges, []
+
+    kept = np.unique(first_duplicate(dataset.graphs, edge_features=False))
+    without_edges = dataset.view(edges=False, codes=dataset.shows_codes).take(kept)
+    if len(kept) == len(dataset):
+        return without_edges, []
+    twins = f"{len(dataset) - len(kept)} graphs that differ from an earlier one only in edge features"
+    if len(kept) < 4 * SMALLEST_TRAIN_SIZE:
+        raise InputError(
+            f"{dataset.name} has {twins}, which {model_name} does not read. Use gine, or a model that takes edge_attr."
+        )
+    return without_edges, [f"{dataset.name}, {model_name}: dropped {twins}, which it does not read."]
+
+
+def _reading_of(source: Any, part: Settings) -> _Reading:
+    key = str(source) if isinstance(source, str | Path) else id(source)
+    return _Reading(key, part.features, tuple(part.label or ()), part.smiles, numbers=part.utility == "r2")
+
+
+def _load(source: Any, part: Settings, data_dir: Path | None, cache: Path) -> Dataset:
+    if isinstance(source, str | Path):
+        numbers = part.utility == "r2"
+        raw = read_source(str(source), data_dir, cache, label=part.label, smiles=part.smiles, numbers=numbers)
+    elif hasattr(source, "__len__"):
+        raw = read_pyg(source, str(getattr(source, "name", "graphs")))
+    else:
+        raise InputError(f"{source!r} is not a dataset: give a name, a path, a PyG dataset or a list of Data.")
+    return prepare(raw, standardise=part.features != "raw", categories=part.features == "categories")
+
+
+def _name_on_board(reading: _Reading, loaded: Mapping[_Reading, Dataset]) -> str:
+    """Return the dataset's name, with what tells it from the suite's other readings of it, as in "ENZYMES (raw)"."""
+    name = loaded[reading].name
+    same_name = [other for other in loaded if loaded[other].name == name]
+    label_choices = {other.label for other in same_name if loaded[other].molecules}
+    differences = list(reading.label) if len(label_choices) > 1 else []
+    if reading.features != "standardised" and any(other.features != reading.features for other in same_name):
+        differences.append(reading.features)
+    return f"{name} ({', '.join(differences)})" if differences else name
