@@ -14,9 +14,10 @@ from bench import Defense, Predictor, Queries, Recipe, Train
 
 @dataclass(frozen=True)
 class Dmp(Defense):
-    """Label public graphs by a model of the members, and serve a student of those (Shejwalkar and Houmansadr, 2021).
+    """Serve a student model that learns only from a teacher's labels (Shejwalkar and Houmansadr, 2021).
 
-    The student gets the `share` of the public graphs on which the teacher has the least entropy.
+    The teacher is trained on the members, and labels the public graphs. The student gets the `share` of those graphs on
+    which the teacher has the least entropy.
     """
 
     name = "dmp"

@@ -17,7 +17,10 @@ DEFAULT_EPSILON = 8.0
 
 @dataclass(frozen=True)
 class DPSGD(Defense):
-    """Clip each graph's gradient and add Gaussian noise (Abadi et al., 2016). Set epsilon (8) or noise_multiplier."""
+    """Clip each graph's gradient and add Gaussian noise (Abadi et al., 2016).
+
+    Give either `epsilon`, which is 8 by default, or `noise_multiplier`.
+    """
 
     name = "dp_sgd"
     title = "DP-SGD"
@@ -35,7 +38,7 @@ class DPSGD(Defense):
     delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
     #: The greatest length of one graph's gradient.
     clip: PositiveFloat = 1.0
-    #: In place of the suite's.
+    #: The number of epochs, in place of the suite's.
     epochs: PositiveInt = 100
     #: The learning rate, in place of the suite's.
     lr: PositiveFloat = 0.015

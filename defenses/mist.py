@@ -18,10 +18,11 @@ from defenses.mixup import mixed
 
 @dataclass(frozen=True)
 class Mist(Defense):
-    """Pull models of separate parts towards those that did not see the part, and average (Li, Li and Ribeiro, 2024).
+    """Train a model on each part of the members, pull them together, and average (Li, Li and Ribeiro, 2024).
 
-    Each epoch deals the members into `parts` anew. A local model first learns its part, then moves its confidence on
-    that part towards the mean of the others', weighed by `strength`.
+    Each epoch deals the members into `parts` anew, and each part has a *local model*. That model first learns its part.
+    Then its confidence on the part is moved towards that of the other local models, which did not just learn it.
+    Lastly the weights of all local models are averaged.
     """
 
     name = "mist"
@@ -92,6 +93,7 @@ class SubspaceStep(Step):
                 part_of_batch.append(part)
         self._coming_turns = deque(Turn(part, pulling=False) for part in part_of_batch)
         self._coming_turns.extend(Turn(part, pulling=True) for part in part_of_batch)
+        # The same batches come twice: first to learn their labels, and then to be pulled together.
         return batches + batches
 
     def backward(self, batch: Batch | None, epoch: int) -> None:

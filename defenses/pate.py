@@ -24,7 +24,10 @@ leaves one count for another, and that moves the counts by the root of 2.
 
 @dataclass(frozen=True)
 class Pate(Defense):
-    """Serve a student of public graphs, labelled by the noisy vote of separate teachers (Papernot et al., 2018)."""
+    """Serve a student model that learns only from the noisy votes of teachers (Papernot et al., 2018).
+
+    Each teacher is trained on a separate part of the members. They vote on the labels of public graphs.
+    """
 
     name = "pate"
     title = "PATE"

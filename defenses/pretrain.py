@@ -15,6 +15,7 @@ from bench import Defense, Predictor, Recipe, Step, Train, embed
 from defenses.drop_edge import DropEdge
 
 TEMPERATURE = 0.2
+"""It divides the similarities in `contrast`. The lower it is, the more the loss dwells on the nearest wrong copy."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,10 @@ from bench import Defense, Recipe
 
 @dataclass(frozen=True)
 class TrainLess(Defense):
-    """A baseline: train for a share of the suite's epochs, at a share of its learning rate."""
+    """A baseline: train for a share of the suite's epochs, at a share of its learning rate.
+
+    It trains for `epochs_share * epochs ** power` epochs, where `epochs` is the number that the suite sets.
+    """
 
     name = "train_less"
     title = "Train less"

@@ -16,6 +16,7 @@ from bench import Defense, Recipe, Step, call_model
 PLAIN_EPOCHS = 4
 """The first epochs, which have no noise."""
 LONGEST_GRADIENT = 10.0
+"""A batch's gradient is clipped to this length, because a noisy probability near 0 makes it very long."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,11 @@ class SmoothingStep(Step):
         if self._coming_weights:
             weights = self._coming_weights.pop(0)[:, None]
             probabilities = logits.softmax(1)
-            lead_over_second = -probabilities.detach().topk(2).values.diff()
+            highest, second = probabilities.detach().topk(2).values.split(1, dim=1)
+            lead_over_second = highest - second
             noisy = probabilities + self.sigma * lead_over_second * weights * torch.randn_like(logits)
+            # Noise can make a value negative, so its size is taken, and each row is scaled to add up to 1 again. The
+            # clamp keeps the logarithm finite.
             logits = F.normalize(noisy.abs(), p=1).clamp(min=math.exp(-36)).log()
         self.recipe.reduce(self.recipe.loss(logits, batch), epoch).backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), LONGEST_GRADIENT)

@@ -17,7 +17,7 @@ from bench.attacks.asking import ask_each, differ
 from bench.attacks.edits import Edit
 from bench.attacks.experiment import LEAST_REPEATS
 from bench.attacks.observer import Observer, Reading
-from bench.checks.checklist import vet_model
+from bench.checks.checklist import check_trained_model
 from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.memo import forgetful
@@ -162,7 +162,7 @@ def observe_graphs(
         returned = call_model(model, batch, data.classes)
         return _log_probs_of(returned, probabilities) if probabilities or returned.shape[1] == 1 else returned
 
-    size = 1 if "mixes_graphs" in vet_model(answer, graphs.each, data.classes) else BATCH_SIZE
+    size = 1 if "mixes_graphs" in check_trained_model(answer, graphs.each, data.classes) else BATCH_SIZE
 
     def ask() -> np.ndarray:
         batches = (graphs.batch(population.everyone[start : start + size]) for start in range(0, len(data), size))

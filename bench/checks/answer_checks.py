@@ -81,7 +81,7 @@ def answer_identically(one: ServedAnswers, other: ServedAnswers) -> bool:
     return np.array_equal(one.after(edit), other.after(edit))
 
 
-def depends_on_order(served: ServedAnswers) -> str:
+def find_order_dependence(served: ServedAnswers) -> str:
     """Find out whether the answer about a graph depends on the order of its nodes."""
     if len(served.unchanged) == 1:
         depends = differ(served.unchanged, served.renumbered).mean() > 0.02
@@ -95,8 +95,12 @@ def depends_on_order(served: ServedAnswers) -> str:
     return "answers change when a graph's nodes are renumbered." if depends else ""
 
 
-def singles_out_members(served: ServedAnswers) -> str:
-    """Find out whether the model recognises its members, and answers them worse than their near copies."""
+def find_recognised_members(served: ServedAnswers) -> str:
+    """Find out whether the model recognises its members, and answers them worse than their near copies.
+
+    A defense such as Split-AI answers an exact member with models that never saw it, and a near copy with models that
+    did. The gap between the two answers gives the member away.
+    """
     near_copies = (
         ("changed by one node", served.one_node_edit, served.after(Edit(served.one_node_edit))),
         ("renumbered", "renumber", served.renumbered),
@@ -135,7 +139,7 @@ def _mostly_positive(values: np.ndarray) -> bool:
     return len(values) > 0 and bool(stats.wilcoxon(values, alternative="greater").pvalue < SIGNIFICANCE)
 
 
-def ignores_copies(served: ServedAnswers) -> str:
+def find_ignored_copies(served: ServedAnswers) -> str:
     """Find out whether the model overlooks the features in `queries.x`, through which attacks ask about copies."""
     observer = served.observer
     if observer.random:
@@ -151,7 +155,7 @@ def ignores_copies(served: ServedAnswers) -> str:
     return ""
 
 
-def depends_on_other_targets(answers: Mapping[str, np.ndarray], members: np.ndarray, data: Dataset) -> str:
+def find_dependence_on_other_targets(answers: Mapping[str, np.ndarray], members: np.ndarray, data: Dataset) -> str:
     """Find a target that answers as another does, or that knows another's members.
 
     A defense that kept one model for every target would look private, because it would be judged against members that

@@ -15,7 +15,7 @@ from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.models.calling import Model, evaluating
 from bench.plugins.registry import Stack, label_of
-from bench.training.building import build_model, with_safe_model
+from bench.training.model_builder import build_model, with_safe_model
 from bench.training.recipe import Architecture, Recipe
 from bench.training.seeded import seeded
 
@@ -26,32 +26,54 @@ class Check(NamedTuple):
     fact: str
     """The fact, as `leakboard check` prints it."""
     find: Callable[..., str]
-    """A function that returns what is wrong, or an empty string. The names of its parameters say what it needs."""
+    """A function that returns what is wrong, or an empty string. Its parameters are named after `INPUTS`."""
     flag: str = ""
-    """The flag that a failure gets. Without one, a failure is a fault, and no later check is made."""
+    """The name under which a failure is reported. Without one, a failure is a fault, and no later check is made.
 
+    The flags of served answers appear on a board. Those of a model become notes that are shown before training.
+    """
+
+
+INPUTS = {
+    "model": "A module or a function that gives logits.",
+    "batch": "A few graphs to call it on.",
+    "classes": "The number of its classes or tasks.",
+    "recipe": "The recipe that builds and would train the model.",
+    "stack": "The defenses.",
+    "base": "The undefended recipe that they are given.",
+    "setup": "A `CheckSetup`, from which a stack can be trained.",
+    "short_run": "A `ShortRun` of a stack.",
+    "served": "The `ServedAnswers` of a trained stack.",
+    "answers": "Each target's log-probabilities.",
+    "members": "A mask of each target's members.",
+    "data": "The graphs of those answers.",
+}
+"""What a check can ask for, by naming a parameter after it."""
 
 CHECKS = (
-    Check("returns logits", model_checks.not_logits),
-    Check("can learn", model_checks.cannot_learn),
-    Check("keeps no state outside its weights", model_checks.remembers),
-    Check("answers the same twice", model_checks.answers_at_random, "random_in_eval"),
-    Check("keeps the graphs of a batch apart", model_checks.mixes, "mixes_graphs"),
-    Check("goes together", stack_checks.conflicts),
-    Check("trains", defense_checks.fails_to_train),
-    Check("serves valid outputs", defense_checks.fails_to_serve),
-    Check("leaves its input unchanged", defense_checks.changes_input),
-    Check("is reproducible from its seed", defense_checks.varies),
-    Check("learns from its members' labels alone", defense_checks.knows_outside_labels),
-    Check("ignores the order of nodes", answer_checks.depends_on_order, "order_sensitive"),
-    Check("treats a member like its near copies", answer_checks.singles_out_members, "recognises_members"),
-    Check("answers for the features that it is asked about", answer_checks.ignores_copies, "ignores_copies"),
-    Check("depends on its own members alone", answer_checks.depends_on_other_targets),
+    Check("returns logits", model_checks.find_invalid_logits),
+    Check("can learn", model_checks.find_obstacle_to_learning),
+    Check("keeps no state outside its weights", model_checks.find_hidden_state),
+    Check("answers the same twice", model_checks.find_random_answers, "random_in_eval"),
+    Check("keeps the graphs of a batch apart", model_checks.find_batch_mixing, "mixes_graphs"),
+    Check("goes together", stack_checks.find_conflicts),
+    Check("trains", defense_checks.find_training_error),
+    Check("serves valid outputs", defense_checks.find_serving_error),
+    Check("leaves its input unchanged", defense_checks.find_changed_input),
+    Check("is reproducible from its seed", defense_checks.find_nondeterminism),
+    Check("learns from its members' labels alone", defense_checks.find_outside_labels),
+    Check("ignores the order of nodes", answer_checks.find_order_dependence, "order_sensitive"),
+    Check("treats a member like its near copies", answer_checks.find_recognised_members, "recognises_members"),
+    Check("answers for the features that it is asked about", answer_checks.find_ignored_copies, "ignores_copies"),
+    Check("depends on its own members alone", answer_checks.find_dependence_on_other_targets),
 )
 
 
 def findings(**inputs: Any) -> Iterator[tuple[Check, str]]:
     """Make each check whose function's parameters are all among the inputs, up to the first fault.
+
+    Args:
+        **inputs: Any of the `INPUTS`, by name.
 
     Yields:
         The check, and what it found wrong or an empty string.
@@ -67,7 +89,7 @@ def findings(**inputs: Any) -> Iterator[tuple[Check, str]]:
             return
 
 
-def vet_model(model: Model, graphs: Sequence[Data], classes: int, name: str = "") -> dict[str, str]:
+def check_trained_model(model: Model, graphs: Sequence[Data], classes: int, name: str = "") -> dict[str, str]:
     """Try a trained model, as it is, on a few graphs.
 
     Args:
@@ -87,7 +109,7 @@ def vet_model(model: Model, graphs: Sequence[Data], classes: int, name: str = ""
         return _flags(f"The model {name}".strip(), model=model, batch=batch, classes=classes)
 
 
-def require_sound_model(recipe: Recipe, name: str = "") -> list[str]:
+def check_untrained_model(recipe: Recipe, name: str = "") -> list[str]:
     """Try a user's model before it is trained.
 
     Args:
@@ -115,7 +137,7 @@ def require_sound_model(recipe: Recipe, name: str = "") -> list[str]:
         raise InputError(f"{subject} must build from a Recipe and train: {type(error).__name__}: {error}") from None
 
 
-def require_sound_stack(stack: Stack, recipe: Recipe) -> None:
+def check_stack(stack: Stack, recipe: Recipe) -> None:
     """Rehearse a stack of defenses on the undefended recipe, before it is trained.
 
     Raises:
@@ -124,7 +146,7 @@ def require_sound_stack(stack: Stack, recipe: Recipe) -> None:
     _flags(f"{label_of(stack)}:", stack=stack, base=with_safe_model(recipe))
 
 
-def inspect_model(observer: Observer, member: np.ndarray) -> dict[str, str]:
+def check_served_answers(observer: Observer, member: np.ndarray) -> dict[str, str]:
     """Check how a served model answers about renumbered and slightly changed graphs.
 
     Args:
@@ -137,7 +159,7 @@ def inspect_model(observer: Observer, member: np.ndarray) -> dict[str, str]:
     return _flags("", served=answer_checks.ServedAnswers(observer, member))
 
 
-def dependence(answers: Mapping[str, np.ndarray], members: np.ndarray, data: Dataset) -> str:
+def check_targets_are_independent(answers: Mapping[str, np.ndarray], members: np.ndarray, data: Dataset) -> str:
     """Check that each target of an entry depends on its own members alone.
 
     Args:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bench.checks.answer_checks import ServedAnswers, answer_identically
 from bench.checks.checklist import CHECKS, findings
-from bench.checks.sample import TRYOUT_MEMBERS, Sample, Tryout
+from bench.checks.short_runs import SHORT_RUN_MEMBERS, CheckSetup, ShortRun
 from bench.data.cleaning import prepare
 from bench.data.dataset import Dataset
 from bench.data.digits import read_digits
@@ -23,7 +23,7 @@ from bench.data.molecules import read_structures
 from bench.errors import InputError
 from bench.models.gnn import MODELS
 from bench.plugins.registry import Registry, Stack, label_of
-from bench.training.brief import Brief
+from bench.training.epoch_limit import EpochLimit
 
 LONGER_EPOCHS = 80
 """The epochs of the training whose answers are inspected. They are enough for a model to memorise its members."""
@@ -34,7 +34,7 @@ _MOLECULE_CHAINS = ("C", "CC", "CC(C)", "C(=O)", "OC", "CCC")
 _MOLECULE_ENDS = ("C", "O", "N", "Cl", "F", "C#N", "S", "C(=O)O")
 
 
-class Finding(NamedTuple):
+class CheckLine(NamedTuple):
     """One line of the command's output."""
 
     text: str
@@ -50,7 +50,7 @@ class Finding(NamedTuple):
         return f"{status:8}{self.text}"
 
 
-def check_spec(spec: str, plugins: Iterable[Path], dataset: Dataset | None = None) -> Iterator[Finding]:
+def check_spec(spec: str, plugins: Iterable[Path], dataset: Dataset | None = None) -> Iterator[CheckLine]:
     """Check each stack of defenses that a SPEC names.
 
     Args:
@@ -71,14 +71,14 @@ def check_spec(spec: str, plugins: Iterable[Path], dataset: Dataset | None = Non
         yield from first_findings
         if not any(finding.problem for finding in first_findings):
             model = "gine" if dataset and dataset.molecules else "gcn"
-            yield from _try_for_longer(Sample(stack, model, data_by_model[model]))
+            yield from _try_for_longer(CheckSetup(stack, model, data_by_model[model]))
 
 
-def _try_with_each_model(stack: Stack, data_by_model: Mapping[str, Dataset]) -> list[Finding]:
+def _try_with_each_model(stack: Stack, data_by_model: Mapping[str, Dataset]) -> list[CheckLine]:
     """Return one finding for each check and each of its outcomes, which names the models that had that outcome."""
     problems_by_model = {}
     for model, data in data_by_model.items():
-        problems_by_model[model] = dict(findings(tryout=Tryout(Sample(stack, model, data))))
+        problems_by_model[model] = dict(findings(short_run=ShortRun(CheckSetup(stack, model, data))))
 
     found = []
     for check in CHECKS:
@@ -87,37 +87,37 @@ def _try_with_each_model(stack: Stack, data_by_model: Mapping[str, Dataset]) -> 
             if check in problems:
                 models_by_problem[problems[check]].append(model)
         for problem, models in models_by_problem.items():
-            found.append(Finding(f"{label_of(stack)} {check.fact} ({', '.join(models)})", problem))
+            found.append(CheckLine(f"{label_of(stack)} {check.fact} ({', '.join(models)})", problem))
     return found
 
 
-def _try_for_longer(sample: Sample) -> Iterator[Finding]:
+def _try_for_longer(setup: CheckSetup) -> Iterator[CheckLine]:
     """Make the checks that need a model which has learnt something, and say which flags a board would raise."""
-    label = label_of(sample.stack)
-    setting = f"({sample.model} on {sample.data.name})"
+    label = label_of(setup.stack)
+    setting = f"({setup.model} on {setup.data.name})"
     try:
-        for check, problem in findings(sample=sample):
-            yield Finding(f"{label} {check.fact} {setting}", problem)
+        for check, problem in findings(setup=setup):
+            yield CheckLine(f"{label} {check.fact} {setting}", problem)
 
-        brief = Brief(LONGER_EPOCHS)
-        served = ServedAnswers(*sample.served(brief))
+        epoch_limit = EpochLimit(LONGER_EPOCHS)
+        served = ServedAnswers(*setup.served(epoch_limit))
         for check, problem in findings(served=served):
             if problem:
-                yield Finding(f"{label} will be flagged {check.flag}: {problem}", note=True)
+                yield CheckLine(f"{label} will be flagged {check.flag}: {problem}", note=True)
 
-        was_cut_short = any(run.epochs < run.planned_epochs for run in brief.runs)
-        if label != "none" and not was_cut_short and _answers_as_undefended(served, sample):
-            yield Finding(
+        was_cut_short = any(run.epochs < run.planned_epochs for run in epoch_limit.runs)
+        if label != "none" and not was_cut_short and _answers_as_undefended(served, setup):
+            yield CheckLine(
                 f"{label} changes nothing: after {LONGER_EPOCHS} epochs it answers exactly as none does {setting}. "
                 "A board flags that no_effect.",
                 note=True,
             )
     except (Exception, SystemExit) as error:
-        yield Finding(f"{label} trains for longer and answers changed graphs {setting}", sample.describe(error))
+        yield CheckLine(f"{label} trains for longer and answers changed graphs {setting}", setup.describe(error))
 
 
-def _answers_as_undefended(served: ServedAnswers, sample: Sample) -> bool:
-    undefended = ServedAnswers(*replace(sample, stack=()).served(Brief(LONGER_EPOCHS)))
+def _answers_as_undefended(served: ServedAnswers, setup: CheckSetup) -> bool:
+    undefended = ServedAnswers(*replace(setup, stack=()).served(EpochLimit(LONGER_EPOCHS)))
     return answer_identically(served, undefended)
 
 
@@ -128,8 +128,8 @@ def _data_for(model: str, given: Dataset | None) -> Dataset:
     elif given.tasks:
         labels = LABEL_TYPES[given.kind].description
         raise InputError(f"A check needs one label of classes, and {given.name} has {labels}.")
-    elif len(given) < 2 * TRYOUT_MEMBERS:
-        raise InputError(f"{given.name} has {len(given)} usable graphs, and a check needs {2 * TRYOUT_MEMBERS}.")
+    elif len(given) < 2 * SHORT_RUN_MEMBERS:
+        raise InputError(f"{given.name} has {len(given)} usable graphs, and a check needs {2 * SHORT_RUN_MEMBERS}.")
     else:
         data = given
     order = np.random.default_rng(0).permutation(len(data))

@@ -9,58 +9,59 @@ from types import FrameType
 import numpy as np
 
 from bench.checks.line_trace import snapshot
-from bench.checks.sample import Sample, Tryout
-from bench.training.brief import Brief
+from bench.checks.short_runs import CheckSetup, ShortRun
+from bench.training.epoch_limit import EpochLimit
 
 
-def fails_to_train(tryout: Tryout) -> str:
+def find_training_error(short_run: ShortRun) -> str:
     """Find an error that the defenses raise in training."""
-    error = tryout.error
-    return "" if tryout.trained else error
+    error = short_run.run()
+    return "" if short_run.trained else error
 
 
-def fails_to_serve(tryout: Tryout) -> str:
+def find_serving_error(short_run: ShortRun) -> str:
     """Find an error that the defenses raise in answering, or an answer that is not valid."""
-    return tryout.error
+    return short_run.run()
 
 
-def changes_input(tryout: Tryout) -> str:
+def find_changed_input(short_run: ShortRun) -> str:
     """Find the line at which the defenses change a graph that they were given."""
-    if not tryout.changed_inputs():
+    if not short_run.changed_inputs():
         return ""
-    lines = tryout.trace_again(lambda new_tryout, *_: new_tryout.changed_inputs())
+    lines = short_run.trace_again(lambda new_short_run, *_: new_short_run.changed_inputs())
     place = next((line.place for line in lines if line.state), "")
     return f"{place}this changes graphs that it was given. Change a clone()."
 
 
-def varies(tryout: Tryout) -> str:
+def find_nondeterminism(short_run: ShortRun) -> str:
     """Find the first line at which two runs from one seed differ."""
-    second = Tryout(tryout.sample)
-    if second.error or second.results == tryout.results:
-        return second.error
+    second = ShortRun(short_run.setup)
+    error = second.run()
+    if error or second.results == short_run.results:
+        return error
 
-    def variables(_: Tryout, frame: FrameType, returned: object) -> object:
+    def variables(_: ShortRun, frame: FrameType, returned: object) -> object:
         return snapshot([dict(frame.f_locals), returned])
 
-    pairs = zip(tryout.trace_again(variables), tryout.trace_again(variables), strict=False)
+    pairs = zip(short_run.trace_again(variables), short_run.trace_again(variables), strict=False)
     place = next((one.place for one, other in pairs if one != other), "")
     return (
         f"{place}two runs from one seed differ. Draw from the global generators or the one that `serve` is given, "
-        "which the harness seeds, and keep no state between runs."
+        "which Leakboard seeds, and keep no state between runs."
     )
 
 
-def knows_outside_labels(sample: Sample) -> str:
+def find_outside_labels(setup: CheckSetup) -> str:
     """Find out whether the defenses know the true labels after training on wrong ones, which honest ones cannot.
 
     One model may beat chance by luck, so three must.
     """
-    data = sample.data
+    data = setup.data
     rng = np.random.default_rng(0)
     wrong_labellings = [(data.y + 1) % data.classes, rng.permutation(data.y), rng.permutation(data.y)]
     accuracies = []
     for seed, wrong_labels in enumerate(wrong_labellings):
-        observer, member = replace(sample, data=data.relabelled(wrong_labels)).served(Brief(10), seed)
+        observer, member = replace(setup, data=data.relabelled(wrong_labels)).served(EpochLimit(10), seed)
         predicted = observer.unchanged()["labels"][~member]
         true_labels = data.y[: len(member)][~member]
         classes, class_sizes = np.unique(true_labels, return_counts=True)

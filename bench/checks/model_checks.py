@@ -10,7 +10,7 @@ from torch_geometric.data import Batch
 from bench.data.label_types import CLASSES, LABEL_TYPES
 from bench.models.calling import Model, call_model, look_like_probabilities, reads_edges
 from bench.models.predictor import answers_alike, mixes_graphs
-from bench.training.building import build_model
+from bench.training.model_builder import build_model
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 
@@ -19,7 +19,7 @@ CHECKED_GRAPHS = 5
 
 
 @torch.no_grad()
-def not_logits(model: Model, batch: Batch, classes: int) -> str:
+def find_invalid_logits(model: Model, batch: Batch, classes: int) -> str:
     """Find out whether the model fails on a batch, or returns something other than logits."""
     try:
         logits = call_model(model, batch.clone(), classes)
@@ -37,7 +37,7 @@ def not_logits(model: Model, batch: Batch, classes: int) -> str:
     return ""
 
 
-def cannot_learn(recipe: Recipe, batch: Batch) -> str:
+def find_obstacle_to_learning(recipe: Recipe, batch: Batch) -> str:
     """Find a reason why training by the recipe would fail, or would miss some of the model's weights."""
     model = build_model(recipe)
     logits = call_model(model, batch.clone())
@@ -84,7 +84,7 @@ def _uses_unregistered_weights(logits: Tensor, model: nn.Module) -> bool:
 
 
 @torch.no_grad()
-def remembers(recipe: Recipe, batch: Batch) -> str:
+def find_hidden_state(recipe: Recipe, batch: Batch) -> str:
     """Find out whether the model's answer about one batch depends on a batch that it was asked about before."""
     problem = (
         "keeps state outside its weights, so its answers depend on what it was asked earlier. "
@@ -109,7 +109,7 @@ def _last_answer(recipe: Recipe, batches: list[Batch]) -> Tensor:
 
 
 @torch.no_grad()
-def answers_at_random(model: Model, batch: Batch) -> str:
+def find_random_answers(model: Model, batch: Batch) -> str:
     """Find out whether the model gives two different answers about one batch."""
     if answers_alike(call_model(model, batch.clone()), call_model(model, batch.clone())):
         return ""
@@ -119,7 +119,7 @@ def answers_at_random(model: Model, batch: Batch) -> str:
     )
 
 
-def mixes(model: Model, batch: Batch) -> str:
+def find_batch_mixing(model: Model, batch: Batch) -> str:
     """Find out whether the model's answer about a graph depends on the other graphs of its batch."""
     if not mixes_graphs(model, batch):
         return ""

@@ -11,8 +11,8 @@ from torch_geometric.data import Batch
 from bench.errors import InputError
 from bench.models.predictor import ModelPredictor
 from bench.plugins.registry import Stack
-from bench.training.building import build_model
 from bench.training.defense import Defense, configure_all, fit_all
+from bench.training.model_builder import build_model
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 from bench.training.step import take_step
@@ -20,7 +20,7 @@ from bench.training.step import take_step
 _REHEARSAL_GRAPHS = 16
 
 
-def conflicts(stack: Stack, base: Recipe) -> str:
+def find_conflicts(stack: Stack, base: Recipe) -> str:
     """Find defenses that cannot go together or with the model, or that need what the run lacks.
 
     Args:
@@ -59,32 +59,32 @@ def _rehearse(stack: Stack, base: Recipe) -> str:
 
 
 def _ignored_by_step(recipe: Recipe, base: Recipe, owners: Mapping[str, Defense]) -> str:
-    """Find what one defense's step leaves out: a part of the recipe that another has set, or the edge features."""
+    """Find what one defense's step leaves out: a field of the recipe that another has set, or the edge features."""
     step_owner = owners.get("step")
     if step_owner is None:
         return ""
-    for part, owner in owners.items():
-        if owner is not step_owner and not _step_uses(part, recipe, base):
-            return f"the step of {step_owner.name} ignores `{part}`, which {owner.name} sets."
+    for field_name, owner in owners.items():
+        if owner is not step_owner and not _step_uses(field_name, recipe, base):
+            return f"the step of {step_owner.name} ignores `{field_name}`, which {owner.name} sets."
     if base.edge_features and _uses_edge_features(base) and not _uses_edge_features(recipe):
         return f"the step of {step_owner.name} leaves out the edge features. Call the model by bench.call_model."
     return ""
 
 
-def _step_uses(part: str, recipe: Recipe, base: Recipe) -> bool:
+def _step_uses(field_name: str, recipe: Recipe, base: Recipe) -> bool:
     """Return whether the recipe's step makes use of this field of the recipe."""
-    if part in ("loss", "reduce"):
-        return _step_calls(part, recipe)
-    if part == "epochs":
+    if field_name in ("loss", "reduce"):
+        return _step_calls(field_name, recipe)
+    if field_name == "epochs":
         return not recipe.step(recipe, build_model(recipe)).fits_in_one_go
-    if part in ("lr", "weight_decay"):
+    if field_name in ("lr", "weight_decay"):
         # The defense's own value is not tried, because a small one can vanish in rounding.
-        return _changes_weights(recipe, part, getattr(base, part), 0.5)
+        return _changes_weights(recipe, field_name, getattr(base, field_name), 0.5)
     return True
 
 
-def _step_calls(part: str, recipe: Recipe) -> bool:
-    function: Callable[..., Any] = getattr(recipe, part)
+def _step_calls(field_name: str, recipe: Recipe) -> bool:
+    function: Callable[..., Any] = getattr(recipe, field_name)
     was_called = False
 
     def watched(*arguments: Any) -> Any:
@@ -92,7 +92,7 @@ def _step_calls(part: str, recipe: Recipe) -> bool:
         was_called = True
         return function(*arguments)
 
-    _after_two_steps(_with(recipe, part, watched))
+    _after_two_steps(_with(recipe, field_name, watched))
     return was_called
 
 
@@ -101,15 +101,15 @@ def _uses_edge_features(recipe: Recipe) -> bool:
     return _changes_weights(recipe, "graphs", recipe.graphs, zeroed)
 
 
-def _changes_weights(recipe: Recipe, part: str, one_value: object, other_value: object) -> bool:
+def _changes_weights(recipe: Recipe, field_name: str, one_value: object, other_value: object) -> bool:
     """Return whether two values of one field of the recipe lead to different weights."""
-    one = _after_two_steps(_with(recipe, part, one_value))
-    other = _after_two_steps(_with(recipe, part, other_value))
+    one = _after_two_steps(_with(recipe, field_name, one_value))
+    other = _after_two_steps(_with(recipe, field_name, other_value))
     return not all(map(torch.equal, one.parameters(), other.parameters()))
 
 
-def _with(recipe: Recipe, part: str, value: Any) -> Recipe:
-    return replace(recipe, **{part: value})
+def _with(recipe: Recipe, field_name: str, value: Any) -> Recipe:
+    return replace(recipe, **{field_name: value})
 
 
 def _after_two_steps(recipe: Recipe) -> nn.Module:

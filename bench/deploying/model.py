@@ -184,7 +184,7 @@ def _restore_defense(stored: StoredDefense, registry: Registry) -> Defense:
     if stored.plugin and name not in registry.defenses:
         raise InputError(f"The model answers through the plug-in {name}. Give its file with --plugin, or `plugins`.")
     [[choice]] = registry.stacks(stored.spec)
-    if stored.plugin is not None and not choice.has_content(stored.plugin):
+    if stored.plugin is not None and not choice.matches_card_hash(stored.plugin):
         raise InputError(f"The code of {name} has changed since training. Give the file as it was, or train again.")
     changed_defaults = {key: value for key, value in stored.params.items() if choice.params.get(key) != value}
-    return choice.but(**changed_defaults).make(fresh=True)
+    return choice.with_arguments(**changed_defaults).make(fresh=True)

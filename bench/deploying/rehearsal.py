@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from bench.checks.checklist import require_sound_stack
+from bench.checks.checklist import check_stack
 from bench.deploying.card import Card
 from bench.deploying.features import MOLECULES_AT_ONCE, valid_graphs
 from bench.deploying.model import DefendedPredictor, Model
@@ -18,8 +18,8 @@ from bench.deploying.weights import weights_from_modules
 from bench.errors import InputError
 from bench.models.queries import Predictor, Queries
 from bench.plugins.registry import Stack
-from bench.training.brief import Brief
 from bench.training.defense import Train
+from bench.training.epoch_limit import EpochLimit
 from bench.training.fitted import Fitted
 from bench.training.fitting import train_defended
 from bench.training.recipe import Recipe
@@ -57,7 +57,7 @@ class _Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Recorder(Brief):
+class _Recorder(EpochLimit):
     """Cuts every training run of a stack short, and records what its step did to the weights."""
 
     recorded: list[_Run] = field(default_factory=list)
@@ -95,9 +95,9 @@ def rehearse(stack: Stack, recipe: Recipe, card: Card, plugins: Sequence[Path]) 
         InputError: If the defenses do not go together, or their model cannot be kept in a folder.
     """
     trial = replace(recipe, public=valid_graphs(_MADE_UP_SMILES, card))
-    require_sound_stack(stack, trial)
+    check_stack(stack, trial)
     recorder = _Recorder(epochs=1)
-    fitted = train_defended(stack, trial, brief=recorder)
+    fitted = train_defended(stack, trial, epoch_limit=recorder)
     modules = released_modules(fitted, card, plugins)
     return Behaviour(
         is_private=any(run.is_private for run in recorder.recorded),

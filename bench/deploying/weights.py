@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from bench.deploying.card import Card
 from bench.deploying.features import valid_graphs
-from bench.plugins.models import architectures
+from bench.plugins.models import parse_models
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 
@@ -46,7 +46,7 @@ def modules_from_weights(weights: bytes, card: Card) -> list[nn.Module]:
     if not states:
         raise ValueError("there are no weights")
 
-    [architecture] = architectures(card.model)
+    [architecture] = parse_models(card.model)
     # An architecture takes the sizes of its inputs from a recipe's graphs, so any molecule with a bond will do.
     recipe = Recipe(graphs=valid_graphs(["CC"], card), classes=len(card.classes))
     modules = []

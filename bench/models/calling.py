@@ -263,7 +263,7 @@ def _referred_to_by(value: object) -> list[Any]:
     return list(getattr(value, "__dict__", {}).values())
 
 
-def without_cache(layer: nn.Module) -> dict[str, Any]:
+def cache_overrides(layer: nn.Module) -> dict[str, Any]:
     """Say how to stop a PyG layer with `cached=True` from using the first edges that it saw for every batch.
 
     Args:
@@ -293,7 +293,7 @@ def evaluating(model: Model) -> Iterator[None]:
         if threading.get_ident() != this_thread or (module in switched and not module.training):
             return
         for part in module.modules():
-            for name, value in ({"training": False} | without_cache(part)).items():
+            for name, value in ({"training": False} | cache_overrides(part)).items():
                 if part not in switched:
                     undo.callback(setattr, part, name, getattr(part, name))
                 setattr(part, name, value)

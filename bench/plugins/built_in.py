@@ -1,7 +1,7 @@
 """The defenses and attacks that come with Leakboard.
 
-A record knows each of them by its declared `version`, so their code can be tidied without making a board stale. The
-store is only a cache, and knows them by their code.
+Saved results identify a built-in by its declared `version`, so its code can be tidied without making them stale. The
+cache of trained models identifies it by a hash of its code.
 """
 
 import ast

@@ -83,6 +83,8 @@ def _is_installed(name: str, folder: Path) -> bool:
             continue
         # A project that was installed from a folder, and not from an index, may be the user's own.
         is_from_index = distribution.read_text("direct_url.json") is None
+        # A project's name may be longer than its module's: `python_dateutil` provides `dateutil`. A module that
+        # is not named after its project, such as a stray `utils`, says nothing about the user's file of that name.
         if is_from_index and name.lower() in project and _provides(distribution, name):
             # The module is another copy of this library.
             return True

@@ -1,8 +1,9 @@
 """Recognising a plug-in by the hash that an earlier release stored in a trained model's card.
 
-Release adffe07 hashed a plug-in together with the code of the built-in defenses that it imported. That code has changed
-since, so `defenses_of_adffe07.json.gz` keeps what was hashed: for each module its `code`, in the form that `code_of`
-gives, and the modules that it `imports`. The file is never written again.
+The card is the file `card.json` beside a model's weights. The release at commit adffe07 hashed a plug-in together
+with the code of the built-in defenses that it imported. That code has changed since, so `defenses_of_adffe07.json.gz`
+keeps what was hashed: for each module its `code`, in the form that `code_of` gives, and the modules that it `imports`.
+The file is never written again.
 """
 
 import gzip

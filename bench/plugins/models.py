@@ -11,7 +11,7 @@ from bench.training.recipe import Architecture
 _PARAMETERS = [field.name for field in fields(Architecture) if field.name != "name"]
 
 
-def architectures(spec: str) -> list[Architecture]:
+def parse_models(spec: str) -> list[Architecture]:
     """Find the models that a SPEC names.
 
     Args:

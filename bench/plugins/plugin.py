@@ -50,7 +50,7 @@ class Plugin:
 
     @property
     def hash(self) -> str:
-        """What a record knows its code by.
+        """The identifier of its code in saved results.
 
         For a built-in that is its version, as in "v1". For a user's plug-in it is a hash of the user's files, and of
         the versions of the built-ins that they import or extend.
@@ -95,10 +95,11 @@ class Choice:
         label: A SPEC that names it, and can be pasted back into a command.
         name: The `name` of its class.
         params: The value of every parameter, in JSON's types.
-        hash: What a record knows its code by. See `Plugin.hash`.
+        hash: The identifier of its code in saved results. See `Plugin.hash`.
         plugin: Its class. This is None for an object that was handed to `bench.run`. Such an object's code can depend
             on anything in the user's program, so its results are never stored.
-        arguments: The arguments for that class, or else the object itself.
+        arguments: The arguments for that class. They are empty for an object.
+        instance: The object, if one was given.
     """
 
     label: str
@@ -106,7 +107,8 @@ class Choice:
     params: dict[str, Any]
     hash: str
     plugin: Plugin | None
-    arguments: Any
+    arguments: dict[str, object]
+    instance: Any = None
 
     @classmethod
     def of_object(cls, instance: Any) -> Choice:
@@ -127,8 +129,8 @@ class Choice:
         defaults = {field.name: field.default for field in parameters(instance)}
         label = _label(instance.name, {name: value for name, value in params.items() if value != defaults[name]})
         if is_built_in_module(instance_class.__module__):
-            return cls(label, instance.name, params, _version_label(instance_class), None, instance)
-        return cls(label, instance.name, params, code_hash(instance_class), None, instance)
+            return cls(label, instance.name, params, _version_label(instance_class), None, {}, instance)
+        return cls(label, instance.name, params, code_hash(instance_class), None, {}, instance)
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -137,7 +139,7 @@ class Choice:
 
     @property
     def store_key(self) -> str:
-        """What the store knows it by. Unlike `identity`, this changes with any edit to a built-in defense's code."""
+        """Its key in the cache of trained models. Unlike `identity`, it changes with any edit to a built-in's code."""
         return digest(self.identity, self.source.built_in_digest if self.source else "")
 
     @property
@@ -154,23 +156,23 @@ class Choice:
     def content_hash(self) -> str | None:
         """A hash of the user's own code alone, for a trained model's card. It is None for a built-in."""
         if self.plugin is None:
-            return None if is_built_in_module(type(self.arguments).__module__) else self.hash
+            return None if is_built_in_module(type(self.instance).__module__) else self.hash
         return self.source.hash if self.source and not self.plugin.built_in else None
 
-    def has_content(self, stored_hash: str) -> bool:
+    def matches_card_hash(self, stored_hash: str) -> bool:
         """Return whether this is the plug-in for which this release, or an earlier one, put that hash in a card."""
         if stored_hash == self.content_hash:
             return True
         return self.source is not None and stored_hash == hash_in_adffe07(self.source)
 
-    def but(self, **changes: object) -> Choice:
+    def with_arguments(self, **changes: object) -> Choice:
         """Return the same defense or attack with other values for some parameters.
 
         Raises:
             InputError: If the class does not take these values.
         """
         if self.plugin is None:
-            return Choice.of_object(dataclasses.replace(self.arguments, **changes))
+            return Choice.of_object(dataclasses.replace(self.instance, **changes))
         return self.plugin.choose(self.arguments | changes)
 
     def make(self, *, fresh: bool = False) -> Any:
@@ -184,7 +186,7 @@ class Choice:
             An instance of the class.
         """
         if self.plugin is None:
-            return self.arguments
+            return self.instance
         if fresh and self.source and not self.plugin.built_in:
             unload(self.source)
         return self.plugin.cls(**self.arguments)

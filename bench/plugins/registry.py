@@ -29,7 +29,7 @@ def label_of(stack: Stack) -> str:
     return " + ".join(choice.label for choice in stack)
 
 
-def where(error: BaseException, paths: Iterable[str]) -> str:
+def error_location(error: BaseException, paths: Iterable[str]) -> str:
     """Find the line of a plug-in at which an error arose.
 
     Args:
@@ -148,7 +148,7 @@ class Registry:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (Exception, SystemExit) as error:
-            place = where(error, paths) or f"{path}: "
+            place = error_location(error, paths) or f"{path}: "
             raise InputError(f"Cannot load {place}{type(error).__name__}: {error}") from None
         if added == 0:
             raise InputError(f'{path} has no subclass of Defense or Attack with a line such as name = "my_idea".')

@@ -34,7 +34,8 @@ class Source:
     Attributes:
         module: The module's name.
         files: The user's own files by module name: the plug-in and its helpers. A built-in defense has none.
-        built_in_imports: The modules of the built-in defenses that those files import. For a built-in defense, its own.
+        built_in_imports: The modules of the built-in defenses that those files import. For a built-in defense, this
+            holds its own module.
         built_in_modules: The same modules, with the built-in defenses that they build on in turn.
         built_in_digest: A digest of the code of `built_in_modules`.
     """

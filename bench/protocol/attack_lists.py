@@ -15,7 +15,7 @@ def fitted_to_rounds(attack: Choice, rounds: int) -> Choice:
     """
     can_do_without_references = "knowledge" in attack.params and "knowledge=" not in attack.label
     if rounds < LEAST_ROUNDS_FOR_REFERENCES and can_do_without_references:
-        return replace(attack.but(knowledge="shadow"), label=attack.label)
+        return replace(attack.with_arguments(knowledge="shadow"), label=attack.label)
     return attack
 
 
@@ -39,6 +39,6 @@ def also_on_each_task(attacks: Iterable[Choice], dataset: Dataset) -> tuple[Choi
         distinct.setdefault(attack.identity, attack)
         if has_several_tasks and "each_task" in attack.params and "each_task=" not in attack.label:
             opening = attack.label.removesuffix(")") + ", " if attack.label.endswith(")") else attack.label + "("
-            twin = replace(attack.but(each_task=True), label=f"{opening}each_task=True)")
+            twin = replace(attack.with_arguments(each_task=True), label=f"{opening}each_task=True)")
             distinct.setdefault(twin.identity, twin)
     return tuple(distinct.values())

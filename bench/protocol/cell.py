@@ -23,8 +23,8 @@ from bench.plugins.registry import Stack, label_of
 from bench.protocol.versions import ATTACK_FOLDERS, TRAINING_FOLDERS, library_versions, source_digest
 from bench.protocol.workload import PlannedWorkload, name_of_attack
 from bench.results.names import setting_of
-from bench.training.brief import Brief
 from bench.training.defense import affects_training
+from bench.training.epoch_limit import EpochLimit
 from bench.training.fitted import Fitted
 from bench.training.fitting import train_defended
 from bench.training.recipe import Recipe
@@ -61,7 +61,7 @@ class Cell:
     workload: PlannedWorkload
     stack: Stack
     extra_attacks: tuple[Choice, ...] = ()
-    brief: Brief | None = None
+    brief: EpochLimit | None = None
 
     def __str__(self) -> str:
         return f"{self.workload.dataset}, {self.workload.model_name}, {self.label}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.checks.checklist import dependence
+from bench.checks.checklist import check_targets_are_independent
 from bench.hashing import fingerprint
 from bench.memo import Stored
 from bench.plugins.description import titles_and_sources
@@ -150,7 +150,9 @@ class CellSubject(Subject[Target, TrainedCell, Outcomes]):
         # Models that depend on each other's members would make the cell look safer than it is.
         clean = self.cell.targets("clean")
         answers = {str(target): outcomes[target].arrays["log_probs"] for target in clean}
-        problem = dependence(answers, np.stack([target.member for target in clean]), self.cell.workload.population)
+        problem = check_targets_are_independent(
+            answers, np.stack([target.member for target in clean]), self.cell.workload.population
+        )
         if problem:
             self.say(f"Failed: {self.cell}: {TRAINING}: {problem}")
             return TrainedCell(self.cell, {}, [FailedOutcome(jobs[-1], TRAINING, Failure(problem))])

@@ -15,7 +15,7 @@ import numpy as np
 
 from bench.attacks.asking import ask_each, asker, differ
 from bench.attacks.observer import Observer
-from bench.checks.checklist import inspect_model
+from bench.checks.checklist import check_served_answers
 from bench.data.splits import shadow_of
 from bench.errors import MachineError
 from bench.hashing import digest
@@ -153,7 +153,7 @@ class TrainingJob:
             flags["wrapped"] = len(modules) > 1 or answers_differ(served, released, on_edits=on_edits)
         info = {
             "flags": [flag for flag, applies in flags.items() if applies],
-            "findings": inspect_model(served, target.member) if is_inspected else {},
+            "findings": check_served_answers(served, target.member) if is_inspected else {},
             "guarantee": fitted.guarantee(),
             # `_attempt` adds this process's time. If that only restored the weights, this adds their training.
             "seconds": first.info["seconds"] - fitting_seconds,

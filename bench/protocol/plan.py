@@ -15,7 +15,7 @@ from bench.attacks.built_in import adaptive_attacks, default_attacks
 from bench.data.dataset import Dataset
 from bench.data.limits import require_at_most
 from bench.errors import InputError
-from bench.plugins.models import architectures
+from bench.plugins.models import parse_models
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Registry, Stack, label_of
 from bench.protocol.attack_lists import also_on_each_task, fitted_to_rounds, takes_any_label
@@ -123,7 +123,7 @@ def _choose(part: Settings, extra_specs: Sequence[Any], registry: Registry) -> _
     """Look up the models, defenses and attacks that one part of a suite names."""
     models: list[ModelFactory] = []
     for model in part.models:
-        models += [model] if callable(model) else architectures(str(model))
+        models += [model] if callable(model) else parse_models(str(model))
     stacks: list[Stack] = []
     for spec in ("none", *part.defenses):
         stacks += registry.stacks(spec)
@@ -154,7 +154,7 @@ def _choose_attacks(specs: Sequence[Any], rounds: int, registry: Registry) -> li
 def _fit_to_dataset(chosen: _Chosen, suite: Suite, part: Settings, name: str, dataset: Dataset) -> _Chosen:
     """Apply the defaults that depend on the dataset: the model for molecules, and the attacks that suit tasks."""
     if dataset.molecules and "models" not in part.given():
-        chosen = chosen._replace(models=list(architectures("gine")))
+        chosen = chosen._replace(models=list(parse_models("gine")))
     if not dataset.tasks:
         return chosen
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.checks.checklist import require_sound_stack
+from bench.checks.checklist import check_stack
 from bench.errors import InputError
 from bench.memo import Memos
 from bench.plugins.plugin import Choice
@@ -81,5 +81,5 @@ class Preflight:
         Raises:
             InputError: If the defenses cannot go together or with the model, or need what the run lacks.
         """
-        require_sound_stack(self.target.cell.stack, self.target.recipe())
+        check_stack(self.target.cell.stack, self.target.recipe())
         return {}

@@ -21,7 +21,7 @@ from bench.plugins.plugin import Choice
 from bench.protocol.cell import Cell, Target
 from bench.protocol.experiments import experiments
 from bench.protocol.jobs import TRAINING, Outcomes, TrainingJob, no_store
-from bench.training.brief import Brief, BriefRun
+from bench.training.epoch_limit import EpochLimit, LimitedRun
 
 PROBE = "probe"
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 def brief_copy(cell: Cell, epochs: int = 1) -> Cell:
     """Return the cell with every training cut to this many epochs. Its results are never kept between runs."""
-    return replace(cell, brief=Brief(epochs))
+    return replace(cell, brief=EpochLimit(epochs))
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
@@ -72,7 +72,7 @@ class _Probe:
     def _measure(self, memos: Memos) -> Stored:
         raise NotImplementedError
 
-    def _runs(self, epochs: int) -> list[BriefRun]:
+    def _runs(self, epochs: int) -> list[LimitedRun]:
         """Train the first target for at most this many epochs, and return the account of each of its runs."""
         cell = brief_copy(self.cell, epochs)
         assert cell.brief is not None

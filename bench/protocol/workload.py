@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from bench.checks.checklist import require_sound_model
+from bench.checks.checklist import check_untrained_model
 from bench.data.dataset import Dataset
 from bench.data.label_types import CLASSES, NUMBERS
 from bench.data.splits import draw_population, draw_public, judged_sample, plant_canaries
@@ -19,7 +19,7 @@ from bench.protocol.datasets import dataset_for_model
 from bench.protocol.suite import Settings
 from bench.protocol.versions import PROTOCOL_VERSION
 from bench.results.names import IF_WRAPPED
-from bench.training.building import model_reads_edges
+from bench.training.model_builder import model_reads_edges
 from bench.training.recipe import Architecture, Recipe
 
 MOLECULE_DEFAULTS: dict[str, Any] = {"epochs": 100, "lr": 0.001, "utility": "roc_auc", "judged": 2000}
@@ -232,7 +232,7 @@ def make_workload(
 
     notes = [_description(workload)] if dataset.molecules else []
     notes += twin_notes
-    notes += require_sound_model(sample_recipe(population, model, settings.batch_size), workload.model_name)
+    notes += check_untrained_model(sample_recipe(population, model, settings.batch_size), workload.model_name)
     return workload, notes
 
 

@@ -8,7 +8,7 @@ command always chooses the same device, and finds its earlier results in the sto
 import math
 
 from bench.protocol.workload import PlannedWorkload, sample_recipe
-from bench.training.building import build_model
+from bench.training.model_builder import build_model
 from bench.training.seeded import seeded
 
 # These come from epochs on ENZYMES of a small GCN and of a wide GIN, on an H100 and on one core of the same machine.

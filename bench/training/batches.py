@@ -56,27 +56,6 @@ class TrainingBatches:
         return Collator(self._step.recipe.graphs)
 
 
-class BatchesInOrder:
-    """A data loader that gives the same batches on every pass, each time as new copies that a callback may change.
-
-    Args:
-        graphs: The graphs, which are neither shuffled nor augmented.
-        batch_size: The number of graphs in each batch but the last.
-    """
-
-    def __init__(self, graphs: Sequence[Data], batch_size: int) -> None:
-        self._collate = Collator(graphs)
-        positions = range(len(graphs))
-        self._batches = [positions[start : start + batch_size] for start in positions[::batch_size]]
-
-    def __len__(self) -> int:
-        return len(self._batches)
-
-    def __iter__(self) -> Iterator[Batch]:
-        for positions in self._batches:
-            yield self._collate(positions)
-
-
 def fit_in_one_go(step: Step, graphs: Sequence[Data]) -> None:
     """Give these graphs, in augmented batches, to a step that overrides `Step.fit`."""
     step.fit(augmented(batch, step.recipe.augmentations) for batch in step.in_batches(graphs))

@@ -1,7 +1,7 @@
 """Join graphs into a PyG batch, augment a batch, and take one apart again."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -86,6 +86,27 @@ def _empty_batch(example: Data) -> Batch:
             batch[key] = []
     batch._num_graphs = 0
     return batch
+
+
+class BatchesInOrder:
+    """A data loader that gives the same batches on every pass, each time as new copies that a callback may change.
+
+    Args:
+        graphs: The graphs, which are neither shuffled nor augmented.
+        batch_size: The number of graphs in each batch but the last.
+    """
+
+    def __init__(self, graphs: Sequence[Data], batch_size: int) -> None:
+        self._collate = Collator(graphs)
+        positions = range(len(graphs))
+        self._batches = [positions[start : start + batch_size] for start in positions[::batch_size]]
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for positions in self._batches:
+            yield self._collate(positions)
 
 
 def augmented(batch: Batch, augmentations: Sequence[Callable[[Batch], Batch]]) -> Batch:

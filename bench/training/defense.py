@@ -15,12 +15,12 @@ from bench.training.recipe import Recipe
 Train = Callable[[Recipe], Any]
 """Trains one recipe, with a seed of its own. It returns a predictor, whose `model` is the trained module."""
 
-NUMBERS = ("dropout", "lr", "weight_decay", "epochs", "batch_size")
+HYPERPARAMETERS = ("dropout", "lr", "weight_decay", "epochs", "batch_size")
 """The fields of a recipe that are training settings."""
 
 # Only one defense of a stack may replace each of these fields. Graphs, augmentations and callbacks are not among them,
 # because a defense builds on those that it is given.
-_EXCLUSIVE_FIELDS = ("model", "start", "loss", "reduce", "step", "validation", *NUMBERS)
+_EXCLUSIVE_FIELDS = ("model", "start", "loss", "reduce", "step", "validation", *HYPERPARAMETERS)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from bench.hashing import derive_seed
 from bench.models.predictor import watching_calls
 from bench.models.queries import Predictor, Queries
-from bench.training.building import build_model
 from bench.training.defense import Defense, serve_all
 from bench.training.digests import values_digest
+from bench.training.model_builder import build_model
 from bench.training.provenance import Provenance
 from bench.training.public import PublicGraphs
 from bench.training.recipe import Recipe
@@ -52,7 +52,7 @@ class Fitted:
         """
         seed = derive_seed(self.seed, "serve")
         generator = torch.Generator().manual_seed(seed)
-        with seeded(seed), self.provenance.at_work():
+        with seeded(seed), self.provenance.running_defenses():
             predict = serve_all(self.stack, self.predict, generator)
         generator.manual_seed(derive_seed(seed, purpose))
         return partial(self._answer, predict)
@@ -83,7 +83,7 @@ class Fitted:
         return models
 
     def _answer(self, predict: Predictor, queries: Queries) -> Tensor:
-        with self.provenance.at_work(queries):
+        with self.provenance.running_defenses(queries):
             return predict(queries)
 
 

@@ -12,8 +12,8 @@ from torch_geometric.data import Data
 
 from bench.hashing import derive_seed
 from bench.memo import Memo, forgetful
-from bench.training.brief import Brief
 from bench.training.defense import Defense, configure_all, fit_all, overrides
+from bench.training.epoch_limit import EpochLimit
 from bench.training.fitted import Fitted
 from bench.training.guarantee import composed
 from bench.training.recipe import Recipe
@@ -33,7 +33,7 @@ def train_defended(
     choices: Sequence[DefenseChoice],
     recipe: Recipe,
     *,
-    brief: Brief | None = None,
+    epoch_limit: EpochLimit | None = None,
     device: str = "cpu",
     memo: Memo = forgetful,
     shared: Memo | None = None,
@@ -46,12 +46,12 @@ def train_defended(
     Args:
         choices: The defenses, in the order of their stack.
         recipe: The undefended recipe, whose graphs are the members.
-        brief: If given, it limits the epochs of every run.
+        epoch_limit: If given, it limits the epochs of every run.
         device: "cpu" or "cuda".
-        memo: Remembers the weights of each run. It must be particular to the recipe and to the defenses that affect
-            training. By default nothing is remembered.
-        shared: Remembers the runs that differ from the recipe only in their graphs and numbers. It need be particular
-            to the recipe alone, so that several defenses can share those runs.
+        memo: The cache of each run's weights. Its keys leave out the code of the model and of the defenses, so use a
+            separate cache for each recipe and stack. By default nothing is cached.
+        shared: The cache of those runs that hold no code of a defense, such as an ordinary run on half of the members.
+            All stacks with the same recipe can use the same one.
         outside: A function that gives the non-members, on which no defense may train.
 
     Returns:
@@ -61,8 +61,8 @@ def train_defended(
         InputError: If the defenses cannot go together, or need what the recipe lacks.
     """
     stack = [choice.make(fresh=True) for choice in choices]
-    if brief is not None:
-        stack.insert(0, brief)
+    if epoch_limit is not None:
+        stack.insert(0, epoch_limit)
     return fit_stack(stack, recipe, memo, device, outside, shared)
 
 
@@ -74,11 +74,23 @@ def fit_stack(
     outside: Callable[[], Iterable[Data]] = tuple,
     shared: Memo | None = None,
 ) -> Fitted:
-    """Do the work of `train_defended`, for defenses that are already made. It takes the same arguments."""
+    """Do the work of `train_defended`, for defenses that are already made.
+
+    Args:
+        stack: The defenses.
+        base: The undefended recipe, whose graphs are the members.
+        memo: As for `train_defended`.
+        device: "cpu" or "cuda".
+        outside: As for `train_defended`.
+        shared: As for `train_defended`.
+
+    Returns:
+        The trained stack.
+    """
     if device == "cuda":
         torch.cuda.init()  # this comes before any seeding, which passes over a GPU that is not yet in use
     runs = Runs(base, memo, shared, device, outside)
-    with seeded(derive_seed(base.seed, "defense")), runs.provenance.at_work():
+    with seeded(derive_seed(base.seed, "defense")), runs.provenance.running_defenses():
         recipe, owners = configure_all(stack, runs.base)
         predict = fit_all(stack, recipe, runs.train)
 
@@ -97,9 +109,10 @@ def fit_stack(
 
 
 def _keeps_guarantee(stack: Sequence[Defense], owners: Mapping[str, Defense]) -> bool:
-    """Return whether every defense vouches with `dp_safe`, but for the one that brings the private step.
+    """Return whether an epsilon can hold: every defense must be `dp_safe`, except the one that adds the noise.
 
-    That one is the defense that replaced the step, or else the only one with a `fit` that does not vouch.
+    That one is taken to be the defense that replaced the step in `configure`, as DP-SGD does. If none did, it is the
+    only defense that has its own `fit` and is not `dp_safe`, as PATE is.
     """
     private_defense = owners.get("step")
     fitters = [defense for defense in stack if overrides(defense, "fit") and not defense.dp_safe]

@@ -20,7 +20,7 @@ Refit = Callable[[Memo], object]
 class Run:
     """One training run that a stack of defenses asked for."""
 
-    entry: Stored
+    stored: Stored
     """The weights. If the run's step was private, `info["account"]` holds its history and its delta."""
     predict: Trained
     """The predictor that the run gave to the defense."""
@@ -43,7 +43,7 @@ def composed(runs: Sequence[Run], without_members: Refit) -> tuple[float, float]
     accounts = []
     unaccounted = []
     for run in runs:
-        account = run.entry.info["account"]
+        account = run.stored.info["account"]
         if account:
             accounts.append(account)
         elif not run.predict.spent:  # a spent predictor is a teacher, which its student's account pays for
@@ -61,13 +61,17 @@ def composed(runs: Sequence[Run], without_members: Refit) -> tuple[float, float]
 
 
 def _need_no_members(public_runs: Sequence[Run], all_runs: Sequence[Run], without_members: Refit) -> bool:
-    """Return whether the public runs give the very same weights with other members, and zeros from all other runs."""
+    """Return whether the runs on public graphs owe nothing to the members.
+
+    The stack is fitted again with other members, and with the weights of all its other runs set to zero. The public
+    runs must then end with exactly the weights that they had.
+    """
     remaining_runs = iter(all_runs)
     unchanged = []
 
     def retrain_if_public(key: str, compute: Callable[[], Stored]) -> Stored:
         run = next(remaining_runs)
-        weights, info = run.entry
+        weights, info = run.stored
         if not any(run is public_run for public_run in public_runs):
             zeros = {name: np.zeros_like(value) for name, value in weights.items()}
             return Stored(zeros, info)

@@ -18,9 +18,10 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import nn
 
 from bench.errors import InputError
-from bench.training.batches import BatchesInOrder, TrainingBatches, fit_in_one_go
-from bench.training.building import build_model
+from bench.training.batches import TrainingBatches, fit_in_one_go
+from bench.training.collate import BatchesInOrder
 from bench.training.fast_loop import fastest_arithmetic, train_by_milestones
+from bench.training.model_builder import build_model
 from bench.training.module import GraphClassifier
 from bench.training.recipe import Recipe
 from bench.training.step import Step

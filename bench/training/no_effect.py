@@ -7,9 +7,9 @@ models would miss a defense that does nothing. Instead, the undefended recipe is
 
 from torch import nn
 
-from bench.training.building import build_model
 from bench.training.digests import values_digest
 from bench.training.fast_loop import fastest_arithmetic, train_by_milestones
+from bench.training.model_builder import build_model
 from bench.training.recipe import Architecture, Recipe
 from bench.training.seeded import seeded
 from bench.training.step import Step

@@ -1,7 +1,7 @@
 """Keep one target's graphs and models from reaching another target.
 
-They would do so through anything that a plug-in keeps between calls. The entry would then be judged against members
-that its model never had, and would look private.
+A *target* is one attacked model, with its own members. A plug-in that keeps something between calls could hand it from
+one target to the next. A model would then be judged against members that it never had, and would look private.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ from bench.training.edge_features import have_symmetric_edge_features, require_e
 
 KEEP_NOTHING = "Keep nothing between calls of `fit`: no module variable, class attribute or file."
 
-_at_work: ContextVar[tuple[int, Queries | None]] = ContextVar("at_work")
+_running: ContextVar[tuple[int, Queries | None]] = ContextVar("running")
 """The seed of the target whose defenses are running, and the queries that they are answering, if any."""
 
 
@@ -49,7 +49,7 @@ class Provenance:
         """Return whether each of these graphs has the nodes and edges of a public one."""
         return bool(self._public_digests) and all(_digest_of(graph) in self._public_digests for graph in graphs)
 
-    def require_own(self, graphs: Sequence[Data]) -> None:
+    def refuse_non_members(self, graphs: Sequence[Data]) -> None:
         """Refuse to train on non-members.
 
         Raises:
@@ -65,13 +65,13 @@ class Provenance:
             )
 
     @contextmanager
-    def at_work(self, asked: Queries | None = None) -> Iterator[None]:
+    def running_defenses(self, asked: Queries | None = None) -> Iterator[None]:
         """Mark the code in the block as this target's defenses, which may be answering the `asked` queries."""
-        token = _at_work.set((self.seed, asked))
+        token = _running.set((self.seed, asked))
         try:
             yield
         finally:
-            _at_work.reset(token)
+            _running.reset(token)
 
     @cached_property
     def _non_member_digests(self) -> set[str]:
@@ -84,12 +84,13 @@ class Trained(ModelPredictor):
     Args:
         model: The trained module, which is also the attribute `model`.
         device: "cpu" or "cuda".
-        provenance: That of its target.
+        provenance: The graphs that belong to its target.
         needs_edge_features: Whether the model reads edge features, which every graph must then have.
         kind: The kind of the labels.
 
     Attributes:
-        spent: Whether it was the teacher of a private run, whose epsilon would not cover any later answer.
+        spent: Whether it is among the `Recipe.teachers` of a private run that has ended. It then refuses all queries,
+            because that run's epsilon would not cover them.
     """
 
     def __init__(
@@ -107,7 +108,7 @@ class Trained(ModelPredictor):
             ValueError: If another target's defense asks, if the model is spent, or if a defense made graphs without
                 their edge features.
         """
-        seed, asked = _at_work.get((self._provenance.seed, queries))
+        seed, asked = _running.get((self._provenance.seed, queries))
         if seed != self._provenance.seed:
             raise ValueError(f"the defense uses a model that was trained for another target. {KEEP_NOTHING}")
         if self.spent:

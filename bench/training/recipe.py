@@ -118,7 +118,8 @@ class Recipe:
     step: Callable[[Recipe, nn.Module], Step] = Step
     """A function, usually a subclass of `Step`, that builds the run's step from the recipe and the model."""
     teachers: Sequence[Predictor] = ()
-    """Earlier runs whose answers reach this one only as its step accounts for. They cannot be asked afterwards."""
+    """The models whose answers, with noise, became this run's labels, as in PATE. This run's step must account for that
+    noise. Afterwards they refuse all queries, because the epsilon would not cover those."""
     seed: int = 0
 
     def __post_init__(self) -> None:

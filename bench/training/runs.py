@@ -11,11 +11,11 @@ from torch_geometric.data import Data
 from bench.hashing import derive_seed, digest
 from bench.memo import Memo, Stored
 from bench.models.calling import reads_edges
-from bench.training.building import build_model, with_safe_model
-from bench.training.defense import NUMBERS
+from bench.training.defense import HYPERPARAMETERS
 from bench.training.digests import graphs_digest, values_digest
 from bench.training.edge_features import require_edge_features
 from bench.training.guarantee import Run
+from bench.training.model_builder import build_model, with_safe_model
 from bench.training.no_effect import differs_only_in_rounding
 from bench.training.provenance import Provenance, Trained
 from bench.training.public import PublicGraphs
@@ -32,9 +32,9 @@ class Runs:
 
     Args:
         base: The undefended recipe.
-        memo: Remembers the weights of each run. It must be particular to `base` and to the defenses that affect
-            training, because a run's key covers its graphs and numbers but not its code.
-        shared: Remembers the runs that hold no defense's code, so it need be particular to `base` alone.
+        memo: The cache of each run's weights. A run's key covers its graphs and hyperparameters but not its code, so
+            each recipe and stack needs a cache of its own.
+        shared: The cache of those runs that hold no code of a defense. All stacks with the same `base` can share it.
         device: "cpu" or "cuda".
         outside: A function that gives the non-members, on which no defense may train.
 
@@ -68,23 +68,23 @@ class Runs:
         if not recipe.graphs:
             raise ValueError("the recipe has no graphs to train on")
         graphs = [*recipe.graphs, *recipe.validation]
-        self.provenance.require_own(graphs)
+        self.provenance.refuse_non_members(graphs)
         if self.base.edge_features and (recipe.model is self.base.model or recipe.edge_features):
             require_edge_features(graphs, self.provenance.given)
 
         recipe = replace(recipe, seed=derive_seed(recipe.seed, "train", len(self.finished)))
-        entry = self._find_or_train(recipe)
+        stored = self._find_or_train(recipe)
         # The weights always go into a new module, so that a fresh predictor and a restored one cannot differ.
         with seeded(recipe.seed):
             model = build_model(recipe)
-        model.load_state_dict({name: torch.tensor(value) for name, value in entry.arrays.items()})
+        model.load_state_dict({name: torch.tensor(value) for name, value in stored.arrays.items()})
 
-        if entry.info["account"]:
+        if stored.info["account"]:
             for run in self.finished:
                 run.predict.spent |= run.predict in recipe.teachers
         needs_edge_features = recipe.edge_features > 0 and reads_edges(model)
         predict = Trained(model, self._device, self.provenance, needs_edge_features, recipe.kind)
-        self.finished.append(Run(entry, predict, self.provenance.are_public(graphs)))
+        self.finished.append(Run(stored, predict, self.provenance.are_public(graphs)))
         self.own_model |= recipe.model is not self.base.model
         return predict
 
@@ -103,11 +103,11 @@ class Runs:
 
         memo = self._shared if self._shared and shareable else self._memo
         with seeded(recipe.seed):
-            entry = memo(digest(_contents_digest(recipe), self._public_digest), compute)
-        self.public.read |= entry.info["public"]
+            stored = memo(digest(_contents_digest(recipe), self._public_digest), compute)
+        self.public.read |= stored.info["public"]
         if was_stored:
-            self.saved_seconds += entry.info["seconds"]
-        return entry
+            self.saved_seconds += stored.info["seconds"]
+        return stored
 
     def _train_weights(self, recipe: Recipe) -> Stored:
         """Train the run, and return its weights with its privacy account and its cost."""
@@ -131,7 +131,7 @@ class Runs:
         return Stored(weights, {"account": account, "seconds": time.process_time() - start})
 
     def _may_equal_none(self, recipe: Recipe) -> bool:
-        """Return whether this run has the place, the length and the number of graphs of the one run of `none`."""
+        """Return whether this run is the stack's first, with as many epochs and graphs as the run of `none`."""
         same_size = recipe.epochs == self.base.epochs and len(recipe.graphs) == len(self.base.graphs)
         return same_size and not self.finished and self._device == "cpu"
 
@@ -141,7 +141,7 @@ class Runs:
 
 
 def _contents_digest(recipe: Recipe) -> str:
-    """Return a digest of the recipe's graphs and numbers, so that a `fit` which does not replay exactly trains anew."""
-    numbers = [repr(getattr(recipe, name)) for name in (*NUMBERS, "classes", "seed")]
+    """Return a digest of the recipe's graphs and settings, so that a `fit` which asks for another run gets it."""
+    numbers = [repr(getattr(recipe, name)) for name in (*HYPERPARAMETERS, "classes", "seed")]
     start = values_digest(recipe.start) if isinstance(recipe.start, Mapping) else None
     return digest(numbers, start, graphs_digest(recipe.graphs), graphs_digest(recipe.validation))

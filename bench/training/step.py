@@ -13,7 +13,7 @@ from torch_geometric.data import Batch, Data
 
 from bench.hashing import derive_seed
 from bench.models.calling import call_model
-from bench.training.collate import Collator
+from bench.training.collate import BatchesInOrder
 from bench.training.seeded import reseed, seeded
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Step:
     """The sampling, the gradient, the optimiser and the privacy accounting of one training run.
 
     By default it shuffles the graphs into batches and takes a step of Adam on each. A defense subclasses it and names
-    the subclass in `Recipe.step`. For each batch the harness clears the gradients, calls `backward` and steps
+    the subclass in `Recipe.step`. For each batch Leakboard clears the gradients, calls `backward` and steps
     `optimizer`. A step that needs no epochs overrides `fit` instead of `backward`.
 
     Args:
@@ -34,7 +34,7 @@ class Step:
         model: The module to train, already on its device.
 
     Attributes:
-        optimizer: What the harness steps. A subclass may replace it, or add parameters to it.
+        optimizer: It is stepped after each batch. A subclass may replace it, or add parameters to it.
         generator: The source of the batches' order. It is seeded from the recipe.
         accountant: An Opacus accountant, which a differentially private step sets and keeps up to date.
         delta: The delta at which the accountant's epsilon is stated.
@@ -88,11 +88,8 @@ class Step:
 
     def in_batches(self, graphs: Sequence[Data]) -> list[Batch]:
         """Return these graphs in order, in batches of the recipe's size, on the model's device."""
-        collate = Collator(graphs)
         device = device_of(self.model)
-        positions = range(len(graphs))
-        size = self.recipe.batch_size
-        return [collate(positions[start : start + size]).to(device) for start in positions[::size]]
+        return [batch.to(device) for batch in BatchesInOrder(graphs, self.recipe.batch_size)]
 
     @cached_property
     def _needs_two_graphs(self) -> bool:

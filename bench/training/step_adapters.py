@@ -76,8 +76,8 @@ class _OwnBackwardAdapter(StepAdapter):
         return self._stand_in_loss(value, gradients)
 
     def zero_grad(self, optimizer: Optimizer) -> None:
-        # The optimiser's own `zero_grad` was called before `Step.backward`. Now it would also clear what that left
-        # for it beside `grad`.
+        # The optimiser's own `zero_grad` was called before `Step.backward`. Calling it again would clear what the step
+        # has left for the optimiser, such as Opacus's `grad_sample`. So only `grad` is cleared here.
         self._take_gradients()
 
     def _parameters(self) -> list[Tensor]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
 from bench.data.limits import require_at_most
 from bench.errors import InputError
-from bench.plugins.models import architectures
+from bench.plugins.models import parse_models
 from bench.plugins.registry import Registry
 from bench.protocol.datasets import sources_of
 from bench.protocol.suite import Settings, Suite
@@ -115,7 +115,7 @@ def plan_tunings(suite: Suite, count: int | None) -> list[Tuning]:
 def _one_part_for_each_workload(suite: Suite) -> list[Settings]:
     parts = []
     for part in suite.parts:
-        models = [architecture.label for spec in part.models for architecture in architectures(spec)]
+        models = [architecture.label for spec in part.models for architecture in parse_models(spec)]
         for dataset in sources_of(part):
             if "models" in part.given():
                 parts += [part.model_copy(update={"datasets": [dataset], "models": [model]}) for model in models]

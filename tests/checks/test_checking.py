@@ -1,5 +1,6 @@
 import math
 import re
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -7,10 +8,10 @@ from opacus.optimizers import optimizer
 
 from bench import Recipe
 from bench.checks.audit import audit, lower_bound, p_value
-from bench.checks.checklist import inspect_model
-from bench.checks.sample import Sample
+from bench.checks.checklist import CHECKS, INPUTS, check_served_answers
+from bench.checks.short_runs import CheckSetup
 from bench.plugins.registry import Registry
-from bench.training.brief import Brief
+from bench.training.epoch_limit import EpochLimit
 from bench.training.fitting import train_defended
 from tests.support import ROOT, cli, digits, write_plugin
 
@@ -83,7 +84,11 @@ def test_check_catches_a_defense_that_reads_the_true_labels_from_elsewhere(capsy
 def test_check_says_which_flags_a_board_will_raise(spec, flags):
     [stack] = Registry([ROOT / "tests" / "attacks" / "cheats.py"]).stacks(spec)
     data = digits().take(np.random.default_rng(0).permutation(len(digits()))[:200])
-    assert set(inspect_model(*Sample(stack, "gcn", data).served(Brief(80)))) == flags
+    assert set(check_served_answers(*CheckSetup(stack, "gcn", data).served(EpochLimit(80)))) == flags
+
+
+def test_no_check_asks_for_an_input_that_it_would_never_get():
+    assert {name for check in CHECKS for name in signature(check.find).parameters} == set(INPUTS)
 
 
 def test_the_audits_p_value_and_bound_match_hand_calculations():

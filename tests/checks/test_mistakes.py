@@ -11,7 +11,7 @@ from torch import nn
 from torch_geometric.nn import GCNConv, LayerNorm, global_mean_pool
 
 from bench import Defense, InputError, Queries, Step
-from bench.checks.checklist import vet_model
+from bench.checks.checklist import check_trained_model
 from tests.support import random_graphs, run, write_plugin
 
 
@@ -204,7 +204,7 @@ def test_logits_in_a_tuple_train_as_they_do_alone():
 )
 def test_a_function_gets_the_checks_of_a_model(changes, flags):
     net = Net(type("Sizes", (), {"features": 8, "classes": 3}), **changes)
-    assert set(vet_model(lambda b: net(b.x, b.edge_index, b.batch), random_graphs(), 3)) == flags
+    assert set(check_trained_model(lambda b: net(b.x, b.edge_index, b.batch), random_graphs(), 3)) == flags
 
 
 def test_a_step_that_would_train_without_the_edge_features_is_refused():

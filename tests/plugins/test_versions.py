@@ -54,10 +54,10 @@ def test_a_plugin_is_recognised_by_the_hash_that_an_earlier_release_gave_it(text
     Path("edited.py").write_text(text + "EDITED = True\n")
 
     chosen = choose("idea", "idea.py")
-    assert chosen.has_content(released_hash)
-    assert chosen.has_content(chosen.content_hash)
+    assert chosen.matches_card_hash(released_hash)
+    assert chosen.matches_card_hash(chosen.content_hash)
     assert (chosen.hash == released_hash) == (text != SUBCLASS)
-    assert not choose("idea", "edited.py").has_content(released_hash)
+    assert not choose("idea", "edited.py").matches_card_hash(released_hash)
 
 
 def test_editing_a_built_in_changes_the_store_key_of_all_that_use_it_and_no_identity(edit_built_in):
@@ -90,7 +90,7 @@ def test_a_plugin_follows_the_version_of_a_built_in_that_it_extends_but_its_card
     monkeypatch.setattr(SplitAI, "version", SplitAI.version + 1)
     monkeypatch.setattr(Loss, "version", Loss.version + 1)
     assert not before & hashes()
-    assert choose("idea", "idea.py").has_content(in_card)
+    assert choose("idea", "idea.py").matches_card_hash(in_card)
 
 
 def test_a_copy_of_a_built_in_dropped_into_their_folder_is_known_by_its_content(tmp_path, monkeypatch):

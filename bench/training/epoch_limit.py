@@ -9,8 +9,8 @@ from bench.training.defense import Defense, Train
 from bench.training.recipe import Recipe
 
 
-class BriefRun(NamedTuple):
-    """One run that passed through a `Brief`."""
+class LimitedRun(NamedTuple):
+    """One run that passed through an `EpochLimit`."""
 
     planned_epochs: int
     """The epochs that its recipe asked for."""
@@ -21,7 +21,7 @@ class BriefRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Brief(Defense):
+class EpochLimit(Defense):
     """Limits the epochs of every run. It is placed first in a stack, so that all the stack's runs pass through it.
 
     Attributes:
@@ -29,14 +29,14 @@ class Brief(Defense):
         runs: The runs so far.
     """
 
-    name = "brief"
+    name = "epoch_limit"
     epochs: int
-    runs: list[BriefRun] = field(default_factory=list)
+    runs: list[LimitedRun] = field(default_factory=list)
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
         """Train the recipe for at most `epochs`, and note what it cost."""
         epochs = min(recipe.epochs, self.epochs)
         start = time.process_time()
         predict = train(replace(recipe, epochs=epochs))
-        self.runs.append(BriefRun(recipe.epochs, epochs, time.process_time() - start))
+        self.runs.append(LimitedRun(recipe.epochs, epochs, time.process_time() - start))
         return predict

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch_geometric.data import Batch
 
-from bench.models.calling import call_model, evaluating, reads_edges, without_cache
+from bench.models.calling import cache_overrides, call_model, evaluating, reads_edges
 from bench.training.recipe import Architecture, Recipe
 from bench.training.seeded import seeded
 
@@ -71,7 +71,7 @@ def _prepare(model: nn.Module, recipe: Recipe) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise TypeError(f"a model must be a torch.nn.Module, not {type(model).__name__}")
     for module in model.modules():
-        vars(module).update(without_cache(module))
+        vars(module).update(cache_overrides(module))
     for module in _frozen_parts(model):
         # The module's own `train` is replaced, so that it also stays frozen when a defense's step calls `train`.
         vars(module)["train"] = partial(_train_children_only, module)

@@ -16,21 +16,21 @@ from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.memo import Stored, forgetful
 from bench.models.queries import Queries, check_answer
-from bench.plugins.registry import Stack, where
-from bench.training.brief import Brief
+from bench.plugins.registry import Stack, error_location
+from bench.training.epoch_limit import EpochLimit
 from bench.training.fitting import train_defended
 from bench.training.recipe import Architecture, Recipe
 from bench.training.seeded import seeded
 
-TRYOUT_MEMBERS = 30
-TRYOUT_EPOCHS = 3
+SHORT_RUN_MEMBERS = 30
+SHORT_RUN_EPOCHS = 3
 MOST_MEMBERS = 64
 MOST_NON_MEMBERS = 400
 MOST_PUBLIC = 20
 
 
 @dataclass(frozen=True)
-class Sample:
+class CheckSetup:
     """A stack of defenses, with the model and the data to try it on.
 
     The first graphs of the data are the members, and the last are public.
@@ -55,15 +55,17 @@ class Sample:
             **settings,
         )
 
-    def served(self, brief: Brief, seed: int = 0) -> tuple[Observer, np.ndarray]:
-        """Train the stack as a suite of `brief.epochs` would, with no run longer than that.
+    def served(self, epoch_limit: EpochLimit, seed: int = 0) -> tuple[Observer, np.ndarray]:
+        """Train the stack for `epoch_limit.epochs`, even if a defense asks for more.
 
         Returns:
             An observer of the served model's answers about its members and some non-members, and a mask that says
             which of those graphs are the members.
         """
         members = min(MOST_MEMBERS, len(self.data) // 3)
-        fitted = train_defended(self.stack, self.recipe(members, epochs=brief.epochs, seed=seed), brief=brief)
+        fitted = train_defended(
+            self.stack, self.recipe(members, epochs=epoch_limit.epochs, seed=seed), epoch_limit=epoch_limit
+        )
         observed = np.arange(min(len(self.data) - self._public_count, members + MOST_NON_MEMBERS))
         observer = Observer(self.data.take(observed), fitted.serve, forgetful, run_seed=0, model_seed=seed)
         return observer, observed < members
@@ -74,62 +76,70 @@ class Sample:
         for frame in reversed(frames):
             if frame.filename in self.paths:
                 break
-            if "pytorch_lightning" in Path(frame.filename).parts:
+            if _is_in_lightning(frame):
                 # Any line of a defense that is further out only asked for the training, and is not at fault.
                 origin = f"{frames[-1].filename}, line {frames[-1].lineno}"
                 return f"{type(error).__name__}: {error} (It was raised within Lightning, at {origin}.)"
-        return f"{where(error, self.paths)}{type(error).__name__}: {error}"
+        return f"{error_location(error, self.paths)}{type(error).__name__}: {error}"
 
     @property
     def _public_count(self) -> int:
         return min(MOST_PUBLIC, len(self.data) // 4)
 
 
-class Tryout:
+class ShortRun:
     """One training of a few epochs and a few queries, whose inputs and results are kept for the checks.
 
-    Nothing runs until `error` is read.
+    Nothing happens until `run` is called.
 
     Attributes:
         trained: Whether the training has ended without an error.
         results: Snapshots of the weights of each run, and of each answer.
     """
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
+    def __init__(self, setup: CheckSetup) -> None:
+        self.setup = setup
         self.trained = False
+        self._error: str | None = None
         self.results: list[object] = []
-        self._recipe = sample.recipe(TRYOUT_MEMBERS, batch_size=16)
-        non_members = [sample.data.data(TRYOUT_MEMBERS + i, labelled=False) for i in range(5)]
+        self._recipe = setup.recipe(SHORT_RUN_MEMBERS, batch_size=16)
+        non_members = [setup.data.data(SHORT_RUN_MEMBERS + i, labelled=False) for i in range(5)]
         copies = [torch.stack([graph.x, graph.x + 0.1, graph.x + 0.2]) for graph in non_members[3:]]
         self._queries = [Queries(non_members[:3]), Queries(non_members[3:], copies)]
         self._original_inputs = self._inputs()
 
-    @cached_property
-    def error(self) -> str:
-        """What went wrong in training or in answering, with the line at fault. It is empty if nothing did."""
-        try:
-            self._run()
-        except (Exception, SystemExit) as error:
-            return self._line_that_returned_bad_value(error) + self.sample.describe(error)
-        return ""
+    def run(self) -> str:
+        """Train and ask, unless that was done already.
+
+        Returns:
+            What went wrong in training or in answering, with the line at fault. It is empty if nothing did.
+        """
+        if self._error is None:
+            try:
+                self._train_and_ask()
+                self._error = ""
+            except (Exception, SystemExit) as error:
+                self._error = self._line_that_returned_bad_value(error) + self.setup.describe(error)
+        return self._error
 
     def changed_inputs(self) -> bool:
         """Return whether the graphs of the recipe or of the queries differ from what they were at the start."""
         return self._inputs() != self._original_inputs
 
     def trace_again(self, observe: Callable[..., object]) -> list[Line]:
-        """Run a new tryout, and call `observe(tryout, frame, returned value)` after each line of the defenses."""
-        tryout = Tryout(self.sample)
-        return trace(tryout._run, self.sample.paths, partial(observe, tryout))
+        """Run anew, and call `observe(new short run, frame, returned value)` after each line of the defenses."""
+        short_run = ShortRun(self.setup)
+        return trace(short_run._train_and_ask, self.setup.paths, partial(observe, short_run))
 
-    def _run(self) -> None:
+    def _train_and_ask(self) -> None:
         def keep_weights(key: str, compute: Callable[[], Stored]) -> Stored:
-            entry = compute()
-            self.results.append(snapshot(entry.arrays))
-            return entry
+            stored = compute()
+            self.results.append(snapshot(stored.arrays))
+            return stored
 
-        fitted = train_defended(self.sample.stack, self._recipe, brief=Brief(TRYOUT_EPOCHS), memo=keep_weights)
+        fitted = train_defended(
+            self.setup.stack, self._recipe, epoch_limit=EpochLimit(SHORT_RUN_EPOCHS), memo=keep_weights
+        )
         self.trained = True
         predict = fitted.serve("check")
         with seeded(0):
@@ -143,13 +153,18 @@ class Tryout:
     def _line_that_returned_bad_value(self, error: BaseException) -> str:
         """Return the place of the defenses' last line, if the error may be about the value that it returned.
 
-        Such an error passes through no line of a defense. Nor does one from Lightning's loop or a refusal to train,
-        but there the last line only happens to come before it.
+        If a defense returned a bad value, the error is raised afterwards, and its traceback has no line of the defense.
+        So the run is repeated to see which line ran last. An error from Lightning's loop and a refusal to train have no
+        such line either, but the defense's last line is not to blame for them, so they get no place.
         """
         frames = traceback.extract_tb(error.__traceback__)
-        in_lightning = any("pytorch_lightning" in Path(frame.filename).parts for frame in frames)
+        in_lightning = any(_is_in_lightning(frame) for frame in frames)
         refused = isinstance(error, InputError) and not self.trained
-        if in_lightning or refused or where(error, self.sample.paths):
+        if in_lightning or refused or error_location(error, self.setup.paths):
             return ""
         lines = self.trace_again(lambda *_: None)
         return lines[-1].place if lines else ""
+
+
+def _is_in_lightning(frame: traceback.FrameSummary) -> bool:
+    return "pytorch_lightning" in Path(frame.filename).parts
