@@ -232,7 +232,7 @@ class Target:
         return train_defended(
             self.cell.stack,
             self.recipe(),
-            brief=self.cell.brief,
+            epoch_limit=self.cell.brief,
             device=self.workload.device,
             memo=memos(self.folders.weights),
             shared=memos(self.folders.shared),
