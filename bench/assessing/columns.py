@@ -86,7 +86,7 @@ class PredictionColumns:
             prefix, _, subject = normalised_name(unnumbered if unnumbered in sheet.names else name).partition(" ")
             if prefix in ("p", "prediction") and name not in others:
                 self._places.setdefault((prefix, _spelt(subject)), []).append(place)
-        sheet.at([place for places in self._places.values() for place in places])  # One pass reads them all.
+        sheet.columns_at([place for places in self._places.values() for place in places])  # One pass reads them all.
 
     @property
     def classes(self) -> dict[str, str]:
@@ -178,7 +178,7 @@ class PredictionColumns:
 
     def _agreed(self, places: Sequence[int], *, measurements: bool = False) -> np.ndarray:
         """Return the values [rows] of these columns, which must all hold the same."""
-        columns = self._sheet.at(places)
+        columns = self._sheet.columns_at(places)
         if measurements:
             each = [read_numbers(cells, f"{self._sheet.path}: {cells.name}")[0] for cells in columns]
         else:

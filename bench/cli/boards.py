@@ -23,6 +23,8 @@ def merge(
     from bench.results.files import read_results
     from bench.results.record import Record
 
+    out = out.expanduser()
+    folders = [folder.expanduser() for folder in folders]
     boards = {str(folder): read_results(folder) for folder in folders}
     merged, notes = merging.merge(boards)
     require_lockable(out, "the output folder")
@@ -57,6 +59,7 @@ def report(
     from bench.results.files import read_results
     from bench.results.stored import read_board
 
+    folder = folder.expanduser()
     board_folders = [page.parent for page in sorted(folder.glob(f"*/{PAGE}"))]
     if board_folders and not read_board(folder).records:
         _write_index(folder, board_folders)
@@ -110,4 +113,4 @@ def compare(
     from bench.results import comparing
     from bench.results.files import read_results
 
-    print(*comparing.compare(read_results(folder), first, second, without or ()), sep="\n")
+    print(*comparing.compare(read_results(folder.expanduser()), first, second, without or ()), sep="\n")

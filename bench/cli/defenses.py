@@ -81,6 +81,8 @@ def audit(
     dataset: Annotated[
         str, Option(metavar="NAME|PATH", help="The dataset from which the canaries are made.")
     ] = "DIGITS",
+    label: Label = None,
+    smiles: Smiles = None,
     model: Annotated[str, Option(metavar="SPEC", help="The architecture to train.")] = "gcn",
     plugins: Plugins = None,
     epochs: Epochs = None,
@@ -104,7 +106,15 @@ def audit(
 
     if epsilon is not None and not 0 <= epsilon < math.inf:
         raise InputError(f"--epsilon must be a finite number that is 0 or more, but it is {epsilon}.")
-    settings = {"datasets": [dataset], "models": [model], "plugins": plugins, "epochs": epochs, "seed": seed}
+    settings = {
+        "datasets": [dataset],
+        "label": label,
+        "smiles": smiles,
+        "models": [model],
+        "plugins": plugins,
+        "epochs": epochs,
+        "seed": seed,
+    }
     stacks = Registry(plugins or ()).stacks(spec)
     # The plan is made only for its graphs and for the recipe of its undefended model.
     plan = Machine.resolve(data_dir, cache, device).plan(load_suite(None, settings))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bench.data.assay_targets import AssayTargets
+from bench.data.column_kinds import NO_WORDS, YES_WORDS
 from bench.data.measurements import MEASUREMENT, NUMBER, TwoReadingsError
 from bench.data.sentinels import is_nines
 from bench.data.tasks import Tasks
@@ -18,8 +20,6 @@ MOST_CLASSES = 100
 _MOST_WHOLE_NUMBERS = 20  # more different whole numbers are measurements
 _MISHAP = re.compile(r"\b(fail|error|invalid|retest|ambiguous|borderline|unclear|uncertain|excluded)")
 _GRADE = re.compile(r"weak|slight|mild|low|medium|mid|moderate|intermediate|neutral|partial|high|strong|severe|^\++$")
-_NO = {"0", "false", "no", "n", "f", "negative", "neg", "inactive", "-", "falsch", "faux", "falso"}
-_YES = {"1", "true", "yes", "y", "t", "positive", "pos", "active", "probe", "+", "wahr", "vrai", "verdadero"}
 _NEGATION = re.compile(r"(non|not|no|in|im|un)[-_ ]?(.+)")
 
 
@@ -33,6 +33,7 @@ class Labels(NamedTuple):
         notes: What the user should be told about how the labels were read.
         censoring: [rows, tasks] for numbers: 1 where the true value is above the given one, -1 where it is below,
             and otherwise 0.
+        assay_targets: What each row was measured on, if the table says so.
     """
 
     y: np.ndarray
@@ -40,12 +41,14 @@ class Labels(NamedTuple):
     tasks: Tasks | None = None
     notes: tuple[str, ...] = ()
     censoring: np.ndarray | None = None
+    assay_targets: AssayTargets | None = None
 
     def take(self, positions: np.ndarray) -> "Labels":
         """Return the labels of the rows at these positions."""
         tasks = self.tasks.take(positions) if self.tasks else None
         censoring = None if self.censoring is None else self.censoring[positions]
-        return self._replace(y=self.y[positions], tasks=tasks, censoring=censoring)
+        assay_targets = self.assay_targets.take(positions) if self.assay_targets else None
+        return self._replace(y=self.y[positions], tasks=tasks, censoring=censoring, assay_targets=assay_targets)
 
     def texts(self) -> np.ndarray:
         """Return the name of each row's class. For tasks it is "", because their values stay out of shared files."""
@@ -88,8 +91,8 @@ def read_classes(cells: pd.Series, where: str, known: Iterable[str] = ()) -> Lab
     _refuse_too_many(names, int(spellings.isin(names).sum()), where)
 
     class_of = {name: name for name in names}
-    if len(names) > 2 and set(names) <= _NO | _YES:  # files that were joined, each with its own spelling
-        class_of = {name: "1" if name in _YES else "0" for name in names}
+    if len(names) > 2 and set(names) <= NO_WORDS | YES_WORDS:  # files that were joined, each with its own spelling
+        class_of = {name: "1" if name in YES_WORDS else "0" for name in names}
     classes = set(class_of.values())
     for text in _ambiguous_values(classes, marks):
         if text not in sure_classes:
@@ -173,7 +176,8 @@ def _ambiguous_values(classes: set[str], marks: list[str]) -> Iterator[str]:
     opposites = _opposites(classes)
     has_negative_class = bool(opposites) or "0" in classes
     for mark in marks:
-        # Where the negative class has a name of its own, the mark can only be no result.
+        # "none" beside "mild" and "severe" may be the lowest grade, and so may "--" beside "++". Where the negative
+        # class has a name of its own, such as "inactive", the mark can only be no result.
         if (classes and not has_negative_class) or (mark == "--" and "++" in classes):
             yield mark
     if len(classes) < 3:
@@ -182,13 +186,17 @@ def _ambiguous_values(classes: set[str], marks: list[str]) -> Iterator[str]:
     numbers = sorted(int(name) for name in classes if _is_whole(name))
     words = sorted(name for name in classes if not _is_whole(name))
     if numbers and words:
+        # This is "retest" beside 0 and 1, or 0 beside "active" and "inactive".
         yield from words if len(numbers) > 1 else [str(numbers[0])]
     elif numbers:
+        # This is -1 beside 0 and 1, or -9 beside -1 and 1.
         if numbers[0] < 0 <= numbers[1] or (numbers[0] == -9 and numbers[1] > -8):
             yield str(numbers[0])
+        # This is 9 beside 0 to 3, or 99 beside 1 to 12.
         if set(str(numbers[-1])) == {"9"} and numbers[-1] > numbers[-2] + 1:
             yield str(numbers[-1])
     elif len(words) <= 6:
+        # This is "other" beside "active" and "inactive", or "failed" beside any words. "weak" is a grade.
         for word in words:
             is_third_word = bool(opposites) and word not in opposites and not _GRADE.search(word)
             if is_third_word or _MISHAP.search(word):
@@ -206,7 +214,7 @@ def _opposites(words: Collection[str]) -> tuple[str, ...]:
 
 def _negates(negative: str, positive: str) -> bool:
     """Return whether the first word is the negation of the second, as with "no" and "yes" or "BBB-" and "BBB+"."""
-    if negative in _NO and positive in _YES:
+    if negative in NO_WORDS and positive in YES_WORDS:
         return True
     if negative.endswith("-") and positive.endswith("+"):
         return True
@@ -222,4 +230,4 @@ def _in_order(classes: set[str]) -> list[str]:
     if len(words) != 2:
         return words
     first, second = words
-    return [second, first] if _negates(second, first) or second in _NO or first in _YES else words
+    return [second, first] if _negates(second, first) or second in NO_WORDS or first in YES_WORDS else words

@@ -22,13 +22,14 @@ def prepare(raw: RawGraphs, *, standardise: bool, categories: bool = False) -> D
     Args:
         raw: The graphs as they were read.
         standardise: Whether attributes are brought to a mean of 0 and a standard deviation of 1.
-        categories: Whether every attribute column of whole numbers becomes a category, as node labels always are.
+        categories: Whether every attribute column of whole numbers becomes a category, like a TU file's labels.
 
     Returns:
         The dataset, with one graph for each distinct graph of `raw`.
 
     Raises:
-        InputError: If the distinct graphs have a single class, or a single value in some task.
+        InputError: If the distinct graphs have a single class, or a single value in some task, or if a molecule's
+            values on different targets would be combined.
     """
     raw, edge_notes = _tidied(raw)
     nodes, edges = _features(raw, standardise, categories)

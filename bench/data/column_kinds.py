@@ -10,6 +10,8 @@ from bench.sheets import is_missing, normalised_name
 from bench.sheets.missing import plain_text
 from bench.sheets.smiles_text import looks_like_smiles_column
 
+NO_WORDS = {"0", "false", "no", "n", "f", "negative", "neg", "inactive", "-", "falsch", "faux", "falso"}
+YES_WORDS = {"1", "true", "yes", "y", "t", "positive", "pos", "active", "probe", "+", "wahr", "vrai", "verdadero"}
 UNIT_WORDS = ("units", "unit", "uom")
 RELATION_WORDS = ("relation", "qualifier", "operator", "modifier", "relations", "prefix")
 TYPE_WORDS = ("type",)
@@ -30,6 +32,11 @@ _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d|\d{4})|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d|(19|20)\d\d-\d\d"
     rf"|(\d\d?[-. ]*)?{_MONTH}[-., ]*\d[\d, ]*|\d\d?[- ]{_MONTH})([ t]\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d)?"
 )
+
+
+def name_in_words(name: object) -> str:
+    """Return a column's name as words in lower case, without punctuation."""
+    return " ".join(re.findall(r"[^\W_]+", str(name).casefold()))
 
 
 def results_in(cells: pd.Series) -> list[str]:
@@ -59,7 +66,9 @@ def why_not_a_label(cells: pd.Series) -> str | None:
     values = results_in(cells)
     has_fractions = is_mostly_numbers(cells) and not is_whole_numbers(cells)
     words = re.findall(r"\w+", name)
-    if (_SPLIT_NAME.fullmatch(name) and not has_fractions) or sum(map(bool, map(_SPLIT_VALUE.fullmatch, values))) > 1:
+    first_and_last_word = set(words[:1] + words[-1:])
+    split_values = [text for text in values if _SPLIT_VALUE.fullmatch(text)]  # such as "train" and "test"
+    if (_SPLIT_NAME.fullmatch(name) and not has_fractions) or len(split_values) > 1:
         return "says how the rows are split"
     if _most_match(_DATE, values) or _DATE_NAME.fullmatch(name):
         return "holds dates"
@@ -67,7 +76,7 @@ def why_not_a_label(cells: pd.Series) -> str | None:
         return "holds identifiers"
     if _counts_the_rows(cells):
         return "numbers the rows"
-    if {*words[:1], *words[-1:]} & {*UNIT_WORDS, *RELATION_WORDS} and not is_mostly_numbers(cells):
+    if first_and_last_word.intersection(UNIT_WORDS + RELATION_WORDS) and not is_mostly_numbers(cells):
         return "describes a measurement"
     if holds_measurement_types(cells):
         return "says what was measured"

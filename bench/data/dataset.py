@@ -159,7 +159,8 @@ class Dataset:
     def relabelled(self, y: Sequence[int] | np.ndarray) -> Dataset:
         """Return the same graphs with these classes, [graphs]."""
         classes = np.array(y, np.int64).reshape(len(self))
-        return replace(self, graphs=replace(self.graphs, y=classes))
+        coded = self.coded.relabelled(classes) if self.coded else None
+        return replace(self, graphs=replace(self.graphs, y=classes), coded=coded)
 
     def marked(self, marks: np.ndarray) -> Dataset:
         """Return the same graphs with further one-hot columns in `x`, after all the others.
@@ -179,7 +180,8 @@ class Dataset:
             hot = (len(old.values) + node_marks).astype(np.int32)
             graphs = replace(self.graphs, hot=np.column_stack([self.graphs.hot, hot]))
             encoding = replace(old, categories=(*old.categories, tuple(range(added))), order=())
-        return replace(self, graphs=graphs, node_encoding=encoding)
+        coded = self.coded.marked(marks) if self.coded else None
+        return replace(self, graphs=graphs, node_encoding=encoding, coded=coded)
 
     def features_of(self, graphs: Graphs) -> tuple[np.ndarray, np.ndarray | None]:
         """Build the feature matrices that this view shows to a model.

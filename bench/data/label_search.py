@@ -70,7 +70,7 @@ def _enough_to_judge(sheet: Sheet, places: list[int]) -> list[pd.Series]:
     """Return these columns. Of names and measurements, which would take the most memory, the first rows are enough."""
     columns = {place: sheet.sample.iloc[:, place] for place in places}
     few_valued = [place for place, cells in columns.items() if cells.nunique() <= MOST_CLASSES + 20]
-    columns.update(zip(few_valued, sheet.at(few_valued), strict=True))
+    columns.update(zip(few_valued, sheet.columns_at(few_valued), strict=True))
     return list(columns.values())
 
 

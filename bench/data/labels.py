@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bench.data.assay_targets import find_assay_targets
 from bench.data.class_labels import ContinuousError, Labels, read_classes
 from bench.data.measurements import TwoReadingsError, read_measurements, read_numbers, require_two_values
 from bench.data.qualifiers import QualifiedColumn, qualified
@@ -64,7 +65,7 @@ def read_sheet_labels(
     known: Iterable[str] = (),
     ignored: pd.Series | None = None,
 ) -> Labels:
-    """Read labels as `read_labels` does, together with the table's columns of units, relations and types.
+    """Read labels as `read_labels` does, together with the table's columns of units, relations, types and targets.
 
     Args:
         sheet: The table.
@@ -84,7 +85,9 @@ def read_sheet_labels(
         cells = label_column(sheet, label)
         columns.append(qualified(sheet, cells if ignored is None else cells.mask(ignored, "")))
     logarithms = [not sheet.has(label) for label in labels]
-    return _read_columns(columns, logarithms, str(sheet.path), numbers, list(known))
+    row_labels = _read_columns(columns, logarithms, str(sheet.path), numbers, list(known))
+    assay_targets = find_assay_targets(sheet, [str(column.cells.name) for column in columns])
+    return row_labels._replace(assay_targets=assay_targets)
 
 
 def read_labels(
@@ -111,7 +114,7 @@ def read_labels(
 def _read_columns(
     columns: list[QualifiedColumn], logarithms: list[bool], where: str, numbers: bool, known: list[str]
 ) -> Labels:
-    """Read each column as classes if it can be, and join the results. `logarithms` says which to take that of."""
+    """Read each column as classes if it can be, and join the results. `logarithms` marks the log10 labels."""
     class_tasks: dict[str, Labels] = {}
     number_tasks: dict[str, _Numbers] = {}
     for column, logarithm in zip(columns, logarithms, strict=True):

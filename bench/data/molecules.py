@@ -96,6 +96,7 @@ def read_molecules(
         dropped=raw.rows.dropped | unlabelled,
         every_smiles=structures.to_numpy(object),
         censoring=labels.censoring,
+        assay_targets=labels.assay_targets,
     )
     return raw._replace(name=name, y=labels.y, ids=kept, notes=notes, rows=rows, tasks=labels.tasks)
 

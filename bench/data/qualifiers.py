@@ -12,6 +12,7 @@ from bench.data.column_kinds import (
     UNIT_WORDS,
     holds_measurement_types,
     is_mostly_numbers,
+    name_in_words,
     results_in,
     why_not_a_label,
 )
@@ -62,16 +63,11 @@ def qualified(sheet: Sheet, cells: pd.Series) -> QualifiedColumn:
     relations = _own_qualifier(sheet, cells, RELATION_WORDS)
     if relations is None:
         relations = _general_qualifier(sheet, RELATION_WORDS)
-        if relations is not None and _nearest_measurement(sheet, relations, prefer_left=False) != cells.name:
+        if relations is not None and _nearest_measurement(sheet, relations, is_unit=False) != cells.name:
             relations = None
     if relations is not None:
         cells = _with_relations(sheet, cells, relations[has_number])
     return QualifiedColumn(cells, units, notes)
-
-
-def _words(name: object) -> str:
-    """Return a column's name as words in lower case, without punctuation."""
-    return " ".join(re.findall(r"[^\W_]+", str(name).casefold()))
 
 
 def _holds_measurements(cells: pd.Series) -> bool:
@@ -80,8 +76,8 @@ def _holds_measurements(cells: pd.Series) -> bool:
 
 
 def _column_named(sheet: Sheet, names: Sequence[str]) -> pd.Series | None:
-    """Return the column for the first of these names that the table has. The names are as `_words` gives them."""
-    own_names = [_words(name) for name in sheet.names]
+    """Return the column for the first of these names that the table has. They are as from `name_in_words`."""
+    own_names = [name_in_words(name) for name in sheet.names]
     for name in names:
         if name in own_names:
             return sheet.column_at(own_names.index(name))
@@ -90,8 +86,8 @@ def _column_named(sheet: Sheet, names: Sequence[str]) -> pd.Series | None:
 
 def _own_qualifier(sheet: Sheet, cells: pd.Series, words: Sequence[str]) -> pd.Series | None:
     """Return the qualifier that is named for this column: "IC50 unit", or "standard_units" for "standard_value"."""
-    name = _words(cells.name)
-    stems = [name, name.removesuffix("value").strip(), _words(re.sub(r"[(\[].*", "", str(cells.name)))]
+    name = name_in_words(cells.name)
+    stems = [name, name.removesuffix("value").strip(), name_in_words(re.sub(r"[(\[].*", "", str(cells.name)))]
     names = []
     for stem in stems:
         for word in words:
@@ -101,7 +97,7 @@ def _own_qualifier(sheet: Sheet, cells: pd.Series, words: Sequence[str]) -> pd.S
 
 def _general_qualifier(sheet: Sheet, words: Sequence[str]) -> pd.Series | None:
     """Return a qualifier such as "units" that is named for no column of the table."""
-    own_names = {_words(name) for name in sheet.names}
+    own_names = {name_in_words(name) for name in sheet.names}
     for stem in _GENERAL_STEMS:
         if stem not in own_names - {""} and f"{stem} value".strip() not in own_names:
             column = _column_named(sheet, [f"{stem} {word}".strip() for word in words])
@@ -110,14 +106,20 @@ def _general_qualifier(sheet: Sheet, words: Sequence[str]) -> pd.Series | None:
     return None
 
 
-def _nearest_measurement(sheet: Sheet, qualifier: pd.Series, *, prefer_left: bool) -> str | None:
-    """Return the name of the column of measurements that stands nearest to a qualifier."""
+def _nearest_measurement(sheet: Sheet, qualifier: pd.Series, *, is_unit: bool) -> str | None:
+    """Return the name of the column of measurements that stands nearest to a qualifier.
+
+    A unit usually follows its value, so of two columns that are as near it takes the left one. A relation or a type
+    usually comes before its value, and takes the right one. A logarithm has no unit, so a unit passes over it.
+    """
     place = sheet.names.index(str(qualifier.name))
-    tie_break = 0.25 if prefer_left else -0.25
-    for other in sorted(range(len(sheet.names)), key=lambda other: abs(other - place + tie_break)):
-        cells = sheet.at([other])[0]
-        is_logarithm = _LOGARITHM.fullmatch(_words(cells.name))
-        if _holds_measurements(cells) and not why_not_a_label(cells) and not (is_logarithm and prefer_left):
+    left_to_right = list(range(len(sheet.names)))
+    places = left_to_right if is_unit else left_to_right[::-1]
+    for other in sorted(places, key=lambda other: abs(other - place)):
+        [cells] = sheet.columns_at([other])
+        if is_unit and _LOGARITHM.fullmatch(name_in_words(cells.name)):
+            continue
+        if _holds_measurements(cells) and not why_not_a_label(cells):
             return str(cells.name)
     return None
 
@@ -125,10 +127,10 @@ def _nearest_measurement(sheet: Sheet, qualifier: pd.Series, *, prefer_left: boo
 def _units_of(sheet: Sheet, cells: pd.Series, has_number: pd.Series) -> pd.Series | None:
     """Return the column that gives the units of these cells, if there is one. A logarithm has no general unit."""
     units = _own_qualifier(sheet, cells, UNIT_WORDS)
-    if units is not None or _LOGARITHM.fullmatch(_words(cells.name)):
+    if units is not None or _LOGARITHM.fullmatch(name_in_words(cells.name)):
         return units
     units = _general_qualifier(sheet, UNIT_WORDS)
-    if units is None or _nearest_measurement(sheet, units, prefer_left=True) == cells.name:
+    if units is None or _nearest_measurement(sheet, units, is_unit=True) == cells.name:
         return units
     if len(set(map(standard_unit, results_in(units[has_number])))) > 1:
         raise InputError(
@@ -140,13 +142,13 @@ def _units_of(sheet: Sheet, cells: pd.Series, has_number: pd.Series) -> pd.Serie
 
 def _check_types(sheet: Sheet, cells: pd.Series, has_number: pd.Series) -> tuple[str, ...]:
     """Refuse a column that mixes types such as IC50 and Ki. ChEMBL means its pChEMBL to pool them, so that is noted."""
-    is_pooled = _words(cells.name).startswith("pchembl")
+    is_pooled = name_in_words(cells.name).startswith("pchembl")
     types = _column_named(sheet, ["standard type"]) if is_pooled else _own_qualifier(sheet, cells, TYPE_WORDS)
     if types is None:
         types = _general_qualifier(sheet, (*TYPE_WORDS, "endpoint"))
         if types is None or not holds_measurement_types(types):
             return ()
-        if _nearest_measurement(sheet, types, prefer_left=False) != cells.name:
+        if _nearest_measurement(sheet, types, is_unit=False) != cells.name:
             return ()
     spelling_of = {plain_text(text): text for text in sorted(types[has_number].unique()) if not is_missing(text)}
     if len(spelling_of) < 2:

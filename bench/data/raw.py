@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench.data.assay_targets import AssayTargets
 from bench.data.tasks import Tasks
 from bench.errors import InputError
 
@@ -20,6 +21,7 @@ class TableOrigin(NamedTuple):
         every_smiles: [rows], the whole column of SMILES, with the rows that gave no graph.
         censoring: [graphs, tasks] for labels that are numbers: 1 where the true value is above the given one, -1
             where it is below, and otherwise 0.
+        assay_targets: What each graph's label was measured on, if the table says so.
     """
 
     smiles: np.ndarray
@@ -28,6 +30,7 @@ class TableOrigin(NamedTuple):
     dropped: dict[int, str]
     every_smiles: np.ndarray
     censoring: np.ndarray | None = None
+    assay_targets: AssayTargets | None = None
 
 
 class RawGraphs(NamedTuple):

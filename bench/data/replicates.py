@@ -38,8 +38,14 @@ def combine_labels(labels: Labels, first: np.ndarray) -> Labels:
 
     Returns:
         The labels of the same rows. A tie between classes is no result: a class of -1, or a gap in a task.
+
+    Raises:
+        InputError: If values that were measured on different targets would be combined.
     """
     tasks = labels.tasks
+    if labels.assay_targets:
+        is_measured = tasks.measured if tasks else labels.y[:, None] >= 0
+        labels.assay_targets.require_one_for_each_molecule(first, is_measured)
     if tasks is None:
         y = _majorities(np.where(labels.y < 0, np.nan, labels.y), first)
         return labels._replace(y=np.nan_to_num(y, nan=-1).astype(np.int64))
@@ -58,10 +64,16 @@ def combine_replicates(raw: RawGraphs, first: np.ndarray) -> Combined:
     Args:
         raw: The graphs of a table, one for each usable row.
         first: [graphs], the position of the first graph that is the same molecule.
+
+    Raises:
+        InputError: As `combine_labels` does.
     """
     assert raw.rows is not None
     given = raw.tasks.given if raw.tasks else raw.y[:, None].astype(float)  # [graphs, tasks]
-    labels = combine_labels(Labels(raw.y, raw.rows.class_names, raw.tasks, censoring=raw.rows.censoring), first)
+    row_labels = Labels(
+        raw.y, raw.rows.class_names, raw.tasks, censoring=raw.rows.censoring, assay_targets=raw.rows.assay_targets
+    )
+    labels = combine_labels(row_labels, first)
     has_label = labels.y >= 0
     is_first = first == np.arange(len(first))
     kept = np.flatnonzero(is_first & has_label)

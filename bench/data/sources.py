@@ -35,7 +35,8 @@ def read_source(
     """Read the dataset that the user has named.
 
     Args:
-        source: A path, or a name that is looked for in `data_dir`, then among the downloads, and then downloaded.
+        source: A path or a name. A name is looked for in `data_dir`, then as a folder in the current one, and then
+            among the downloads. If it is in none of them, it is downloaded.
         data_dir: The user's folder of datasets, if there is one.
         cache: The folder whose subfolder "datasets" holds the downloads.
         label: For a table of molecules, the name of each column of labels.
@@ -72,12 +73,18 @@ def read_source(
         return read_digits()
     if data_dir is not None and not data_dir.is_dir():
         raise InputError(f"The data folder {data_dir} does not exist.")
-    if path.is_dir() and not molecule_set_named(source):
-        return read(path)
+    is_folder_here = path.is_dir() and not molecule_set_named(source)
     local = on_disk(data_dir, cache)
-    for name, path in reversed(local.items()):
-        if name.lower() == _lookup_key(source):
-            return read(path)
+    copies = [copy for name, copy in local.items() if name.lower() == _lookup_key(source)]
+    is_in_data_dir = bool(copies) and data_dir is not None and copies[-1].is_relative_to(data_dir)
+    if is_folder_here and not is_in_data_dir:
+        return read(path)
+    if copies:
+        raw = read(copies[-1])
+        if is_folder_here and not path.samefile(copies[-1]):
+            note = f"it is read from the data folder; for the folder of that name in this one, write ./{source}"
+            return raw._replace(notes=(*raw.notes, note))
+        return raw
 
     name = next((known for known in KNOWN_DATASETS if known.lower() == source.lower()), source)
     molecule_set = MOLECULE_SETS.get(name)

@@ -22,6 +22,11 @@ def _shuffled_positions(dataset: Dataset, seed: int) -> np.ndarray:
     return np.random.default_rng(derive_seed(seed, "population")).permutation(len(dataset))
 
 
+def _feature_values(dataset: Dataset) -> np.ndarray:
+    """Return how many values each graph has in `x` and `edge_attr` together, [graphs]."""
+    return dataset.sizes * dataset.features + np.diff(dataset.graphs.edge_ptr) * dataset.edge_features
+
+
 def _checked_train_size(dataset: Dataset, asked: int | None, public: int) -> int:
     """Return the training size that was asked for, or the default, if it leaves room for `public` other graphs."""
     largest = (len(dataset) - public) // 4
@@ -60,8 +65,7 @@ def draw_population(dataset: Dataset, train_size: int | None, seed: int, public:
     size = _checked_train_size(dataset, train_size, public)
     order = _shuffled_positions(dataset, seed)
 
-    values_per_graph = dataset.sizes * dataset.features + np.diff(dataset.graphs.edge_ptr) * dataset.edge_features
-    running_values = np.cumsum(values_per_graph[order])
+    running_values = np.cumsum(_feature_values(dataset)[order])
     affordable = np.searchsorted(running_values, limits.FEATURE_VALUES, side="right") // 4
     advice = f"The largest that fits is --train-size {affordable}." if affordable >= SMALLEST_TRAIN_SIZE else ""
     what = f"{dataset.name} has {dataset.features:,} features a node. Feature values in its population"
@@ -85,7 +89,7 @@ def draw_public(dataset: Dataset, train_size: int | None, seed: int, count: int)
     _checked_train_size(dataset, train_size, count)
     public = dataset.take(_shuffled_positions(dataset, seed)[::-1][:count])
     what = f"Feature values in the {count} public graphs of {dataset.name}"
-    limits.require_at_most(int(public.sizes.sum()) * public.features, limits.FEATURE_VALUES, what)
+    limits.require_at_most(int(_feature_values(public).sum()), limits.FEATURE_VALUES, what)
     return public
 
 

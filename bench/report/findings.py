@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bench.report.sections import Section, hidden_weight_leaks, overall_methods, sections
+from bench.report.sections import Section, hidden_weight_leaks, overall_methods, sections, weights_excess
 from bench.results.board import Results
 from bench.results.methods import BASELINES, PREFIXES, Comparison
 from bench.results.names import group_word
@@ -194,7 +194,7 @@ def _describe_undefended(section: Section, undefended: pd.Series) -> list[str]:
     if pd.notna(undefended.weights_leakage):
         leakage = _with_interval(undefended, "weights_leakage")
         sentences.append(f"If its weights are published, the leakage is {leakage}.")
-    if undefended.weights_worst_class_leakage > undefended.weights_leakage:
+    if weights_excess(undefended) > 0:
         leakage = _with_interval(undefended, "weights_worst_class_leakage")
         sentences.append(f"The weights then give away most about {group} {undefended.weights_worst_class}: {leakage}.")
     return sentences
@@ -233,7 +233,10 @@ def _describe_best_method(methods: pd.DataFrame, track: Track, pooled_board: Res
     if methods.empty:
         return []
     if not (methods[f"{protection}_lo"] > 0).any():
-        return [f"{condition}, no method is shown to do better than a coin toss between no defense and no model."]
+        return [
+            f"{condition}, no method is shown to do better than giving out the undefended model some of the time, "
+            "and a constant answer otherwise."
+        ]
 
     best = methods.iloc[0]
     others = methods[1:]

@@ -11,6 +11,7 @@ from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
 from bench.results.metrics import mirrored
 from bench.results.names import group_word, method_of
+from bench.results.weight_leaks import class_excess
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
 
@@ -142,8 +143,8 @@ class Section:
         """
         entries = self.measured.reset_index()
         entries["method"] = entries.defense.map(method_of)
-        entries["excess"] = (entries.weights_worst_class_leakage - entries.weights_leakage).round(6)
-        return entries[(entries.excess >= FAR_MORE) & (entries.weights_worst_class_leakage_lo > 0.5)]
+        entries["excess"] = [weights_excess(entry) for _, entry in entries.iterrows()]
+        return entries[entries.excess >= FAR_MORE]
 
     @property
     def warnings(self) -> list[str]:
@@ -190,6 +191,16 @@ def sections(results: Results) -> Iterator[Section]:
     workloads = results.leaderboard[["dataset", "model"]].drop_duplicates()
     for dataset, model in workloads.itertuples(index=False):
         yield Section(dataset, model, results)
+
+
+def weights_excess(entry: pd.Series) -> float:
+    """Return by how much the weights are shown to leak one class or task more than overall, or 0 if they are not.
+
+    Args:
+        entry: A row of `leaderboard.csv`.
+    """
+    values = entry[["weights_leakage", "weights_worst_class_leakage", "weights_worst_class_leakage_lo"]]
+    return class_excess(*values.to_numpy(float, na_value=float("nan")))
 
 
 def hidden_weight_leaks(board_sections: Iterable[Section]) -> dict[str, pd.Series]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bench.results.names import names_in
+from bench.results.names import method_of
 
 _Point = tuple[float, str]
 
@@ -48,7 +48,7 @@ def find_sweeps(settings: Iterable[tuple[str, str]]) -> list[Sweep]:
     # The points are grouped by the name and the varying parameter, and then by the other parameters as JSON.
     candidates: dict[tuple[str, str], dict[str, list[_Point]]] = defaultdict(lambda: defaultdict(list))
     for spec, parameters_json in dict(settings).items():
-        name = " + ".join(names_in(spec))
+        name = method_of(spec)
         parameters = json.loads(parameters_json)
         for parameter, value in parameters.items():
             is_number = isinstance(value, int | float) and not isinstance(value, bool)

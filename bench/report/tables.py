@@ -1,6 +1,8 @@
 """A board's tables with every cell as text. The terminal, the page, Markdown and LaTeX all start from these."""
 
+import math
 from collections.abc import Iterable
+from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from bench.results.columns import TABLES, Column
 from bench.results.names import group_word
 
 _TEXT_TYPES = ("string", "verdict")
-_COLUMNS_WITHOUT_FIXED_DECIMALS = ("rank", "entries", "workloads", "epsilon")
+_WHOLE_NUMBER_COLUMNS = ("rank", "entries", "workloads")
 
 
 class TextCell(NamedTuple):
@@ -73,10 +75,20 @@ def format_cell(row: pd.Series, column: str) -> TextCell:
     if isinstance(value, bool | np.bool_):
         answer = "yes" if value else "no"
         return TextCell(answer, answer)
-    if column in _COLUMNS_WITHOUT_FIXED_DECIMALS:
-        return TextCell(f"{value:.3g}" if value < 1000 else f"{value:.0f}", value)
+    if column in _WHOLE_NUMBER_COLUMNS:
+        return TextCell(f"{value:.0f}", value)
+    if column == "epsilon":
+        return TextCell(_epsilon_text(value), value)
     text = f"{value:.2f}" if column.endswith("protection") else f"{value:.3f}"
     return TextCell(text, value, _interval_note(row, column))
+
+
+def _epsilon_text(epsilon: float) -> str:
+    """Write epsilon with three digits, or as a whole number. It is rounded up, since a lower one would claim more."""
+    if 100 <= epsilon < math.inf:
+        return str(math.ceil(epsilon))
+    rounded_up = Context(prec=3, rounding=ROUND_CEILING).create_decimal(str(epsilon))
+    return f"{float(rounded_up):g}"
 
 
 def _interval_note(row: pd.Series, column: str) -> str:

@@ -67,7 +67,7 @@ class Sheet:
         Raises:
             InputError: If the column holds formulas without results.
         """
-        cells = self.at([place])[0]
+        cells = self.columns_at([place])[0]
         for line, cell in cells.items():
             if isinstance(cell, UncalculatedFormula):
                 raise InputError(
@@ -78,9 +78,9 @@ class Sheet:
 
     def load(self, names: Iterable[str]) -> None:
         """Read the columns of these names in one pass over the file, where `column` would take one pass each."""
-        self.at([place for name in names for place in self._places(name)])
+        self.columns_at([place for name in names for place in self._places(name)])
 
-    def at(self, places: Sequence[int]) -> list[pd.Series]:
+    def columns_at(self, places: Sequence[int]) -> list[pd.Series]:
         """Return the columns at these positions. A formula without a result is there as an `UncalculatedFormula`."""
         new_places = sorted(set(places) - set(self._loaded))
         if new_places:
@@ -93,7 +93,7 @@ class Sheet:
     def lines(self) -> pd.Index:
         """The line of each row."""
         any_place = next(iter(self._loaded), 0)
-        return self.at([any_place])[0].index
+        return self.columns_at([any_place])[0].index
 
     @cached_property
     def cells(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Choose the worksheet of an Excel workbook that holds the table, and read its cells."""
 
 import datetime
+import re
 import zipfile
 from collections.abc import Iterator
 from functools import cache, partial
@@ -14,8 +15,8 @@ from bench.sheets.smiles_text import names_structures
 from bench.sheets.unpacking import require_unpacked_size
 
 
-class _Fit(NamedTuple):
-    """How well a worksheet fits what is asked for. Fits are compared field by field, and the greatest wins."""
+class _Match(NamedTuple):
+    """How well a worksheet fits what is asked for. Matches are compared field by field, and the greatest wins."""
 
     asked_columns: int
     has_molecules: bool
@@ -39,19 +40,19 @@ def workbook_layout(file: IO[bytes], expected: set[str], fewest_columns: int) ->
     require_unpacked_size(sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
     worksheets = _open(file, formulas=False).worksheets
     headers: dict[str, Header] = {}
-    fits: dict[str, _Fit] = {}
+    matches: dict[str, _Match] = {}
     for worksheet in worksheets:
         header = _header_of(worksheet, expected, fewest_columns)
         if header:
             asked = [name for name in header.names if normalised_name(name) in expected and not names_structures(name)]
             headers[worksheet.title] = header
-            fits[worksheet.title] = _Fit(len(asked), header.has_molecules, worksheet.sheet_state == "visible")
-    if not fits:
-        raise ValueError("it needs a header and two or more columns")
+            matches[worksheet.title] = _Match(len(asked), header.has_molecules, worksheet.sheet_state == "visible")
+    if not matches:
+        raise ValueError("it is empty" if fewest_columns == 1 else "it needs a header and two or more columns")
 
-    best_fit = max(fits.values())
-    titles = [title for title, fit in fits.items() if fit == best_fit]
-    if len(titles) > 1 and (best_fit.asked_columns or best_fit.has_molecules):
+    best_match = max(matches.values())
+    titles = [title for title, match in matches.items() if match == best_match]
+    if len(titles) > 1 and (best_match.asked_columns or best_match.has_molecules):
         raise ValueError(
             f"each of the worksheets {listed(titles)} could be the table. Join them into one, or hide all but one"
         )
@@ -78,8 +79,22 @@ def _header_of(worksheet: Any, expected: set[str], fewest_columns: int) -> Heade
     return find_header(padded, expected, fewest_columns)
 
 
+def _was_calculated_by_excel(file: IO[bytes]) -> bool:
+    """Return whether the workbook's settings say that Excel has calculated all of its formulas.
+
+    Excel writes the version of its engine as `calcId`. XlsxWriter and openpyxl always write 124519 there, and most
+    libraries ask for a calculation on loading. openpyxl fills in defaults for these settings, so the XML is read.
+    """
+    archive = zipfile.ZipFile(file)
+    if "xl/workbook.xml" not in archive.namelist():
+        return False
+    settings = b"".join(re.findall(rb"<calcPr [^>]*>", archive.read("xl/workbook.xml")))
+    return b"calcId" in settings and not re.search(rb"fullCalcOnLoad|calcCompleted|manual|124519", settings)
+
+
 def _rows(file: IO[bytes], title: str) -> NumberedRows:
     """Yield the values in each row of a worksheet. A formula without a result is an `UncalculatedFormula`."""
+    is_from_excel = _was_calculated_by_excel(file)
     results = _open(file, formulas=False)[title]
     formulas = _open(file, formulas=True)[title]
 
@@ -89,7 +104,9 @@ def _rows(file: IO[bytes], title: str) -> NumberedRows:
 
     @cache
     def was_calculated() -> bool:
-        """XlsxWriter, which pandas uses, stores 0 as the result of every formula."""
+        """Return whether a result of 0 is real. XlsxWriter, which pandas uses, stores 0 for every formula."""
+        if is_from_excel:
+            return True
         return any(formula.data_type == "f" and result.value for row in paired_rows() for result, formula in row)
 
     def value_of(result: Any, formula: Any) -> Any:

@@ -1,11 +1,14 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from bench.report.folder import Folder
+from bench.results.files import board_files
 from tests.results.boards import board_of
-from tests.support import ROOT, cli
+from tests.support import ROOT, cli, molecule_rows
 
 
 def test_help_imports_no_heavy_library():
@@ -79,3 +82,28 @@ def test_new_writes_a_defense_that_passes_check_and_overwrites_nothing():
     Path("my_idea.py").write_text("my work")
     assert cli("new", "my_idea") == 2
     assert Path("my_idea.py").read_text() == "my work"
+
+
+def test_a_tilde_in_the_folder_of_a_board_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("bench.report.output.report_files", lambda *_, **__: {"report.html": b"page"})
+    board = board_of({"none": (0.6, 0.8), "mine": (0.6, 0.7)})
+    Folder(tmp_path / "home" / "a").write(board_files(board, False))
+    assert cli("merge", "~/a", "--out=~/b") == 0
+    assert cli("report", "~/b") == 0
+    assert cli("compare", "~/b", "mine", "none") == 0
+    assert (tmp_path / "home" / "b" / "leaderboard.csv").exists()
+    assert not Path("~").exists()
+
+
+def test_an_audit_reads_the_columns_that_are_named(monkeypatch):
+    def audit(stack, population, *_):
+        class_names.append(population.class_names)
+        return SimpleNamespace(passed=True)
+
+    class_names = []
+    monkeypatch.setattr("bench.checks.audit.audit", audit)
+    rows = [f"{text},{text},{y},{('no', 'yes')[y]}" for text, y in molecule_rows(24)]
+    Path("a.csv").write_text("\n".join(["parent,salt,active,toxic", *rows]))
+    assert cli("audit", "none", "--epsilon=1", "--dataset=a.csv", "--label=toxic", "--smiles=parent") == 0
+    assert class_names == [("no", "yes")]

@@ -16,7 +16,7 @@ from rdkit import Chem
 from bench import InputError
 from bench.data.molecules import read_smiles
 from bench.data.smiles_column import find_smiles_column, smiles_column
-from tests.support import molecule_rows, read_table
+from tests.support import cli, molecule_rows, read_table
 
 SMILES = [text for text, _ in molecule_rows(24)]
 POTENCY = [4.125 + row / 4 for row in range(24)]
@@ -354,7 +354,7 @@ def write_workbook(tables, hidden=()):
     return "a.xlsx"
 
 
-def store_results(result, kind="n"):
+def store_results(result, kind="n", calculation=None):
     """Give every formula of the workbook a stored result, which `result` makes from the formula's text."""
     with zipfile.ZipFile("a.xlsx") as archive:
         members = {name: archive.read(name).decode() for name in archive.namelist()}
@@ -363,6 +363,8 @@ def store_results(result, kind="n"):
             stored = re.sub(
                 r"><f>(.*?)</f><v ?(/>|></v>)", lambda m: f' t="{kind}"><f>{m[1]}</f><v>{result(m[1])}</v>', text
             )
+            if calculation:
+                stored = re.sub(r"<calcPr[^>]*>", f"<calcPr {calculation}/>", stored)
             archive.writestr(name, stored)
 
 
@@ -407,6 +409,16 @@ def test_a_stored_empty_text_is_a_gap_and_zeros_for_every_formula_are_no_results
         read_table("a.xlsx")
 
 
+def test_zeros_for_every_formula_are_results_only_if_excel_calculated_them():
+    write_workbook({"Data": with_first(["=2-2"])})
+    store_results(lambda _: 0, calculation='calcId="191029"')
+    assert values_of(read_table("a.xlsx")) == [0, *POTENCY[1:]]
+    for by_another_program in ('calcId="124519"', 'calcId="191029" fullCalcOnLoad="1"', 'iterateCount="100"'):
+        store_results(lambda _: 0, calculation=by_another_program)
+        with pytest.raises(InputError, match="is a formula"):
+            read_table("a.xlsx")
+
+
 def test_formulas_in_a_column_that_is_not_used_do_no_harm():
     assert values_of(read_table(write_workbook({"Data": TABLE.assign(twice="=B2*2")}), label="potency")) == POTENCY
 
@@ -428,3 +440,47 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_before_it_is_decoded(monk
     for path in ("a.csv.gz", write_workbook({"Data": TABLE})):
         with pytest.raises(InputError, match="over the limit of 100 bytes"):
             read_table(path)
+
+
+# Several targets in one table
+
+
+def two_targets(column, names=("CHEMBL203", "CHEMBL240"), label=POTENCY):
+    """The table with its first molecule measured again, on another target."""
+    table = TABLE.assign(potency=label, **{column: names[0]})
+    return pd.concat([table, table[:1].assign(potency=label[1], **{column: names[1]})])
+
+
+@pytest.mark.parametrize("label", [POTENCY, cycled("active", "inactive")], ids=["numbers", "classes"])
+@pytest.mark.parametrize("column", ["target_chembl_id", "Target ChEMBL ID", "Target Name", "target_organism", "Target"])
+def test_a_molecules_values_are_not_combined_across_targets(column, label):
+    with pytest.raises(InputError, match=f"lines 2 and 26 .* '{column}' .* 'CHEMBL203' and 'CHEMBL240'"):
+        read_frame(two_targets(column, label=label), label="potency")
+
+
+@pytest.mark.parametrize(
+    ("column", "names"),
+    [
+        ("Target Name", ("EGFR", "egfr")),
+        ("Target Name", ("EGFR", "")),
+        ("target", ("0.5", "0.7")),
+        ("target", ("active", "inactive")),
+        ("assay_chembl_id", ("CHEMBL1", "CHEMBL2")),
+    ],
+)
+def test_replicates_of_one_target_are_combined(column, names):
+    assert values_of(read_frame(two_targets(column, names), label="potency")) == [4.25, *POTENCY[1:]]
+
+
+def test_several_targets_are_read_if_no_value_is_combined_across_them():
+    assert values_of(read_frame(TABLE.assign(target_name=cycled("EGFR", "hERG")), label="potency")) == POTENCY
+    egfr = TABLE.assign(target_name="EGFR")
+    herg = TABLE.assign(target_name="hERG").rename(columns={"potency": "block"})
+    assert values_of(read_frame(pd.concat([egfr, herg]), label=["potency", "block"])) == POTENCY
+
+
+def test_an_assessment_does_not_combine_values_across_targets(capsys):
+    table = two_targets("Target Name")
+    table.assign(member=np.arange(25) % 2, prediction=table.potency + 0.1).to_csv("a.csv", index=False)
+    assert cli("assess", "a.csv", "--label", "potency") == 2
+    assert "'Target Name'" in capsys.readouterr().err

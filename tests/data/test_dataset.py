@@ -10,7 +10,14 @@ from torch_geometric.data import Batch, Data
 from bench import InputError
 from bench.data.cleaning import first_duplicate_in_source, prepare
 from bench.data.pyg import read_pyg
-from bench.data.splits import deal_quarters, draw_population, members_and_non_members, plant_canaries, shadow_of
+from bench.data.splits import (
+    deal_quarters,
+    draw_population,
+    draw_public,
+    members_and_non_members,
+    plant_canaries,
+    shadow_of,
+)
 from bench.protocol.datasets import dataset_for_model
 from tests.support import command, dataset_of, digits, random_graphs, run
 
@@ -219,3 +226,22 @@ def test_faulty_edge_features_are_refused_and_not_left_out():
     graphs[4].edge_attr[0] = torch.nan
     with pytest.raises(InputError, match="graph 4: edge_attr"):
         dataset_of(graphs)
+
+
+def test_new_classes_and_marks_reach_the_version_for_a_users_model():
+    graphs = [
+        Data(x=torch.tensor([[i], [i + 1]]), edge_index=torch.tensor([[0, 1], [1, 0]]), y=i % 2) for i in range(8)
+    ]
+    dataset = prepare(read_pyg(graphs, "pairs"), standardise=True)
+    assert dataset.relabelled(1 - dataset.y).coded.y.tolist() == [1, 0] * 4
+    assert dataset.marked(np.arange(8) % 2).coded.features == dataset.coded.features + 2
+
+
+def test_the_features_of_public_graphs_edges_count_against_the_limit(monkeypatch):
+    edges = {"edge_index": torch.tensor([[0, 1], [1, 0]]), "edge_attr": torch.full((2, 50), 0.5)}
+    graphs = [Data(x=torch.full((2, 1), i + 0.5), y=i % 2, **edges) for i in range(12)]
+    dataset = prepare(read_pyg(graphs, "pairs"), standardise=False).view(edges=True, codes=False)
+    monkeypatch.setattr("bench.data.limits.FEATURE_VALUES", 300)
+    assert len(draw_public(dataset, 2, 0, 2)) == 2
+    with pytest.raises(InputError, match="3 public graphs"):
+        draw_public(dataset, 2, 0, 3)

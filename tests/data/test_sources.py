@@ -70,3 +70,13 @@ def test_a_misspelt_name_gets_a_suggestion():
 
 def test_the_data_folder_is_searched_in_any_letter_case(toy):
     assert read_source("toy", Path(toy).parent, CACHE).name == "TOY"
+
+
+def test_the_data_folder_wins_over_a_folder_of_that_name_here(toy):
+    shutil.copytree(toy, "TOY")
+    Path("TOY/TOY_graph_labels.txt").write_text("5\n6\n" * 40)
+    named = read_source("TOY", Path(toy).parent, CACHE)
+    assert named.y.tolist() == read_source(str(toy), None, CACHE).y.tolist() != [5, 6] * 40
+    assert "./TOY" in named.notes[-1]
+    assert read_source("./TOY", Path(toy).parent, CACHE).y.tolist() == [5, 6] * 40
+    assert read_source("TOY", None, CACHE).y.tolist() == [5, 6] * 40

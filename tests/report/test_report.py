@@ -10,6 +10,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 from playwright.sync_api import sync_playwright
@@ -19,6 +20,7 @@ from bench.cli.terminal import show_board
 from bench.plugins.description import titles_and_sources
 from bench.report.drawing import SECTION_FIGURES
 from bench.report.figures.overview import overview
+from bench.report.figures.parameters import defense_sweeps
 from bench.report.figures.style import looks_of
 from bench.report.findings import findings, overall_findings
 from bench.report.index import index
@@ -28,7 +30,7 @@ from bench.report.output import Output
 from bench.report.page import report_files
 from bench.report.sections import NO_WEIGHTS_BY_CLASS, sections
 from bench.report.sweeps import Sweep, find_sweeps
-from bench.report.tables import method_table
+from bench.report.tables import format_cell, method_table
 from bench.results.board import Results
 from bench.results.comparing import compare
 from bench.results.files import read_results
@@ -414,3 +416,40 @@ def test_the_front_page_says_beside_a_winner_how_it_does_on_the_other_boards():
     first, *_, last = index({"won": won} | others).split("<h2>")[1:]
     sentence = r"On the other boards, a has a protection of 0.00 \(.*?\) on F with gcn, 0.25 \(.*?\) on E with gcn\."
     assert re.search(sentence, first) and "other boards" not in last + index({"won": won})
+
+
+def drawn_sweep(aucs, utilities=(0.6, 0.5)):
+    """The panel of a sweep over two settings. `aucs` has each attack's figure, which is also its accuracy."""
+    entries = {f"decay(s={s})": (0.6, aucs) for s in (1, 2)}
+    [section] = sections(board_of(entries, params={f"decay(s={s})": {"s": s} for s in (1, 2)}))
+    for column in ("utility", "utility_lo", "utility_hi"):
+        section.measured[column] = utilities
+    return defense_sweeps(section, {}).axes[0]
+
+
+def test_a_sweep_draws_the_most_accurate_glo_mia_whatever_its_parameters():
+    ax = drawn_sweep({"loss": 0.9, "glo_mia(perturbations=100)": 0.6, "glo_mia(perturbations=300)": 0.7})
+    [bars] = [bars for bars in ax.containers if bars.get_label() == "glo_mia accuracy"]
+    assert list(bars.lines[0].get_ydata()) == pytest.approx([0.7, 0.7])
+
+
+def test_a_sweep_shows_a_negative_utility():
+    assert drawn_sweep(0.6).get_ylim() == (0, 1.03)
+    assert drawn_sweep(0.6, utilities=(0.6, -0.4)).get_ylim()[0] < -0.4
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "text"),
+    [(8.004, "8.01"), (8.0, "8"), (7.996, "8"), (0.1, "0.1"), (0.01231, "0.0124"), (999.5, "1000"), (1234.1, "1235")],
+)
+def test_epsilon_is_never_rounded_down(epsilon, text):
+    assert format_cell(pd.Series({"epsilon": epsilon}), "epsilon").text == text
+
+
+@pytest.mark.parametrize(("worst", "is_named"), [((0.95, 0.8), True), ((0.95, 0.45), False), ((0.9, 0.8), False)])
+def test_the_page_and_a_comparison_agree_on_whether_the_weights_leak_one_task_more(worst, is_named):
+    none, probe = records_with_weights({"probe": (0.6, 0.55)})
+    figures = dict(zip(["weights_worst_class_leakage", "weights_worst_class_leakage_lo"], worst, strict=True))
+    board = Results([replace(none, entry=none.entry | {"weights_worst_class": "binding"} | figures), probe])
+    assert ("most about" in " ".join(findings(*sections(board)))) == is_named
+    assert ("The weights of none leak" in " ".join(compare(board, "none", "probe"))) == is_named

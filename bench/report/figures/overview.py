@@ -23,6 +23,7 @@ from bench.report.sections import Section, hidden_weight_leaks, overall_methods
 from bench.report.sweeps import Sweep, find_attack_sweeps
 from bench.results.methods import BASELINES
 from bench.results.metrics import mirrored
+from bench.results.names import method_of
 
 
 def overview(board_sections: Sequence[Section], looks: Looks) -> tuple[Figure, str] | None:
@@ -46,7 +47,10 @@ def _overview_of_attacks(sections: Sequence[Section]) -> tuple[Figure, str]:
     """Draw the swept attacks if there are any, or else the AUC of each attack. Returns the figure and its caption."""
     figure = _sweep_panels(sections)
     if figure is not None:
-        return figure, "Accuracy of the attack along its swept parameter, for each model. Dotted: gap on that model."
+        return figure, (
+            "Accuracy of the attack along its swept parameter, for each model. "
+            "The dotted line is the accuracy of the gap attack on that model."
+        )
     aucs = [mirrored(section.attacks.set_index("attack").auc) for section in sections]
     looks = {attack: nth_look(number) for number, attack in enumerate(_distinct_names(aucs))}
     figure = _dot_plot(sections, {"AUC of the attack": aucs}, looks)
@@ -57,7 +61,10 @@ def _overview_of_defenses(sections: Sequence[Section], looks: Looks) -> tuple[Fi
     """Draw each method on each workload, or only its overall protection if there are too many to tell by colour."""
     methods = overall_methods(sections[0].results)
     if len(methods) > len(COLOURS):
-        caption = "Protection over all datasets and models, with 95% intervals. Baselines are open. * uses public data."
+        caption = (
+            "Protection over all datasets and models, with 95% intervals. Baselines have hollow markers. "
+            "* uses public data."
+        )
         methods = methods[:MOST_ENTRIES]
         hiding_leaks = set(hidden_weight_leaks(sections)) & set(methods.method)
         if hiding_leaks:
@@ -151,8 +158,9 @@ def _sweep_panels(sections: Sequence[Section]) -> Figure | None:
             set_parameter_axis(ax, sweep)
             [line] = ax.plot(sweep.values, accuracy[sweep.specs], label=section.model, **look)
             line_of_model[section.model] = line
-            if "gap" in accuracy.index:
-                ax.axhline(accuracy["gap"], color=look["color"], linestyle=":", linewidth=0.7)
+            gap_accuracies = accuracy[accuracy.index.map(method_of) == "gap"]
+            if len(gap_accuracies):
+                ax.axhline(gap_accuracies.max(), color=look["color"], linestyle=":", linewidth=0.7)
         ax.set(title=wrap_label(f"{attack} on {dataset}"), ylabel="attack accuracy")
     figure.legend(line_of_model.values(), line_of_model.keys(), loc="outside lower center", ncols=4)
     return figure

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -11,6 +12,7 @@ from bench.report.figures.style import GREY, MOST_ENTRIES, Looks, error_bars, nt
 from bench.report.sections import Section
 from bench.report.sweeps import Sweep, find_attack_sweeps, find_sweeps
 from bench.results.metrics import interval
+from bench.results.names import method_of
 
 _LEAST_RATIO_FOR_LOG_AXIS = 20
 _MOST_TICKS = 7
@@ -49,7 +51,8 @@ def defense_sweeps(section: Section, looks: Looks) -> Figure | None:
     sweeps = find_sweeps(section.measured.params.items())[:MOST_ENTRIES]
     if not sweeps:
         return None
-    glo_mia_runs = section.rows_of("runs").query("attack == 'glo_mia'")
+    runs = section.rows_of("runs")
+    glo_mia_runs = runs[runs.attack.map(method_of) == "glo_mia"]
     figure, axes = panels(len(sweeps), most_columns=3, width=3.1, height=2.4, sharey=True)
     for ax, sweep in zip(axes, sweeps, strict=True):
         set_parameter_axis(ax, sweep)
@@ -60,14 +63,23 @@ def defense_sweeps(section: Section, looks: Looks) -> Figure | None:
         if entries.train_acc.notna().any():
             ax.plot(values, entries.train_acc, linestyle=":", label="training accuracy", **nth_look(2))
         if len(glo_mia_runs):
-            estimates = [interval(glo_mia_runs.acc[glo_mia_runs.defense == spec]) for spec in sweep.specs]
+            estimates = [_best_accuracy(glo_mia_runs[glo_mia_runs.defense == spec]) for spec in sweep.specs]
             mean, low, high = np.transpose(estimates)
             bars = [mean - low, high - mean]
             ax.errorbar(values, mean, bars, linestyle="--", label="glo_mia accuracy", **nth_look(3))
-        ax.set(title=wrap_label(sweep.name), ylim=(0, 1.03))
+        ax.set_title(wrap_label(sweep.name))
+    # The panels share their y axis. It goes below 0 only where a value does, as an R² can.
+    bottom = axes[0].get_ylim()[0] if min(ax.dataLim.ymin for ax in axes) < 0 else 0
+    axes[0].set_ylim(bottom, 1.03)
     legend_columns = 2 if len(sweeps) == 1 else 4
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=legend_columns)
     return figure
+
+
+def _best_accuracy(runs: pd.DataFrame) -> tuple[float, float, float]:
+    """Return the mean accuracy of the most accurate attack in these rows of `runs.csv`, and its interval's ends."""
+    estimates = [interval(accuracies) for _, accuracies in runs.groupby("attack").acc]
+    return max(estimates, default=(math.nan, math.nan, math.nan))
 
 
 def attack_sweeps(section: Section, looks: Looks) -> Figure | None:
@@ -97,8 +109,9 @@ def attack_sweeps(section: Section, looks: Looks) -> Figure | None:
         for column, label, dashes, look in lines:
             bars = error_bars(swept, column)
             ax.errorbar(sweep.values, swept[column], bars, label=label, linestyle=dashes, elinewidth=0.6, **look)
-        if "gap" in attacks.index:
-            ax.axhline(attacks.acc["gap"], color=GREY, linestyle=":", label="gap attack")
+        gap_accuracies = attacks.acc[attacks.index.map(method_of) == "gap"]
+        if len(gap_accuracies):
+            ax.axhline(gap_accuracies.max(), color=GREY, linestyle=":", label="gap attack")
         ax.set_title(wrap_label(f"{sweep.name} against {defense}"))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
