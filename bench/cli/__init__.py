@@ -1,5 +1,13 @@
 """The `leakboard` command.
 
+`commands` lists the subcommands, and `options` has the flags that they share. The subcommands are in `run`, `tune`,
+`assess`, `deploy`, `defenses` and `boards`. `terminal` and `listing` print their tables.
+
+Terms:
+    entry: One setting of a defense on one dataset and model. It is one row of a leaderboard, or *board*.
+    SPEC: A name with any parameters in brackets, such as `dropout(p=0.5)`.
+    suite: The datasets, models, defenses and attacks of a run.
+
 Each subcommand imports what it needs only when it runs, so that `--help` does not wait for torch or pandas to load.
 """
 

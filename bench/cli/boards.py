@@ -14,7 +14,11 @@ def merge(
     structures: Structures = False,
     brief: Annotated[bool, Option("--brief", help="Leave out the large tables and the PDF figures.")] = False,
 ) -> None:
-    """Rank the entries of several boards together, without running them again."""
+    """Merge the leaderboards of several runs.
+
+    Their entries, each of which is one setting of a defense on one dataset and model, are ranked together. Nothing is
+    trained or attacked again.
+    """
     from bench.cli.terminal import show_board
     from bench.files import require_lockable
     from bench.report.output import Output
@@ -49,9 +53,9 @@ def merge(
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run.")], structures: Structures = False
 ) -> None:
-    """Draw the report, the figures and the Markdown and LaTeX tables again from the folder's records.
+    """Draw the report, the figures and the Markdown and LaTeX tables again from a run's saved results.
 
-    Given a folder of boards, write an index.html that leads to them.
+    Given a folder that holds the output folders of several runs, write an index.html that leads to them.
     """
     from bench.files import require_lockable
     from bench.report.output import redraw

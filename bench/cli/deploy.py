@@ -102,7 +102,7 @@ def train(
             for note in release.notes:
                 print(note)
             if seed is not None and release.behaviour.is_private:
-                print("--seed is not used: whoever guessed it could take the noise out.")
+                print("--seed is not used with a private defense, because anyone who knew it could remove the noise.")
             member_count = len(release.recipe.graphs)
             print(
                 f"Training {release.card.model} with {label_of(release.stack)} on {member_count:,} molecules.",

@@ -33,7 +33,7 @@ def show_plan(preview: Preview) -> None:
     stored_count = sum(preview.stored.values())
     duration = _format_duration(preview.total_seconds)
     at_once = max(preview.at_once.values(), default=1)
-    print(f"\n{len(cells)} cells and {model_count} models, of which {stored_count} are stored.")
+    print(f"\n{len(cells)} entries and {model_count} models, of which {stored_count} are stored.")
     print(f"By a short timing, that takes about {duration} with {at_once} at a time. Nothing was saved.")
     failed_count = sum(math.isnan(seconds) for seconds in preview.seconds.values())
     if failed_count:

@@ -61,7 +61,12 @@ Smiles = Annotated[
 ]
 Features = Annotated[
     str | None,
-    Option(metavar="standardised|raw|categories", help="How the features of the nodes are prepared for the model."),
+    Option(
+        metavar="standardised|raw|categories",
+        help="How the features of the nodes are prepared. By default, numbers are standardised to a mean of 0 and a "
+        "standard deviation of 1. With raw they stay as they are, and with categories each column of whole numbers is "
+        "read as a category.",
+    ),
 ]
 Public = Annotated[
     int | None,
@@ -94,12 +99,17 @@ Utility = Annotated[
     Option(
         metavar="accuracy|roc_auc|r2",
         help="How a model's predictions are scored. The default is r2 if the labels are numbers, roc_auc for other "
-        "molecules, and accuracy otherwise.",
+        "molecules, and accuracy otherwise. With r2, a table's labels are read as numbers even if they look like "
+        "classes.",
     ),
 ]
 Judged = Annotated[
     int | None,
-    Option(metavar="N", help="Run the costly attacks on a sample of only N graphs, which saves time on large data."),
+    Option(
+        metavar="N",
+        help="Run the attacks that ask about many changed copies of each graph, such as glo_mia, on a sample of only N "
+        "graphs. This saves time on large data.",
+    ),
 ]
 
 # Where the work is done.

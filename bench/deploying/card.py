@@ -1,6 +1,6 @@
 """The card, which is the file in a model's folder that says how to use the weights.
 
-It is a stored format: the folders in tests/deploying and tests/release must load in every later release.
+It is a stored format: every later version of Leakboard must load the folders in tests/deploying and tests/release.
 """
 
 from typing import Annotated, Any, Literal
@@ -50,7 +50,9 @@ class Card(BaseModel):
 
     format: Literal[1] = 1
     version: str = __version__
+    """The version of Leakboard that trained the model."""
     model: str
+    """The SPEC of the architecture, such as "gin(width=128)"."""
     defenses: list[StoredDefense]
     settings: dict[str, Any]
     kind: Kind = "classes"
@@ -59,12 +61,14 @@ class Card(BaseModel):
     sides: tuple[tuple[str, ...], ...] = ()
     """What the table calls no and yes, for each yes/no task."""
     centre: tuple[float, ...] = (0.0,)
+    """For each task that is a number, the value that an output of 0 stands for."""
     scale: tuple[float, ...] = (1.0,)
     """A number in the table's units is the model's output times `scale`, plus `centre`."""
     privacy: Privacy | None = None
     atoms: Annotated[Vocabulary, Field(min_length=9, max_length=9)]
+    """The values that the model has a column for, for each of an atom's nine properties."""
     bonds: Annotated[Vocabulary, Field(max_length=3)]
-    """It is empty if the model does not read bonds."""
+    """The same for a bond's properties. This is empty if the model does not read bonds."""
     serve_seed: Annotated[int, Field(ge=0, lt=2**32)]
     """The seed for what a defense's `serve` draws once. Training does not use it."""
     weights_sha256: str = ""

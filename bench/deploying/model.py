@@ -82,7 +82,10 @@ class Model:
     def __init__(self, card: Card, weights: bytes, plugins: Sequence[Path]) -> None:
         self.card = card
         self.modules = modules_from_weights(weights, card)
-        stack = [_restore_defense(stored, Registry(plugins)) for stored in card.defenses if stored.serves]
+        stack = []
+        if card.changes_answers:  # Otherwise no plug-in is needed, and none is run.
+            registry = Registry(plugins)
+            stack = [_restore_defense(stored, registry) for stored in card.defenses if stored.serves]
         self.defended = DefendedPredictor(stack, averaged(self.modules, kind=card.kind), card)
 
     def __call__(self, molecules: Any) -> np.ndarray:
@@ -97,7 +100,7 @@ class Model:
         Raises:
             InputError: If the SMILES cannot be found in `molecules`.
         """
-        return self.answer(smiles_in(molecules).tolist()).values
+        return self.predict_with_counts(smiles_in(molecules).tolist()).values
 
     def predict(self, molecules: Any) -> pd.DataFrame:
         """Return the predictions as the columns that `leakboard predict` adds to a table.
@@ -112,7 +115,7 @@ class Model:
             InputError: If the SMILES cannot be found in `molecules`.
         """
         smiles = smiles_in(molecules)
-        values = self.answer(smiles.tolist()).values
+        values = self.predict_with_counts(smiles.tolist()).values
         columns = {name: values[:, output] for name, output in self.card.columns.items()}
         return pd.DataFrame(columns, index=smiles.index)
 
@@ -130,7 +133,7 @@ class Model:
         """
         return parse_smiles(smiles_in(molecules).tolist(), self.card)
 
-    def answer(self, smiles: Sequence[str]) -> Predictions:
+    def predict_with_counts(self, smiles: Sequence[str]) -> Predictions:
         """Return the predictions for a list of SMILES, and how many of them are unfamiliar to the model."""
         values = np.full((len(smiles), len(self.card.classes)), np.nan)
         unfamiliar = 0

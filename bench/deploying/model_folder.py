@@ -17,7 +17,7 @@ from bench.files import LOCK, locked, require_lockable, require_writable, write_
 _STAYING = (LOCK, ".gitignore", ".gitkeep")
 """Hidden files that are no part of a model and hold nothing of one."""
 _OLD_COPIES = "replaced"
-"""The subfolder in which earlier releases of Leakboard kept the weights that they replaced."""
+"""The subfolder in which earlier versions of Leakboard kept the weights that they replaced."""
 
 
 def require_model_folder(out: Path) -> None:

@@ -35,7 +35,7 @@ def predict_table(model: Model, table: Path, out: Path, smiles_column: str | Non
         raise InputError(f"--out is the input, {table}. Name another file.")
     require_lockable(out.parent, "the folder")
 
-    predictions = model.answer(smiles.tolist())
+    predictions = model.predict_with_counts(smiles.tolist())
     rows = sheet.cells
     for name, output in model.card.columns.items():
         rows = _with_new_column(rows, name, predictions.values[:, output])

@@ -31,8 +31,15 @@ SECTION_FIGURES = {
     "attack-sweeps": (parameters.attack_sweeps, "Attack accuracy and AUC along a swept parameter, with 95% intervals."),
     "attacks": (attacks.heat_map, "Mean AUC of each attack on each entry, mirrored at 0.5. A row's highest is framed."),
     "differences": (defenses.differences, "Differences from none, paired by target, with 95% intervals."),
-    "roc": (attacks.roc, "Members found against non-members accused, by the attack that is best at 1%, or the worst."),
-    "scores": (attacks.scores, "Scores of members and non-members under the worst attack, or each swept setting."),
+    "roc": (
+        attacks.roc,
+        "Members found against non-members accused, by the attack on answers that finds the most members at 1% false "
+        "positives. Where that rate could not be measured, it is the attack with the highest AUC.",
+    ),
+    "scores": (
+        attacks.scores,
+        "Scores of members and non-members under the strongest attack, or under each setting of a swept one.",
+    ),
     "defense-sweeps": (parameters.defense_sweeps, "Utility and leakage along a swept parameter, with 95% intervals."),
 }
 """The function that draws each kind of figure, and its caption, the most important first.

@@ -178,7 +178,7 @@ def _describe_undefended(section: Section, undefended: pd.Series) -> list[str]:
     sentences = [f"Without a defense the leakage is {leakage}, where 0.5 is guessing and 1 is certainty."]
 
     highest_so_far = undefended.leakage
-    if section.marked_class == "rare":
+    if section.class_to_highlight == "rare":
         leakage = _with_interval(undefended, "rare_class_leakage")
         sentences.append(f"For the rarest {group}, {undefended.rare_class}, it is {leakage}.")
         highest_so_far = max(highest_so_far, undefended.rare_class_leakage)
@@ -302,10 +302,10 @@ def _describe_understated_classes(results: Results) -> list[str]:
     gaps_and_sentences = []
     for section in sections(results):
         undefended = section.undefended
-        column = f"{section.marked_class}_class_leakage"
+        column = f"{section.class_to_highlight}_class_leakage"
         if undefended is None or not (undefended.leaks and undefended[column] > undefended.leakage):
             continue
-        which = "rarest" if section.marked_class == "rare" else "worst"
+        which = "rarest" if section.class_to_highlight == "rare" else "worst"
         sentence = (
             f"On {section.dataset} with {section.model}, the {which} {section.group_word} leaks "
             f"{_with_interval(undefended, column)} where the overall figure is {undefended.leakage:.2f}."

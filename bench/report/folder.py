@@ -1,6 +1,10 @@
 """A folder that Leakboard shares with its user. Every file of a board or an assessment is written through it.
 
-It keeps two promises, whatever its callers ask for:
+A *record* is the stored result of one entry, under `records/`. It is *superseded* by a new record that holds all that
+it holds. A *view* is any other file, such as a table or the page, which can be made again. A *structure* is a
+molecule's SMILES, which may be secret.
+
+The folder keeps two promises, whatever its callers ask for:
 
 - Nothing is lost. A file is overwritten or removed only if it is a view that is still as Leakboard left it, or a
   record that is superseded. Any other file is first copied to a numbered folder under `replaced/`.
@@ -16,6 +20,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from bench.files import locked, remove_temporaries, staged, temporary_name, write_together
 from bench.report.page import PAGE
@@ -31,6 +36,37 @@ FIGURES = "figures"
 PRIVATE_SUFFIX = "-private"
 """Files that hold structures and cannot simply lose them are moved beside the folder, to its name with this added."""
 _MANIFEST_FORMAT = 1
+
+
+class _Replacement(NamedTuple):
+    """What one call of `Folder.write` does to the files that are there. Each field lists names of files.
+
+    Attributes:
+        changed: The files to write, because they are new or get other content.
+        removed: The files to remove.
+        retired_records: The files in `records/` that are overwritten or removed without being superseded.
+        unique_records: The files in `records/` whose content would be lost, and so are copied to `replaced/`.
+        edited_views: The views that the user may have changed, and so are copied too.
+        earlier_board: The files that the caller wants copied in any case.
+    """
+
+    changed: list[str]
+    removed: list[str]
+    retired_records: list[str]
+    unique_records: list[str]
+    edited_views: list[str]
+    earlier_board: list[str]
+
+    def notes(self, copies: Path | None) -> list[str]:
+        """Return the sentences that tell the user which files were copied to the folder `copies`, and why."""
+        if self.earlier_board:
+            return [f"The earlier board is kept in {copies}."]
+        notes = []
+        if self.unique_records:
+            notes.append(f"Kept in {copies}, as the board may not hold the same: {listed(self.unique_records, 8)}.")
+        if self.edited_views:
+            notes.append(f"Kept in {copies}, as they may hold your own work: {', '.join(self.edited_views)}.")
+        return notes
 
 
 class Folder:
@@ -102,48 +138,57 @@ class Folder:
             for subfolder in (self.path / RECORDS, self.path / FIGURES):
                 remove_temporaries(subfolder)
             notes = self._remove_structures([*files, *remove]) if shareable else []
-            return notes + self._replace(files, remove, keep)
+            plan = self._plan_replacement(files, remove, keep)
+            copies = self._carry_out(plan, files)
+            return notes + plan.notes(copies)
 
-    def _replace(self, files: Mapping[str, bytes], remove: Collection[str], keep: Collection[str]) -> list[str]:
+    def _plan_replacement(
+        self, files: Mapping[str, bytes], remove: Collection[str], keep: Collection[str]
+    ) -> _Replacement:
+        """Decide which files to write, remove and copy, and change nothing yet. The arguments are those of `write`."""
         changed = [name for name, content in files.items() if not self.holds(name, content)]
         removed = [name for name in remove if name not in files]
-        displaced = [name for name in (*changed, *removed) if (self.path / name).is_file()]
-        record_files = [name for name in displaced if name.startswith(f"{RECORDS}/")]
-        superseded = self._superseded(record_files, files)
-        retired = [name for name in record_files if name not in superseded]
-        unique_records = []
-        for name in sorted(record_files):
-            disposable = name in superseded and self.untouched(name)
-            if not disposable and not self._has_copy(name):
-                unique_records.append(name)
-        edited = sorted(name for name in displaced if name not in record_files and not self.untouched(name))
-        kept = [name for name in keep if (self.path / name).is_file()]
+        outgoing = sorted(name for name in (*changed, *removed) if (self.path / name).is_file())
+        outgoing_records = [name for name in outgoing if name.startswith(f"{RECORDS}/")]
+        outgoing_views = [name for name in outgoing if not name.startswith(f"{RECORDS}/")]
 
-        written = {name: digest for name, digest in self.written.items() if self._stays(name, removed)}
+        superseded = self._superseded(outgoing_records, files)
+        unique_records = []
+        for name in outgoing_records:
+            is_disposable = name in superseded and self.untouched(name)
+            if not is_disposable and not self._has_copy(name):
+                unique_records.append(name)
+        return _Replacement(
+            changed=changed,
+            removed=removed,
+            retired_records=[name for name in outgoing_records if name not in superseded],
+            unique_records=unique_records,
+            edited_views=[name for name in outgoing_views if not self.untouched(name)],
+            earlier_board=[name for name in keep if (self.path / name).is_file()],
+        )
+
+    def _carry_out(self, plan: _Replacement, files: Mapping[str, bytes]) -> Path | None:
+        """Change the files in an order that loses nothing at any moment. Return the folder of copies, if any."""
+        written = {}
+        for name, digest in self.written.items():
+            if name not in plan.removed and (self.path / name).exists():
+                written[name] = digest
         written |= {name: _digest(content) for name, content in files.items()}
-        contents = {self.path / name: files[name] for name in changed}
+        contents = {self.path / name: files[name] for name in plan.changed}
         contents[self.path / MANIFEST] = _manifest_content(written)
+
+        # The new files are on the disk under temporary names during this block, and get their own names at its end.
         with staged(contents):
-            copies = self._copy_to(self.path / REPLACED, {*unique_records, *edited, *kept})
+            to_copy = {*plan.unique_records, *plan.edited_views, *plan.earlier_board}
+            copies = self._copy_to(self.path / REPLACED, to_copy)
             # Retired records have a copy by now, and go before the new ones appear. So a kill never mixes the two.
-            for name in retired:
+            for name in plan.retired_records:
                 (self.path / name).unlink()
         # Superseded records go only now that their successors are there.
-        for name in removed:
+        for name in plan.removed:
             (self.path / name).unlink(missing_ok=True)
         self.written = written
-
-        if kept:
-            return [f"The earlier board is kept in {copies}."]
-        notes = []
-        if unique_records:
-            notes.append(f"Kept in {copies}, as the board may not hold the same: {listed(unique_records, 8)}.")
-        if edited:
-            notes.append(f"Kept in {copies}, as they may hold your own work: {', '.join(edited)}.")
-        return notes
-
-    def _stays(self, name: str, removed: Collection[str]) -> bool:
-        return name not in removed and (self.path / name).exists()
+        return copies
 
     def _superseded(self, names: Collection[str], files: Mapping[str, bytes]) -> set[str]:
         """Find those of these files in `records/` of which the new `files` hold everything."""
@@ -166,6 +211,7 @@ class Folder:
         return superseded
 
     def _has_copy(self, name: str) -> bool:
+        """Return whether `replaced/` already has this file with the content that it has now."""
         content = (self.path / name).read_bytes()
         copies = (numbered / name for numbered in self.path.glob(f"{REPLACED}/*"))
         return any(copy.is_file() and not copy.is_symlink() and copy.read_bytes() == content for copy in copies)
@@ -248,7 +294,10 @@ def _manifest_content(written: Mapping[str, str]) -> bytes:
 
 
 def _read_manifest(folder: Path) -> dict[str, str]:
-    """Without a usable manifest no file counts as untouched, so more is copied and nothing is lost."""
+    """Return the digest of each file as Leakboard last wrote it.
+
+    Without a usable manifest there are none. Then no file counts as untouched, so more is copied and nothing is lost.
+    """
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] != _MANIFEST_FORMAT:

@@ -15,7 +15,7 @@ from bench.results.stored import StoredBoard, UnreadableTablesError, read_board
 from bench.results.tables import FILES, PACKAGE
 from bench.sheets import listed
 
-MOST_KEPT_CURRENT = 24
+MOST_ENTRIES_TO_REDRAW = 24
 """The tables and the page of a board with more entries than this are slow to make, and wait for the end of a run."""
 _TABLE_FILES = (*FILES.values(), PACKAGE)
 
@@ -89,7 +89,7 @@ class Output:
             records = change(board.records)
             before = {_version_key(record) for record in board.records}
             after = {_version_key(record): record for record in records}
-            is_large = len(board.records) >= MOST_KEPT_CURRENT
+            is_large = len(board.records) >= MOST_ENTRIES_TO_REDRAW
             only_adds = before <= after.keys() and not board.problems
             if not (self._has_saved and is_large and only_adds):
                 return self._save(board, Results(records), log, final=False)
@@ -120,7 +120,11 @@ class Output:
             return results, self._save(board, results, log, final=True)
 
     def _save(self, board: StoredBoard, results: Results, log: str, *, final: bool) -> list[str]:
-        """Figures are slow to draw, so only the `final` save has them."""
+        """Write the records, the tables and the page of `results` over `board`, and return notes for the user.
+
+        The earlier board is copied to `replaced/` if any of it would be lost. Figures are slow to draw, so only the
+        `final` save has them.
+        """
         folder = self._folder
         self._has_saved = True
         shown = _as_shown(results, self._structures)

@@ -103,7 +103,7 @@ class Section:
         return self.measured.loc["none"] if "none" in self.measured.index else None
 
     @cached_property
-    def marked_class(self) -> str:
+    def class_to_highlight(self) -> str:
         """Which class to show beside an overall figure: "rare" if one is much smaller than another, or else "worst"."""
         members = self.rows_of("classes").groupby("class").members.max()
         return "rare" if has_rare_class(members) else "worst"
@@ -126,7 +126,7 @@ class Section:
         return entries.drop_duplicates("method").set_index("method")
 
     @cached_property
-    def tail_attacks(self) -> pd.Series:
+    def best_attacks_at_1pct_fpr(self) -> pd.Series:
         """For each entry, the attack on answers that finds the most members at 1% false positives.
 
         If several tie, or that rate could not be measured, it is the one with the highest AUC.

@@ -154,7 +154,7 @@ def entry_table(section: Section) -> TextTable:
         rate = row.get("tpr_at_1pct_fpr")
         if rate is None or not rate.text:
             continue
-        attack = section.tail_attacks[row["defense"].text]
+        attack = section.best_attacks_at_1pct_fpr[row["defense"].text]
         if attack != row["worst_attack"].text:
             row["tpr_at_1pct_fpr"] = rate._replace(note=f"({attack})")
     return table

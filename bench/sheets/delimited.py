@@ -26,20 +26,16 @@ def delimited_layout(sample: list[str], encoding: str, expected: set[str], fewes
     Args:
         sample: The first lines of the file, of which at least one is not blank.
         encoding: The encoding of the file.
-        expected: Folded names of columns that the header may have.
+        expected: Normalised names of columns that the header may have.
         fewest_columns: 1 if the table may be a single column, and otherwise 2.
 
     Raises:
         ValueError: If no separator turns the lines into a table.
     """
     if fewest_columns == 1:
-        line, name = next((line, text.strip().strip('"')) for line, text in enumerate(sample, 1) if text.strip())
-        is_one_cell = normalised_name(name) in expected or set(name).isdisjoint([" ", *_MARKS])
-        unseparated = sum(set(text).isdisjoint(_MARKS) for text in sample)
-        if is_one_cell and 2 * unseparated > len(sample):
-            header = find_header(_sample_rows(sample, ","), expected, 1)
-            names = header.names if header and header.has_molecules and header.line == line else [name]
-            return Layout(partial(_rows, encoding=encoding, separator=",", first_line=line), names, line)
+        layout = _single_column_layout(sample, encoding, expected)
+        if layout is not None:
+            return layout
 
     for separators in (_MARKS, (" ", ALIGNED)):
         headers = {}
@@ -52,6 +48,19 @@ def delimited_layout(sample: list[str], encoding: str, expected: set[str], fewes
             read_rows = partial(_rows, encoding=encoding, separator=best, first_line=header.line)
             return Layout(read_rows, header.names, header.line)
     raise ValueError("it needs a header and two or more columns, separated by commas, semicolons or tabs")
+
+
+def _single_column_layout(sample: list[str], encoding: str, expected: set[str]) -> Layout | None:
+    """Return the layout of a table of one column, or None if its first line or half of its lines have a separator."""
+    first_line = next(line for line, text in enumerate(sample, 1) if text.strip())
+    name = sample[first_line - 1].strip().strip('"')
+    is_one_cell = normalised_name(name) in expected or set(name).isdisjoint([" ", *_MARKS])
+    unseparated_lines = sum(set(text).isdisjoint(_MARKS) for text in sample)
+    if not is_one_cell or 2 * unseparated_lines <= len(sample):
+        return None
+    header = find_header(_sample_rows(sample, ","), expected, 1)
+    names = header.names if header and header.has_molecules and header.line == first_line else [name]
+    return Layout(partial(_rows, encoding=encoding, separator=",", first_line=first_line), names, first_line)
 
 
 def split_line(text: str, separator: str) -> list[str]:

@@ -21,23 +21,23 @@ _STRUCTURE_NAME = re.compile(
 )
 
 
-def looks_like_smiles(text: str) -> bool:
+def has_smiles_syntax(text: str) -> bool:
     """Return whether the text starts with an atom and has only the symbols of SMILES."""
     return bool(_SMILES.fullmatch(text)) and not _IDENTIFIER.fullmatch(text)
 
 
-def resembles_smiles(text: str) -> bool:
+def may_be_smiles(text: str) -> bool:
     """Return whether the text is a SMILES, perhaps with typing errors, rather than the name of a column."""
     if names_structures(text) or not _ATOM.search(text):
         return False
     other_characters = len(_SYMBOL.sub("", text))
-    return looks_like_smiles(text) or other_characters <= 0.3 * len(text)
+    return has_smiles_syntax(text) or other_characters <= 0.3 * len(text)
 
 
 def looks_like_smiles_column(cells: Iterable[str]) -> bool:
     """Return whether most of the different cells look like SMILES, and not all are as short as "N" or "no"."""
     distinct = set(cells) - {""}
-    alike = [text for text in distinct if looks_like_smiles(text)]
+    alike = [text for text in distinct if has_smiles_syntax(text)]
     return 2 * len(alike) > len(distinct) and any(len(text) > 2 for text in alike)
 
 

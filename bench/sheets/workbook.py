@@ -31,7 +31,7 @@ def workbook_layout(file: IO[bytes], expected: set[str], fewest_columns: int) ->
 
     Args:
         file: The open workbook.
-        expected: Folded names of columns that the header may have.
+        expected: Normalised names of columns that the header may have.
         fewest_columns: How many columns a table has at least.
 
     Raises:

@@ -56,7 +56,7 @@ def test_each_entry_is_on_the_board_before_the_next_one_trains(toy, updating):
 
 @pytest.mark.parametrize("updating", [True, False])
 def test_a_large_board_gets_each_record_at_once_and_its_tables_at_the_end(toy, updating, monkeypatch):
-    monkeypatch.setattr("bench.report.output.MOST_KEPT_CURRENT", 1)
+    monkeypatch.setattr("bench.report.output.MOST_ENTRIES_TO_REDRAW", 1)
     with pytest.raises(KeyboardInterrupt):
         update(toy, defenses=["dropout", "idea"], plugins=[idea("raise KeyboardInterrupt")], update=updating)
     assert on_board() == {"none", "dropout"} and pd.read_csv("board/leaderboard.csv").defense.tolist() == ["none"]

@@ -72,7 +72,7 @@ def roc(section: Section, looks: Looks) -> Figure | None:
         return None
     curves = dict(iter(points.sort_values(["fpr", "tpr"]).groupby(["defense", "attack"])))
     specs = section.measured.index[:MOST_ENTRIES]
-    attack_on = section.tail_attacks
+    attack_on = section.best_attacks_at_1pct_fpr
 
     height = 1.9 if len(specs) > 1 else 2.8
     figure, axes = panels(len(specs), most_columns=5, width=1.9, height=height, sharex=True, sharey=True)
