@@ -93,9 +93,10 @@ def audit(
 ) -> None:
     """Test a defense's claim to differential privacy.
 
-    Epsilon measures that privacy, and smaller is stronger. This trains one model with a random half of some canaries,
-    which are graphs made to be easy to detect, and then guesses which half it was. Right guesses give a lower bound
-    on epsilon, at 95% confidence. The exit status is 1 if the bound refutes the claim, or if the defense fails.
+    Epsilon measures that privacy, and smaller is stronger. This trains one model on canaries, which are graphs made to
+    be easy to remember. A coin gives each canary one of two labels, and an attack then guesses the coins. Right guesses
+    give a lower bound on epsilon, at 95% confidence. The exit status is 1 if the bound refutes the claim, or if the
+    defense fails.
     """
     from threadpoolctl import threadpool_limits
 

@@ -37,7 +37,7 @@ def show_plan(preview: Preview) -> None:
     print(f"By a short timing, that takes about {duration} with {at_once} at a time. Nothing was saved.")
     failed_count = sum(math.isnan(seconds) for seconds in preview.seconds.values())
     if failed_count:
-        print(f"That leaves out {failed_count} of the cells, whose timing failed.")
+        print(f"That leaves out {failed_count} of the entries, whose timing failed.")
 
 
 def show_choices(registry: Registry, machine: Machine) -> None:

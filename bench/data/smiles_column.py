@@ -7,6 +7,7 @@ import pandas as pd
 from bench.data.chemistry import Parser, parsing
 from bench.errors import InputError
 from bench.sheets import Sheet, listed, normalised_name
+from bench.sheets.smiles_text import looks_like_smiles_column
 
 _SAMPLE_ROWS = 200
 
@@ -55,10 +56,8 @@ def find_smiles_column(table: Sheet | pd.DataFrame) -> pd.Series | None:
 
 
 def holds_smiles(cells: Iterable[str], parser: Parser) -> bool:
-    """Return whether most of the different cells are SMILES. Labels such as N and P are SMILES too, but short ones."""
-    distinct = set(cells) - {""}
-    valid = [text for text in distinct if parser.parse_unchecked(text) is not None]
-    return 2 * len(valid) > len(distinct) and any(len(text) > 2 for text in valid)
+    """Return whether RDKit can read most of the different cells as SMILES."""
+    return looks_like_smiles_column(cells, lambda text: parser.parse_unchecked(text) is not None)
 
 
 def _as_text(cells: pd.Series) -> pd.Series:

@@ -11,8 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bench.data.label_types import LABEL_TYPES, TASK_TYPES, TaskType, side_group_name
-from bench.data.label_types import Kind as Kind
+from bench.data.label_types import TASK_TYPES, Kind, TaskType, side_group_name
 from bench.errors import InputError
 
 
@@ -126,7 +125,3 @@ class Tasks:
     def utility(self, outputs: np.ndarray) -> float:
         """Return the mean R² or ROC-AUC of the tasks whose values vary among these graphs, or NaN if none do."""
         return self.label_type.utility(outputs, self.values)
-
-
-# The names below serve the modules that do not yet ask a `LabelType`.
-WORDS = {kind: label_type.description for kind, label_type in LABEL_TYPES.items()}

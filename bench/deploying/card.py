@@ -55,6 +55,7 @@ class Card(BaseModel):
     """The SPEC of the architecture, such as "gin(width=128)"."""
     defenses: list[StoredDefense]
     settings: dict[str, Any]
+    """The label's columns, the epochs, the learning rate and the batch size that the training was given."""
     kind: Kind = "classes"
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=10_000)]
     """The names of the classes or of the tasks, in the order of the model's outputs."""

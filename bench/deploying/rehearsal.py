@@ -14,7 +14,7 @@ from bench.checks.checklist import check_stack
 from bench.deploying.card import Card
 from bench.deploying.features import MOLECULES_AT_ONCE, valid_graphs
 from bench.deploying.model import DefendedPredictor, Model
-from bench.deploying.weights import weights_from_modules
+from bench.deploying.weights import LAST_BIAS, LAST_WEIGHT, weights_from_modules
 from bench.errors import InputError
 from bench.models.queries import Predictor, Queries
 from bench.plugins.registry import Stack
@@ -31,7 +31,7 @@ _MADE_UP_SMILES = [
 ]
 """These stand in for public molecules and for non-members."""
 
-_LAST_LAYER = frozenset({"head.weight", "head.bias"})
+_LAST_LAYER = frozenset({LAST_WEIGHT, LAST_BIAS})
 
 State = Mapping[str, Tensor]
 
@@ -155,7 +155,7 @@ def _last_layer_was_fitted_alone(module: nn.Module, runs: Sequence[_Run]) -> boo
         changed_in_run = _differing(run.last_weights, run.first_weights)
         only_last_layer_moved = bool(changed_in_run) and changed_in_run <= _LAST_LAYER
         # A bias that is merely shifted afterwards, as for a threshold, is no fit to each member.
-        if run.fits_in_one_go or only_last_layer_moved or "head.weight" in changed_after_run:
+        if run.fits_in_one_go or only_last_layer_moved or LAST_WEIGHT in changed_after_run:
             return True
     return False
 

@@ -84,19 +84,25 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
         public_graphs, public_notes = _public_graphs(public, _every_secret_smiles(suite, machine), card)
         notes += public_notes
 
-    recipe = replace(cell.targets("clean")[0].recipe(), graphs=members, public=public_graphs)
+    # The model gets the settings of the entry's first model on a board, but all rows of the table as its members.
+    board_recipe = cell.targets("clean")[0].recipe()
+    recipe = replace(board_recipe, graphs=members, public=public_graphs)
     behaviour = rehearse(cell.stack, recipe, card, plugins)
     if behaviour.uses_public and not public_graphs:
         raise _lacks_public_molecules(cell.label, public)
     if scaling_from_table is not None:
-        _require_no_need_for_ranges(cell.label, behaviour, card)
+        _refuse_scaling_from_table(cell.label, behaviour, card)
     if not behaviour.is_private:  # a private model hides rare values by its noise
         recipe = replace(recipe, graphs=without_rare_values(members, card))
     return Release(cell.stack, plugins, recipe, card, scaling_from_table, behaviour, notes)
 
 
 def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:
-    """Plan the suite as a board would, so that the defaults are the same, and return its one entry and its table."""
+    """Plan the suite as a board would, so that the defaults are the same, and return its one entry and its table.
+
+    A `Cell` is the plan of one entry, which is a stack of defenses on a workload: one dataset with one architecture.
+    A suite's `parts` are its blocks of settings.
+    """
     parts = []
     for part in suite.parts:
         utility = "r2" if part.utility == "r2" else None  # r2 also says that the labels are numbers
@@ -136,6 +142,7 @@ def _scaling(dataset: Dataset, ranges: Sequence[str]) -> Scaling | None:
 
 
 def _first_card(cell: Cell, dataset: Dataset, label: Sequence[str] | None, scaling: Scaling | None) -> Card:
+    """Return the card as far as it is known before training. It lacks the guarantee and the weights' digest."""
     workload = cell.workload
     card = Card(
         model=workload.model_name,
@@ -219,8 +226,12 @@ def _lacks_public_molecules(defenses: str, public: Path | None) -> InputError:
     return InputError(f"{problem} Give a table of molecules that are no secret with --public FILE.")
 
 
-def _require_no_need_for_ranges(defenses: str, behaviour: Behaviour, card: Card) -> None:
-    """Refuse a scaling that comes from the table, where even a coarse one inside the weights will not do."""
+def _refuse_scaling_from_table(defenses: str, behaviour: Behaviour, card: Card) -> None:
+    """Ask for --range if the labels' scale may not be taken from the table.
+
+    Without --range, a rounded mean and spread of the labels are folded into the last layer. A private defense cannot
+    allow that, because its epsilon does not cover them. A defense that changes the answers needs them on the card.
+    """
     if behaviour.is_private:
         problem = f"The labels' mean and spread would escape the epsilon of {defenses}."
     elif card.changes_answers:

@@ -14,6 +14,7 @@ from torch import nn
 
 from bench.data.dataset import Dataset
 from bench.data.label_types import NUMBERS
+from bench.deploying.weights import LAST_BIAS, LAST_WEIGHT
 from bench.errors import InputError
 
 _STANDARD_DEVIATIONS_IN_A_RANGE = 6
@@ -94,7 +95,7 @@ def fold_into_last_layer(module: nn.Module, scaling: Scaling) -> None:
     """Change a built-in model in place, so that its outputs are in the table's units and its card needs no scaling."""
     centre = torch.from_numpy(scaling.centre)
     scale = torch.from_numpy(scaling.scale)
-    weight = module.get_parameter("head.weight")
-    bias = module.get_parameter("head.bias")
+    weight = module.get_parameter(LAST_WEIGHT)
+    bias = module.get_parameter(LAST_BIAS)
     weight.copy_(weight * scale[:, None])
     bias.copy_(bias * scale + centre)

@@ -60,7 +60,12 @@ class _Released(NamedTuple):
 
 @dataclass(frozen=True)
 class _AllRows(Subject[Recipe, _Released, None]):
-    """The subject of `leakboard train`: one target, whose members are all rows of the table."""
+    """The subject of `leakboard train`: one target, whose members are all rows of the table.
+
+    A run, an assessment and this command all go through the steps of `bench.protocol.pipeline`, so that they take them
+    in one order. Here that comes to training one model and checking that its weights alone give its answers. The steps
+    that attack and measure have nothing to do.
+    """
 
     release: Release
     seed: int | None
@@ -102,8 +107,8 @@ def _privacy(fitted: Fitted) -> Privacy | None:
     unit = "one molecule replaced by another, with all rows that repeat it"
     public = "the number of molecules, the kind and names of the labels, any --range, and the settings"
     if fitted.used_public:
-        # A public molecule is trained on just if it is not in the table, and no noise hides that. The card says so
-        # whether or not any was left out, or it would tell.
+        # A public molecule is used only if it is absent from the table, and no noise hides that. The card always says
+        # so, because saying it only when some were left out would reveal that the two files overlap.
         unit += ", if neither is some form of a molecule of --public"
         public += "; also the molecules of --public, and which of those are in the table"
     return Privacy(epsilon=math.ceil(epsilon * 1000) / 1000, delta=delta, unit=unit, public=public)

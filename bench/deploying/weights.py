@@ -15,6 +15,10 @@ from bench.plugins.models import parse_models
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 
+# What every built-in model calls the parameters of its last layer.
+LAST_WEIGHT = "head.weight"
+LAST_BIAS = "head.bias"
+
 
 def weights_from_modules(modules: Sequence[nn.Module]) -> bytes:
     """Return the content of the file that holds these modules' weights."""

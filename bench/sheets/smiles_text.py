@@ -4,7 +4,7 @@ This is enough to find where a table starts. Unlike a parser, it also recognises
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bench.sheets.names import normalised_name
 
@@ -34,10 +34,15 @@ def may_be_smiles(text: str) -> bool:
     return has_smiles_syntax(text) or other_characters <= 0.3 * len(text)
 
 
-def looks_like_smiles_column(cells: Iterable[str]) -> bool:
-    """Return whether most of the different cells look like SMILES, and not all are as short as "N" or "no"."""
+def looks_like_smiles_column(cells: Iterable[str], is_smiles: Callable[[str], bool] = has_smiles_syntax) -> bool:
+    """Return whether most of the different cells are SMILES, and not all are as short as the labels "N" and "no".
+
+    Args:
+        cells: The text of a column's cells.
+        is_smiles: The test of one cell. A caller that has a parser can give a stricter one.
+    """
     distinct = set(cells) - {""}
-    alike = [text for text in distinct if has_smiles_syntax(text)]
+    alike = [text for text in distinct if is_smiles(text)]
     return 2 * len(alike) > len(distinct) and any(len(text) > 2 for text in alike)
 
 

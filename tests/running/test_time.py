@@ -134,7 +134,7 @@ def test_a_dry_run_counts_models_and_scales_a_few_epochs_and_writes_nothing(toy,
     flags = ["--dataset", toy, "--rounds=2", "--epochs=1500", "--attack=loss", "--jobs=0", "--dry-run"]
     assert cli("run", "--defense=dropout", "--defense=label_only", *flags) == 0
     output = capsys.readouterr().out
-    assert "3 cells and 24 models, of which 0 are stored" in output
+    assert "3 entries and 24 models, of which 0 are stored" in output
     assert "about 0:04:00" in output  # label_only has no weights of its own, so 16 models train for 15 s each.
     assert cli("run", "--attack=stacked_labels", *flags) == 0
     assert "failed" not in capsys.readouterr().out
