@@ -13,6 +13,7 @@ from bench.results.frontier import frontier
 from bench.results.methods import PREFIXES, Comparison, Estimate
 from bench.results.metrics import interval
 from bench.results.names import group_word, method_of
+from bench.results.weight_leaks import class_excess
 from bench.results.workload import Workload
 
 
@@ -106,7 +107,7 @@ def _worst_weight_leaks(workload: Workload, specs: Sequence[str]) -> Iterator[st
         record = workload.records[spec]
         overall = record.figure("weights_leakage")
         worst = record.figure("weights_worst_class_leakage")
-        if worst > overall and record.figure("weights_worst_class_leakage_lo") > 0.5:
+        if class_excess(overall, worst, record.figure("weights_worst_class_leakage_lo")) > 0:
             group = f"{group_word(record.entry)} {record.entry['weights_worst_class']}"
             yield f"The weights of {spec} leak {worst:.2f} for {group}, where the overall figure is {overall:.2f}."
 

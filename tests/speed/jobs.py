@@ -28,16 +28,18 @@ WRAPPED = ["hamp(gamma=0.279, alpha=1.74e-05)", "randomized_smoothing(sigma=0.03
 LEAKAGES = ["leakage", "label_only_leakage", "weights_leakage"]
 
 
-def entries(dataset, specs):
+def entries(dataset, specs, **changes):
     """Entries of the flagship, one after another as on a board, with the default attacks."""
     with tempfile.TemporaryDirectory() as cache:
         settings = FLAGSHIP[dataset] | {"datasets": [dataset], "epochs": 100, "judged": 500, "jobs": 0, "cache": cache}
+        settings |= changes
         bench.run(**settings | {"rounds": 1, "epochs": 1, "train_size": 12})  # compiles the kernels
         for spec in specs:
             start = time.process_time()
             board = bench.run(defenses=[spec], **settings).leaderboard.set_index("defense")
             seconds = time.process_time() - start
-            yield {"work": f"{spec.partition('(')[0]} on {dataset}", "seconds": seconds, **board.loc[spec, LEAKAGES]}
+            work = f"{spec.partition('(')[0]} on {dataset}, {board.members[spec]} members"
+            yield {"work": work, "seconds": seconds, **board.loc[spec, LEAKAGES]}
 
 
 def fingerprints(smiles):
@@ -121,7 +123,9 @@ JOBS = {
     "forest": lambda _: assessments("a forest", train_forest, *forest_molecules(), [False, True], label="p_np"),
     "gcn": gcn_assessments,
     "quick": lambda _: first_board(),
-    "enzymes": lambda _: entries("ENZYMES", ["none", *WRAPPED]),
+    "enzymes": lambda _: entries("ENZYMES", ["none"]),
+    # With a third of the flagship's members, because the release would take most of an hour over these.
+    "wrapped": lambda _: entries("ENZYMES", ["none", *WRAPPED], train_size=40),
 }
 
 if __name__ == "__main__":
