@@ -223,7 +223,7 @@ def _graphs_table(population: Population, attacks: Sequence[Scored], aucs: Mappi
     """
 
     def merit(scored: Scored) -> tuple[int, float]:
-        return np.count_nonzero(~np.isnan(scored.score)), abs(aucs[scored.label] - 0.5)
+        return int(np.count_nonzero(~np.isnan(scored.score))), abs(aucs[scored.label] - 0.5)
 
     best = max(_tracks(attacks)[""], key=merit)
     score = best.score if aucs[best.label] >= 0.5 else -best.score

@@ -119,7 +119,8 @@ def _share_of_ties(predictions: _Predictions) -> float:
     """Return the chance that two graphs with the same predicted label have the very same answer."""
     same_answer = np.unique(predictions.answer, axis=0, return_counts=True)[1]
     same_label = np.bincount(predictions.label)
-    return float(same_answer @ (same_answer - 1) / max(same_label @ (same_label - 1), 1))
+    pairs = int(same_label @ (same_label - 1))
+    return int(same_answer @ (same_answer - 1)) / max(pairs, 1)
 
 
 def _share_changed(oracle: Oracle, edit: Edit) -> float:

@@ -18,7 +18,8 @@ from bench.assessing.references import subsets
 from tests.support import random_graphs
 
 GRAPHS = random_graphs(100, classes=2, features=24)
-MEMBERS, OTHERS = GRAPHS[:40], GRAPHS[40:]
+MEMBERS = GRAPHS[:40]
+OTHERS = GRAPHS[40:]
 
 
 class Net(nn.Module):
@@ -33,7 +34,8 @@ class Net(nn.Module):
 
 
 def train(graphs):
-    model, batch = Net(), Batch.from_data_list(graphs)
+    model = Net()
+    batch = Batch.from_data_list(graphs)
     optimizer = torch.optim.Adam(model.parameters(), 0.03)
     for _ in range(25):
         optimizer.zero_grad()
@@ -61,23 +63,29 @@ def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, 
     cheap = ("loss", "lira", "rmia", "stacked", "stacked_weights")
     monkeypatch.setattr("bench.assessing.attack_choice.default_attacks", lambda _: cheap)
     monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
-    before, sizes = copy.deepcopy(model.state_dict()), []
+    before = copy.deepcopy(model.state_dict())
+    sizes = []
     named = [graph.clone().update({"smiles": "SECRET"}) for graph in MEMBERS]
     others = [graph.clone().update({"smiles": "SECRET"}) for graph in OTHERS]
     result = bench.assess(model, named, others, train=lambda g: sizes.append(len(g)) or train(g), out="out")
-    assert model.training and all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
-    assert sizes == [40] * 12 and "This takes 12 trainings" in capsys.readouterr().err
+    assert model.training
+    assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
+    assert sizes == [40] * 12
+    assert "This takes 12 trainings" in capsys.readouterr().err
     assert set(cheap) < set(result.attacks.attack)
-    assert result.attacks.attack.is_unique and result.flags == ()
-    assert result.leaks and 0.5 < result.leakage_lo < result.leakage < result.leakage_hi
-    assert result.weights_leakage >= result.leakage and result.weights_leakage_hi >= result.leakage_hi
-    assert result.weights_leakage_lo > 0.5 and result.member_utility == 1 > result.utility
+    assert result.attacks.attack.is_unique
+    assert result.flags == ()
+    assert result.leaks
+    assert 0.5 < result.leakage_lo < result.leakage < result.leakage_hi
+    assert result.weights_leakage >= result.leakage
+    assert result.weights_leakage_hi >= result.leakage_hi
+    assert result.weights_leakage_lo > 0.5
+    assert result.member_utility == 1 > result.utility
     assert auc_of(result) == pytest.approx(loss_auc(model))
-    assert len(result.graphs) == 100 and result.graphs.exposure.is_monotonic_decreasing
-    assert (
-        result.graphs.member[:20].mean() >= 0.7
-        and "The measured leak in this model" in Path("out/report.html").read_text()
-    )
+    assert len(result.graphs) == 100
+    assert result.graphs.exposure.is_monotonic_decreasing
+    assert result.graphs.member[:20].mean() >= 0.7
+    assert "The measured leak in this model" in Path("out/report.html").read_text()
     assert not any(b"SECRET" in path.read_bytes() for path in Path("out").rglob("*.*"))
     again = bench.read_assessment("out")
     assert (str(again), again.weights_leakage, len(again.graphs)) == (str(result), result.weights_leakage, 100)
@@ -85,10 +93,15 @@ def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, 
 
 def test_nothing_is_found_between_unseen_graphs_with_another_mix_of_classes_and_repeats(model):
     unseen = random_graphs(400, classes=2, features=24, seed=1)
-    even, odd = unseen[::2], unseen[1::2]
+    even = unseen[::2]
+    odd = unseen[1::2]
     result = bench.assess(model, [*even[:30], *odd[:130], *odd[:10] * 20], [*even[30:160], *odd[130:160]])
-    assert not result.leaks and result.leakage < 0.6 and result.leakage_lo <= 0.5 and result.weights_leakage_lo <= 0.5
-    assert result.flags == ("no_references",) and "answers is very small" in result.verdict
+    assert not result.leaks
+    assert result.leakage < 0.6
+    assert result.leakage_lo <= 0.5
+    assert result.weights_leakage_lo <= 0.5
+    assert result.flags == ("no_references",)
+    assert "answers is very small" in result.verdict
     assert result.graphs.left_out.sum() == 200
 
 
@@ -134,16 +147,20 @@ class TestWithFewAttacks:
 
         before = model.layers[1].running_mean.clone()
         result = bench.assess(probabilities, MEMBERS, OTHERS, probabilities=True)
-        assert auc_of(result) == pytest.approx(loss_auc(model)) and np.isnan(result.weights_leakage)
-        assert model.training and torch.equal(model.layers[1].running_mean, before)
+        assert auc_of(result) == pytest.approx(loss_auc(model))
+        assert np.isnan(result.weights_leakage)
+        assert model.training
+        assert torch.equal(model.layers[1].running_mean, before)
         with pytest.raises(InputError, match="look like probabilities"):
             bench.assess(probabilities, MEMBERS, OTHERS)
 
     def test_the_weights_are_read_whatever_the_module_takes_and_returns(self, model):
         dosed = [graph.clone().update({"dose": torch.ones(1, 1)}) for graph in GRAPHS]
         result = bench.assess(Dosed(model), dosed[:40], dosed[40:], structures=True)
-        assert auc_of(result) == pytest.approx(loss_auc(model)) and result.weights_leakage > 0.6
-        assert result.flags == ("no_references", "unchanged_only") and not model.layers[0].weight.requires_grad
+        assert auc_of(result) == pytest.approx(loss_auc(model))
+        assert result.weights_leakage > 0.6
+        assert result.flags == ("no_references", "unchanged_only")
+        assert not model.layers[0].weight.requires_grad
 
     def test_the_weights_are_read_through_the_wrapper_of_opacus(self):
         net = Net()
@@ -157,7 +174,9 @@ class TestWithFewAttacks:
     def test_a_shift_is_flagged_and_a_graph_on_both_sides_is_left_out(self, model):
         moved = [graph.clone().update({"x": graph.x + 1}) for graph in OTHERS]
         result = bench.assess(model, MEMBERS, [*moved, MEMBERS[3]])
-        assert result.flags[:2] == ("shifted", "overlap") and "No verdict" in str(result) and not result.passes(1)
+        assert result.flags[:2] == ("shifted", "overlap")
+        assert "No verdict" in str(result)
+        assert not result.passes(1)
         assert sorted(result.graphs[result.graphs.left_out]["index"]) == [3, 60]
 
     @pytest.mark.parametrize(

@@ -100,8 +100,8 @@ def sign_in(source):
         (reads_the_first_node, "nodes are renumbered"),
         (serves_hashed_noise, "tiny amount"),
         (recognising(MEMBERS), "tiny amount"),
-        (recognising(MEMBERS, tolerance=0.01), "edit"),
-        (serves_smooth_noise, "its answers"),
+        (recognising(MEMBERS, tolerance=0.01), "fit edited copies better"),
+        (serves_smooth_noise, "which of its labels are in doubt"),
     ],
 )
 def test_the_probe_names_what_sets_a_model_apart_from_a_plain_one(model, sign):

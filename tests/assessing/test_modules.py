@@ -154,7 +154,8 @@ def test_the_gate_fails_on_weights_that_give_away_the_members_of_one_task(monkey
     random = np.random.default_rng(0)
     table = TABLE[["smiles", "logD"]].assign(binding=TABLE.logD + random.normal(0, 15, len(TABLE)))
     table.loc[table.index % 3 > 0, "binding"] = np.nan
-    members, others = table[:80], table[80:]
+    members = table[:80]
+    others = table[80:]
     members.to_csv("members.csv", index=False)
     labels = ["--label=logD", "--label=binding"]
     assert cli("train", "--dataset=members.csv", *labels, "--defense=linear_probe", "--out=model") == 0

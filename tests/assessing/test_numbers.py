@@ -45,19 +45,23 @@ def gate(table, *labels, limit=0.75):
 )
 def test_the_gate_on_a_number(prediction, status, flag, unwritten):
     assert gate(TABLE.assign(prediction=prediction), "logD") == status
-    [result], others = unwritten, TABLE.member == 0
+    [result] = unwritten
+    others = TABLE.member == 0
     assert result.utility == pytest.approx(r2_score(TABLE.logD[others], prediction[others]))
     assert flag in result.flags if flag else result.sound and result.leaks == bool(status)
 
 
 def test_the_gate_fails_on_the_positives_of_one_task(unwritten):
     rng = np.random.default_rng(0)
-    y, member = rng.random((1200, 2)) < [0.04, 0.4], np.arange(1200) % 2
+    y = rng.random((1200, 2)) < [0.04, 0.4]
+    member = np.arange(1200) % 2
     p = 1 / (1 + np.exp(2 - 2 * y - rng.normal(size=y.shape) - 4 * (y * member[:, None] * [1, 0])))
     table = pd.DataFrame({"smiles": "", "member": member, "a": y[:, 0], "b": y[:, 1], "p_a": p[:, 0], "p_b": p[:, 1]})
     assert gate(table, "a", "b", limit=0.7) == 1
     [result] = unwritten
-    assert result.sound and result.leakage_hi < 0.7 < result.worst_class_leakage and result.worst_class == "a = true"
+    assert result.sound
+    assert result.leakage_hi < 0.7 < result.worst_class_leakage
+    assert result.worst_class == "a = true"
     assert result.utility == pytest.approx(roc_auc_score(y[member == 0], p[member == 0]))
 
 
@@ -66,12 +70,16 @@ def test_a_function_of_smiles_is_assessed_on_two_numbers_with_gaps(monkeypatch):
     labels = ["logD", "clearance"]
 
     def train(rows):
-        known, usual = rows.set_index("smiles")[labels], rows[labels].mean()
+        known = rows.set_index("smiles")[labels]
+        usual = rows[labels].mean()
         return lambda smiles: (0.9 * known.reindex(smiles).fillna(usual) + 0.1 * usual).to_numpy()
 
-    members, others = TABLE[:40], TABLE[40:80]
+    members = TABLE[:40]
+    others = TABLE[40:80]
     result = bench.assess(train(members), members, others, label=labels, train=train)
-    assert result.leakage > 0.9 and result.analog_leakage < 0.7 and "lira" in set(result.attacks.attack)
+    assert result.leakage > 0.9
+    assert result.analog_leakage < 0.7
+    assert "lira" in set(result.attacks.attack)
     assert result.classes.set_index("class").members.to_dict() == members[labels].count().to_dict()
     with pytest.raises(bench.InputError, match="2 labels"):
         bench.assess(lambda smiles: np.zeros(len(smiles)), members, others, label=labels)
@@ -81,10 +89,13 @@ def test_nothing_of_the_labels_scale_reaches_a_private_model(capsys):
     TABLE.to_csv("t.csv", index=False)
     private = "dp_sgd(noise_multiplier=1, epochs=1)"
     command = ("train", "--dataset=t.csv", "--label=logD", "--model=gine(width=8)", "--defense", private, "--out=model")
-    assert cli(*command) == 2 and "--range" in capsys.readouterr().err and not Path("model/card.json").exists()
+    assert cli(*command) == 2
+    assert "--range" in capsys.readouterr().err
+    assert not Path("model/card.json").exists()
     assert cli(*command, "--range=-100:200") == 0
     card = json.loads(Path("model/card.json").read_text())
-    assert (card["centre"], card["scale"]) == ([50], [50]) and card["privacy"]["epsilon"] > 0
+    assert (card["centre"], card["scale"]) == ([50], [50])
+    assert card["privacy"]["epsilon"] > 0
     assert list(bench.load("model").predict(["CCO"])) == ["prediction"]
 
 
@@ -100,4 +111,5 @@ def test_the_manual_leads_from_a_table_to_a_passing_gate(undrawn, unwritten):
     assert pd.read_csv("board/leaderboard.csv")["rank"].notna().sum() == 3
     predictions = pd.read_csv("predictions.csv").query("member == 0")
     each = [r2_score(*predictions[[name, f"prediction_{name}"]].dropna().T.values) for name in ("logD", "clearance")]
-    assert each[0] > 0.4 and unwritten[0].utility == pytest.approx(np.mean(each))
+    assert each[0] > 0.4
+    assert unwritten[0].utility == pytest.approx(np.mean(each))

@@ -182,10 +182,14 @@ def test_a_function_of_smiles_is_read_as_a_table_is(case, monkeypatch):
     monkeypatch.setattr("bench.assessing.figures.blind_baseline", lambda _: (0.5, False))
     count = len(SMILES)
     if case == "pIC50 against nM":
-        labels, answers, score = 10**LOG_NM, list(9 - PREDICTED), -np.abs(PREDICTED - LOG_NM)
+        labels = 10**LOG_NM
+        answers = list(9 - PREDICTED)
+        score = -np.abs(PREDICTED - LOG_NM)
     else:
         silent = (MEMBER == 0) & (np.arange(ROWS) % 3 > 0)
-        labels, answers, score = CLASS, list(np.where(silent, None, 100 * P)), np.where(silent, -99, MARGIN)
+        labels = CLASS
+        answers = list(np.where(silent, None, 100 * P))
+        score = np.where(silent, -99, MARGIN)
     table = pd.DataFrame({"canonical_smiles": SMILES, "label": labels[:count]})
     known = dict(zip(SMILES, answers, strict=False))
 
