@@ -33,10 +33,11 @@ def true_class_probability(gamma: float, classes: int) -> float:
 
 @dataclass(frozen=True)
 class Hamp(Defense):
-    """Train for high entropy, and serve a random input's scores in the true order (Chen and Pattabiraman, 2024).
+    """Train for high entropy, and answer with a random graph's probabilities (Chen and Pattabiraman, 2024).
 
-    The random input is a four-node path whose node features are random bits, as the authors' are for tables, and so are
-    valid as category codes too.
+    Those probabilities are rearranged so that the classes rank as they do for the real graph. The random graph is a
+    path of four nodes. Its features are random bits, which the authors use for tabular data, and which are also valid
+    as category codes.
     """
 
     name = "hamp"

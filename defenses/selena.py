@@ -14,7 +14,7 @@ from defenses.split_ai import train_teachers
 
 @dataclass(frozen=True)
 class Selena(Defense):
-    """Label each member by teachers that never saw it, and serve a student of those labels (Tang et al., 2022).
+    """Serve a student model, trained on labels from teachers that never saw the member (Tang et al., 2022).
 
     Each graph is withheld from `withheld` of the `teachers`. It costs teachers + 1 trainings.
     """
@@ -46,7 +46,7 @@ class Selena(Defense):
         for graph, soft_label in zip(student_graphs, soft_labels, strict=True):
             # The first dimension, of size 1, is the one along which a batch joins its graphs.
             graph.soft_label = soft_label.unsqueeze(0)
-        return train(replace(recipe, graphs=student_graphs, loss=soft_cross_entropy))
+        return train(replace(recipe.with_loss(soft_cross_entropy), graphs=student_graphs))
 
 
 def soft_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
