@@ -131,7 +131,7 @@ def run(
     terminal.show_board(results, out)
     if failed:
         kept = " Their earlier rows, if any, stand." if update else ""
-        print(f"{failed} of {len(results.records)} cells failed.{kept} The tracebacks are in {out / 'run.log'}.")
+        print(f"{failed} of {len(results.records)} entries failed.{kept} The tracebacks are in {out / 'run.log'}.")
         raise typer.Exit(1)
 
 

@@ -55,13 +55,13 @@ class Cell:
         workload: The dataset, the model and the settings.
         stack: The defenses, in their order.
         extra_attacks: Attacks that the user added to the suite's.
-        brief: Cuts every training short. It is set only on the copy of a cell that a dry run times.
+        epoch_limit: Cuts every training short. It is set only on the copy of a cell that a dry run times.
     """
 
     workload: PlannedWorkload
     stack: Stack
     extra_attacks: tuple[Choice, ...] = ()
-    brief: EpochLimit | None = None
+    epoch_limit: EpochLimit | None = None
 
     def __str__(self) -> str:
         return f"{self.workload.dataset}, {self.workload.model_name}, {self.label}"
@@ -120,7 +120,8 @@ class Cell:
     @property
     def storable(self) -> bool:
         """Whether results can be kept between runs. An object of the user's program may depend on anything in it."""
-        return self.workload.has_built_in_model and all(choice.plugin for choice in self.stack) and not self.brief
+        has_no_objects = self.workload.has_built_in_model and all(choice.plugin for choice in self.stack)
+        return has_no_objects and self.epoch_limit is None
 
     @cached_property
     def store_keys(self) -> StoreFolders:
@@ -130,7 +131,7 @@ class Cell:
             library_versions(),
             self.workload.device,
             source_digest(*TRAINING_FOLDERS),
-            self.brief.epochs if self.brief else None,
+            self.epoch_limit.epochs if self.epoch_limit else None,
         )
         all_defenses = [choice.store_key for choice in self.stack]
         training_defenses = [choice.store_key for choice in self.stack if affects_training(choice.make())]
@@ -232,7 +233,7 @@ class Target:
         return train_defended(
             self.cell.stack,
             self.recipe(),
-            epoch_limit=self.cell.brief,
+            epoch_limit=self.cell.epoch_limit,
             device=self.workload.device,
             memo=memos(self.folders.weights),
             shared=memos(self.folders.shared),

@@ -15,7 +15,6 @@ _SINGULAR_FLAGS = {
 """The settings that are lists, with the flag that is given once for each item."""
 
 _SETTINGS_WITHOUT_FLAG = {"lr", "batch_size", "canaries"}
-_SETTINGS_WITH_PATHS = {"datasets", "plugins"}
 _PLAIN_TYPES = (str, Path, int, float)
 
 
@@ -59,7 +58,19 @@ def _python_value(key: str, value: Any) -> str:
 
 
 def _as_published(key: str, item: Any) -> Any:
-    return _portable_path(item) if key in _SETTINGS_WITH_PATHS else item
+    if key == "datasets":
+        return _portable_dataset(item)
+    return _portable_path(item) if key == "plugins" else item
+
+
+def _portable_dataset(source: str | Path) -> str:
+    """Shorten a dataset's path. A folder in the current one keeps a "./", or it would be read as a dataset's name."""
+    shortened = _portable_path(source)
+    path = Path(source).expanduser()
+    is_path = isinstance(source, Path) or path.is_absolute()
+    if is_path and path.is_dir() and path.absolute().parent == Path.cwd():
+        return f"./{path.name}"
+    return shortened
 
 
 def _portable_path(source: str | Path) -> str:

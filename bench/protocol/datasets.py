@@ -112,15 +112,22 @@ def dataset_for_model(
     return without_edges, [f"{dataset.name}, {model_name}: dropped {twins}, which it does not read."]
 
 
+def _as_text(source: str | Path) -> str:
+    """Write a source for `read_source`. `Path("./X")` drops its "./", and would then be taken for the name X."""
+    if isinstance(source, Path) and not source.is_absolute() and source.is_dir():
+        return f"./{source}"
+    return str(source)
+
+
 def _reading_of(source: Any, part: Settings) -> _Reading:
-    key = str(source) if isinstance(source, str | Path) else id(source)
+    key = _as_text(source) if isinstance(source, str | Path) else id(source)
     return _Reading(key, part.features, tuple(part.label or ()), part.smiles, numbers=part.utility == "r2")
 
 
 def _load(source: Any, part: Settings, data_dir: Path | None, cache: Path) -> Dataset:
     if isinstance(source, str | Path):
         numbers = part.utility == "r2"
-        raw = read_source(str(source), data_dir, cache, label=part.label, smiles=part.smiles, numbers=numbers)
+        raw = read_source(_as_text(source), data_dir, cache, label=part.label, smiles=part.smiles, numbers=numbers)
     elif hasattr(source, "__len__"):
         raw = read_pyg(source, str(getattr(source, "name", "graphs")))
     else:

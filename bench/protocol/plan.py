@@ -86,7 +86,7 @@ def make_plan(
     cell_count = 0
     for part, chosen in zip(suite.parts, chosen_by_part, strict=True):
         cell_count += len(sources_of(part)) * len(chosen.models) * len(chosen.stacks)
-    require_at_most(cell_count, MOST_CELLS, "Cells in a run")
+    require_at_most(cell_count, MOST_CELLS, "Entries in a run")
 
     datasets_by_part = load_datasets(suite.parts, data_dir, cache)
     datasets: dict[str, Dataset] = {}
@@ -127,7 +127,7 @@ def _choose(part: Settings, extra_specs: Sequence[Any], registry: Registry) -> _
     stacks: list[Stack] = []
     for spec in ("none", *part.defenses):
         stacks += registry.stacks(spec)
-        require_at_most(len(stacks), MOST_CELLS, "Cells in a run")
+        require_at_most(len(stacks), MOST_CELLS, "Entries in a run")
 
     specs = part.attacks or default_attacks(part.rounds)
     if all(choice.make().access == "weights" for choice in _choose_attacks(specs, part.rounds, registry)):

@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 def brief_copy(cell: Cell, epochs: int = 1) -> Cell:
     """Return the cell with every training cut to this many epochs. Its results are never kept between runs."""
-    return replace(cell, brief=EpochLimit(epochs))
+    return replace(cell, epoch_limit=EpochLimit(epochs))
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
@@ -75,9 +75,9 @@ class _Probe:
     def _runs(self, epochs: int) -> list[LimitedRun]:
         """Train the first target for at most this many epochs, and return the account of each of its runs."""
         cell = brief_copy(self.cell, epochs)
-        assert cell.brief is not None
+        assert cell.epoch_limit is not None
         cell.targets("clean")[0].fit(no_store)
-        return cell.brief.runs
+        return cell.epoch_limit.runs
 
 
 class EpochCount(_Probe):

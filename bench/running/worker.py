@@ -18,6 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import IO, BinaryIO, NamedTuple, TypeVar
@@ -242,6 +243,7 @@ class Workers:
         return status
 
 
+@cache
 def _prepare_process() -> None:
     """Import what jobs need, and keep the garbage collector from walking through all of that again and again."""
     import_module("bench.protocol.jobs")

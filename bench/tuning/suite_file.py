@@ -7,10 +7,12 @@ from typing import Any
 
 import tomli_w
 
+from bench.data.sources import on_disk
 from bench.errors import InputError
 from bench.files import require_writable, write_together
 from bench.hashing import fingerprint
 from bench.protocol.suite import Settings
+from bench.running.machine import Machine
 
 
 def require_replaceable(out: Path) -> None:
@@ -44,14 +46,28 @@ def write_suite(table: Mapping[str, Any], out: Path) -> Path:
     return path
 
 
-def settings_as_table(part: Settings, out: Path) -> dict[str, Any]:
-    """Return the keys of a suite file that give these settings, with every path made to start at the file's folder."""
+def settings_as_table(part: Settings, out: Path, machine: Machine) -> dict[str, Any]:
+    """Return the keys of a suite file that give these settings, with every path made to start at the file's folder.
+
+    Args:
+        part: The settings.
+        out: The suite file.
+        machine: It says where the trials looked for datasets by their names.
+    """
     table = part.given()
-    table["datasets"] = [_seen_from(out.parent, dataset) for dataset in part.datasets]
+    table["datasets"] = [_dataset_seen_from(out.parent, dataset, machine) for dataset in part.datasets]
     table["plugins"] = list(dict.fromkeys(_seen_from(out.parent, plugin) for plugin in part.plugins))
     table["seed"] = part.seed
     table["rounds"] = part.rounds
     return {key: value for key, value in table.items() if value not in (None, [])}
+
+
+def _dataset_seen_from(folder: Path, dataset: str, machine: Machine) -> str:
+    """Name the very dataset that the trials read. They try the data folder first, and a suite its own folder."""
+    for name, path in on_disk(machine.data_dir, machine.cache).items():
+        if name.lower() == dataset.lower() and machine.data_dir and path.is_relative_to(machine.data_dir):
+            return _seen_from(folder, path) if (folder / dataset).exists() else dataset
+    return _seen_from(folder, dataset)
 
 
 def _seen_from(folder: Path, name: str | Path) -> str:

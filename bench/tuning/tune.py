@@ -79,7 +79,7 @@ def tune(suite: Suite, count: int | None, machine: Machine, out: Path) -> Tuning
             for method in tuning.methods:
                 defenses += _choose_settings(method, board, workload, account)
             found = {"models": [workload.model_name], "lr": lr, "defenses": defenses}
-            parts.append(settings_as_table(tuning.settings, out) | found)
+            parts.append(settings_as_table(tuning.settings, out, machine) | found)
 
     budget = suite.tuning.model_dump(exclude_none=True)
     if count:

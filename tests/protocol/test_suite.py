@@ -5,7 +5,7 @@ import pytest
 from bench import InputError
 from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.machine import Machine
-from tests.support import registry, write_tu
+from tests.support import random_graphs, registry, write_tu
 
 CLEAN = 'datasets = ["DIGITS"]\nmodels = ["gin"]\ndefenses = ["dropout"]\ntrain_size = 20\n'
 
@@ -96,3 +96,13 @@ def test_the_command_of_a_run_holds_no_absolute_path(tmp_path):
     assert load_suite(None, {"datasets": "/data/X", "models": [dict], "lr": 0.1}).command == (
         "bench.run(datasets=['X'], models=[<dict>], lr=0.1)"
     )
+
+
+def test_a_path_to_a_folder_here_is_not_taken_for_the_name_of_a_dataset_in_the_data_folder():
+    write_tu(Path("data/TOY"), random_graphs(40))
+    write_tu(Path("TOY"), random_graphs(48))
+    machine = Machine.resolve("data")
+    for source, graphs, flag in (("TOY", 40, "TOY"), (Path("TOY"), 48, "./TOY"), (Path("TOY").absolute(), 48, "./TOY")):
+        suite = load_suite(None, {"datasets": [source]})
+        assert len(machine.plan(suite).datasets["TOY"]) == graphs
+        assert suite.command == f"leakboard run --dataset {flag}"

@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
 
+from bench.running.worker import Workers
 from tests.support import COMMAND, cli, command, csv_bytes, write_plugin
 
 GATED = """
@@ -135,7 +137,7 @@ def test_two_runs_share_a_store_and_give_the_same_files_whatever_jobs_is(argumen
     with ExitStack() as stack:
         runs = [stack.enter_context(started([*COMMAND, *arguments, f"--jobs={n}", f"--out=out{n}"])) for n in (1, 2)]
         wait_for(lambda: len(gate.started()) == 3)
-        os.kill(gate.started()[0], signal.SIGKILL)  # as if for lack of memory; its task is tried again
+        os.kill(gate.started()[0], signal.SIGKILL)  # as if for lack of memory; its job is tried again
         gate.allow(1000)
         assert [run.wait(180) for run in runs] == [0, 0]
     assert csv_bytes("out1") == csv_bytes("out2") == unbroken
@@ -189,3 +191,23 @@ def test_a_cluster_gives_the_results_of_a_local_run_also_when_a_worker_is_killed
     assert csv_bytes("out") == unbroken
     assert not list(elsewhere.iterdir())
     assert len(list(Path("cache").rglob("*.safetensors"))) == len(list(Path("own-cache").rglob("*.safetensors")))
+
+
+def test_a_pool_knows_while_a_worker_compiles():
+    def compile_until_told():
+        from numba.core import event
+
+        with event.trigger_event("numba:compile"):
+            while not Path("go").exists():
+                time.sleep(0.01)
+        return 7
+
+    with closing(Workers()) as workers, ThreadPoolExecutor() as threads:
+        assert not workers.is_compiling()
+        future = threads.submit(workers.call, compile_until_told)
+        try:
+            wait_for(workers.is_compiling, 60)
+        finally:
+            Path("go").touch()
+        assert future.result() == 7
+        assert not workers.is_compiling()

@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 
 from bench.protocol.suite import load_suite
+from bench.running.machine import Machine
 from bench.tuning.best_settings import best_settings, edge_warnings
 from bench.tuning.space import Space
+from bench.tuning.suite_file import settings_as_table
 from bench.tuning.trials import plan_tunings
-from tests.support import cli, count_trainings, registry, write_plugin
+from tests.support import cli, count_trainings, registry, write_plugin, write_tu
 
 
 def drawn(spec, count):
@@ -139,3 +141,12 @@ def test_bad_input_is_refused_before_any_trial(capsys, monkeypatch, arguments, m
     trained = count_trainings(monkeypatch)
     assert cli("tune", "quick", "--jobs=0", *arguments) == 2
     assert message in capsys.readouterr().err and not trained
+
+
+def test_the_tuned_suite_names_the_dataset_that_the_trials_read_and_not_a_folder_of_the_same_name():
+    write_tu(Path("data/TOY"))
+    write_tu(Path("TOY"))
+    [part] = load_suite(None, {"datasets": ["TOY", "./TOY"]}).parts
+    machine = Machine.resolve("data")
+    assert settings_as_table(part, Path("tuned.toml"), machine)["datasets"] == ["data/TOY", "TOY"]
+    assert settings_as_table(part, Path("suites/tuned.toml"), machine)["datasets"] == ["TOY", "../TOY"]
