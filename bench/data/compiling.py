@@ -32,7 +32,7 @@ def compiler(calls_into: Iterable[Path] = (), **options: Any) -> Callable[[Funct
         # Nothing calls these functions from C, and the entry point for that takes time to compile.
         compile_with = partial(njit, nogil=True, no_cfunc_wrapper=True, **options)
         try:
-            dispatcher = compile_with(cache=True)(function)
+            dispatcher: Any = compile_with(cache=True)(function)
         except RuntimeError:  # Numba found no folder to which it may write its cache.
             return compile_with()(function)
         lock_path = Path(dispatcher.stats.cache_path, f"{function.__module__}.{function.__name__}.lock")

@@ -68,7 +68,7 @@ def embed(model: Model, batch: Batch) -> tuple[Tensor, nn.Linear]:
         # A model in half precision may convert its logits before it takes their softmax, or after.
         for candidate in (output, output.log_softmax(1), output.to(logits.dtype).log_softmax(1)):
             if torch.allclose(candidate.to(logits.dtype), logits, atol=1e-5, equal_nan=True):
-                return embeddings, layer  # type: ignore[return-value]
+                return embeddings, layer
     raise InputError("The model's logits must come from a linear layer after its readout.")
 
 
