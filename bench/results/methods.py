@@ -157,7 +157,7 @@ def _method_rows(workloads: Sequence[Workload], specs: Iterable[str]) -> list[Ro
     rows = []
     for method in sorted({method_of(spec) for spec in specs}):
         records = [workload.records[spec] for workload in workloads for spec in workload.entries(method)]
-        row = {
+        row: Row = {
             "method": method,
             "workloads": comparisons["served"].covers(method),
             "public_data": any("public_data" in record.entry.get("flags", "") for record in records),
