@@ -25,7 +25,7 @@ from bench.training.epoch_limit import EpochLimit, LimitedRun
 
 PROBE = "probe"
 
-_TIMED_EPOCHS = 8
+_TIMED_EPOCHS = 4
 """The number of epochs, after the first, whose time is measured."""
 
 T = TypeVar("T")
@@ -59,9 +59,8 @@ class _Probe:
 
     @property
     def targets(self) -> Sequence[Target]:
-        """The targets whose folders of the store the probe may use: the first two, and the last."""
-        first, second, *_, last = self.cell.targets("clean")
-        return [first, second, last]
+        """The targets whose folders of the store the probe may use, which are the cell's first two."""
+        return self.cell.targets("clean")[:2]
 
     def __call__(self, memos: Memos) -> Outcomes:
         """Return the measurements, or no outcome if the cell fails."""
@@ -95,17 +94,12 @@ class TrainingProbe(_Probe):
     """
 
     def _measure(self, memos: Memos) -> Stored:
-        first, second, last = self.targets
+        first, second = self.targets
         # The first job is not timed. It pays for what a process does once, such as loading the kernels.
         outcome = TrainingJob(first)(memos)[TRAINING]
         if not isinstance(outcome, Stored):
             raise RuntimeError(outcome.summary)
-
-        # The targets of the first round are inspected more closely than the others.
-        _, first_round_seconds = timed(partial(TrainingJob(second), memos))
-        _, later_round_seconds = timed(partial(TrainingJob(last), memos))
-        rounds = self.cell.workload.rounds
-        other_seconds = (first_round_seconds + (rounds - 1) * later_round_seconds) / rounds
+        _, other_seconds = timed(partial(TrainingJob(second), memos))
 
         # This is not timed either: DP-SGD searches for its noise once for each length of run.
         self._runs(1 + _TIMED_EPOCHS)
@@ -137,7 +131,7 @@ class AttackProbe(_Probe):
     wrapped: bool
 
     def _measure(self, memos: Memos) -> Stored:
-        first, second, _ = self.targets
+        first, second = self.targets
         first_model = first.fit(memos)
         second_model, restore_seconds = timed(partial(second.fit, memos))
         served = [first.observer(memos, first_model), second.observer(memos, second_model)]

@@ -194,4 +194,4 @@ def test_a_dry_run_says_that_a_failing_cell_has_no_estimate(toy, capsys, undrawn
     """
     flags = ["--defense=raises", "--plugin", write_plugin("raises", body), "--attack=loss", "--jobs=0", "--dry-run"]
     assert cli("run", "--dataset", toy, *flags) == 0
-    assert "leaves out 1 of the cells" in capsys.readouterr().out
+    assert "leaves out 1 of the entries" in capsys.readouterr().out
