@@ -84,7 +84,7 @@ def test_the_example_of_protection():
 
 
 def test_the_readme_assesses_a_model(monkeypatch):
-    monkeypatch.setattr("bench.assessing.references.ROUNDS", 2)
+    monkeypatch.setattr("bench.assessing.references.DEFAULT_COUNT", 4)
 
     def train(graphs):
         return fit_model(Recipe(graphs=graphs, classes=3, epochs=60), "cpu")[0]

@@ -50,8 +50,8 @@ def assess(
         non_members: Others from the same source, in the same form.
         train: Trains a new model as this one was trained, on the graphs or rows that it is given. With it, the
             stronger attacks run.
-        references: How many models `train` is to make. By default it is 8 for equal numbers of members and non-members,
-            and more for unequal ones. More models find a little more.
+        references: How many models `train` is to make. By default it is about 16. Fewer are quicker, and find a
+            little less.
         attacks: The attacks to run, as SPECs or as objects. By default the cheap ones run, and the costly ones where
             they may add something.
         out: A folder for the report. Without it, no file is written.

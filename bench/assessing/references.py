@@ -15,10 +15,8 @@ from bench.attacks.oracle import Oracle
 from bench.errors import InputError
 from bench.training.seeded import seeded
 
-ROUNDS = 4
-"""By default each graph is in this many reference models at least, and out of as many, if that takes few enough."""
-_MOST_BY_DEFAULT = 16
-"""No round is begun by default once there are this many reference models, except to reach `_LEAST_ROUNDS`."""
+DEFAULT_COUNT = 16
+"""The default number of reference models, which is then rounded up to whole rounds."""
 _LEAST_ROUNDS = 2
 """The attacker needs two rounds, so that it can try its attack on one against the other."""
 _CLEAR = 3
@@ -48,15 +46,14 @@ def subsets(y: np.ndarray, size: int, count: int | None = None) -> list[Subset]:
     Args:
         y: Each graph's class or stratum, [graphs].
         size: The number of graphs in each set.
-        count: The number of sets. By default it is 8 if the sets hold half of the graphs, and more otherwise.
+        count: The number of sets. By default it is `DEFAULT_COUNT` or a few more.
 
     Raises:
         InputError: If `count` is too small for two rounds.
     """
     least_a_round = math.ceil(len(y) / min(size, len(y) - size))
     if count is None:
-        affordable_rounds = math.ceil(_MOST_BY_DEFAULT / least_a_round)
-        count = least_a_round * max(min(ROUNDS, affordable_rounds), _LEAST_ROUNDS)
+        count = least_a_round * max(math.ceil(DEFAULT_COUNT / least_a_round), _LEAST_ROUNDS)
     if count < _LEAST_ROUNDS * least_a_round:
         raise InputError(
             f"references={count} is too few. With {size} members among {len(y)} graphs it takes "

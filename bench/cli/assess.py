@@ -46,8 +46,8 @@ def assess(
         float | None,
         Option(
             metavar="X",
-            help="Set such a limit on the share of the training graphs that an attack finds while it wrongly accuses "
-            "1% of the other graphs. An example is 0.05.",
+            help="Exit with the status 1 unless the share of the training graphs that an attack finds, while it "
+            "wrongly accuses 1% of the other graphs, is shown to be under X. An example is 0.05.",
         ),
     ] = None,
 ) -> None:

@@ -70,8 +70,8 @@ def test_references_and_weights_are_used_and_the_model_is_left_as_it_was(model, 
     result = bench.assess(model, named, others, train=lambda g: sizes.append(len(g)) or train(g), out="out")
     assert model.training
     assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
-    assert sizes == [40] * 12
-    assert "This takes 12 trainings" in capsys.readouterr().err
+    assert sizes == [40] * 18
+    assert "This takes 18 trainings" in capsys.readouterr().err
     assert set(cheap) < set(result.attacks.attack)
     assert result.attacks.attack.is_unique
     assert result.flags == ()
@@ -195,7 +195,7 @@ class TestWithFewAttacks:
 
 
 @pytest.mark.parametrize(
-    ("size", "asked_for", "count"), [(10, None, 20), (50, None, 8), (85, None, 21), (50, 7, 7), (70, 11, 11)]
+    ("size", "asked_for", "count"), [(10, None, 20), (50, None, 16), (85, None, 21), (50, 7, 7), (70, 11, 11)]
 )
 def test_in_every_round_each_graph_is_in_some_reference_models_and_out_of_some(size, asked_for, count):
     planned = subsets(np.arange(100) % 3, size, asked_for)

@@ -157,7 +157,7 @@ def test_a_model_that_recognises_its_members_is_found_out_even_if_it_passes_the_
 
 def references_from(loop, source):
     graphs_at = source.training_set
-    planned = subsets(source.population.data.y, len(MEMBERS))
+    planned = subsets(source.population.data.y, len(MEMBERS), 8)
     observers = [source.observe(loop(graphs_at(np.flatnonzero(each.member))), source.target) for each in planned]
     return [Reference(observer, *each) for observer, each in zip(observers, planned, strict=True)]
 

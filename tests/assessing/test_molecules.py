@@ -31,7 +31,7 @@ def population(smiles):
 
 
 def test_the_manuals_forest_leaks_by_its_molecules_and_less_by_their_analogs(monkeypatch):
-    monkeypatch.setattr("bench.assessing.references.ROUNDS", 2)
+    monkeypatch.setattr("bench.assessing.references.DEFAULT_COUNT", 4)
     monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
     monkeypatch.setattr("bench.assessing.population.MOST_JUDGED", 40)
     TABLE.to_csv("screen.csv", index=False)

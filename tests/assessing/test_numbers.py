@@ -66,7 +66,7 @@ def test_the_gate_fails_on_the_positives_of_one_task(unwritten):
 
 
 def test_a_function_of_smiles_is_assessed_on_two_numbers_with_gaps(monkeypatch):
-    monkeypatch.setattr("bench.assessing.references.ROUNDS", 2)
+    monkeypatch.setattr("bench.assessing.references.DEFAULT_COUNT", 4)
     labels = ["logD", "clearance"]
 
     def train(rows):
