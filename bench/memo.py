@@ -29,6 +29,6 @@ Memos = Callable[[str], Memo]
 """`memos(folder)` returns the memo for one folder of the store, such as that of one model's weights or answers."""
 
 
-def forgetful(key: str, compute: Callable[[], Stored]) -> Stored:
+def no_memo(key: str, compute: Callable[[], Stored]) -> Stored:
     """Compute the result every time. This is the `Memo` for work that is not to be remembered."""
     return compute()

@@ -20,7 +20,7 @@ from bench.data.cleaning import prepare
 from bench.data.digits import read_digits
 from bench.data.pyg import read_pyg
 from bench.data.sources import read_source
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.plugins.registry import Registry
 from bench.training.fitting import fit_stack
 
@@ -50,7 +50,7 @@ def stack_of(spec):
     return [choice.make() for choice in registry().stacks(spec)[0]]
 
 
-def fit(spec, graphs, memo=forgetful, **recipe):
+def fit(spec, graphs, memo=no_memo, **recipe):
     stack = stack_of(spec) if isinstance(spec, str) else spec
     return fit_stack(stack, bench.Recipe(graphs=graphs, **{"classes": 10, "epochs": 3} | recipe), memo)
 
@@ -87,7 +87,7 @@ def write_tu(folder, graphs=None):
     return folder
 
 
-def observer_of(predict, dataset, memo=forgetful):
+def observer_of(predict, dataset, memo=no_memo):
     return Observer(dataset, lambda purpose: predict, memo, run_seed=0, model_seed=0)
 
 

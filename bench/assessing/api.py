@@ -16,7 +16,7 @@ from bench.assessing.output import require_free, write_assessment
 from bench.assessing.population import Population
 from bench.assessing.predictions import NoPredictionError
 from bench.assessing.references import ReferenceTrainer, subsets
-from bench.assessing.sources import Source, frame_source, graph_source
+from bench.assessing.sources import AssessedInput, frame_source, graph_source
 from bench.assessing.subjects import AssessedModel, OnAnalogs, WithReferences
 from bench.attacks.attack import Attack
 from bench.errors import InputError
@@ -110,7 +110,7 @@ def _require_training_settings(train: object, references: object) -> None:
 
 
 def _assess(
-    source: Source,
+    source: AssessedInput,
     train: Callable[[Any], Any] | None,
     references: int | None,
     named: Sequence[Choice] | None,

@@ -20,7 +20,7 @@ from bench.data.label_types import CLASSES
 from bench.plugins.plugin import summary
 from bench.rates import auc, outscored
 from bench.results import metrics
-from bench.results.measured import FOLD, Answers, Attacked, Graphs, Measured, Pool, Scores
+from bench.results.measured import FOLD, Answers, Attacked, GraphFacts, Measured, Pool, Scores
 from bench.results.record import Record
 
 
@@ -132,9 +132,9 @@ def assessment_of(population: Population, findings: Findings, **further: float) 
     return replace(result, verdict=verdict_of(result))
 
 
-def _recorded_graphs(population: Population) -> Graphs:
+def _recorded_graphs(population: Population) -> GraphFacts:
     data = population.data
-    return Graphs(population.kept, data.y, data.sizes, tasks=data.tasks)
+    return GraphFacts(population.kept, data.y, data.sizes, tasks=data.tasks)
 
 
 def _tracks(attacks: Sequence[Scored]) -> dict[str, Sequence[Scored]]:

@@ -12,7 +12,7 @@ from torch import nn
 from torch_geometric.data import Batch, Data
 
 from bench.assessing.modules import GraphBatches, OpenedModule
-from bench.assessing.observers import Weights
+from bench.assessing.observers import ReadableWeights
 from bench.assessing.population import Population, dots
 from bench.data.label_types import CLASSES, LABEL_TYPES, NUMBERS, YES_NO
 from bench.data.labels import Labels
@@ -83,7 +83,7 @@ def outputs_for(model: LoadedModel, names: Sequence[str]) -> list[int]:
     return [known.index(name) if name in known else spellings.index(normalised_name(name)) for name in names]
 
 
-def weights_of(model: LoadedModel, population: Population) -> Weights:
+def weights_of(model: LoadedModel, population: Population) -> ReadableWeights:
     """Return the model's modules with the population's labels, in the units that the modules were trained in."""
     data = population.data
     graphs = [graph for graph in model.graphs_for(data.graphs.smiles) if graph is not None]
@@ -100,7 +100,7 @@ def weights_of(model: LoadedModel, population: Population) -> Weights:
     modules = [_with_outputs(module, outputs, graphs[0]) for module in model.modules]
     batches = GraphBatches(graphs)
     opened = [OpenedModule(module, partial(call_model, module), batches) for module in modules]
-    return Weights(opened, replace(dots(data.y, data.classes), tasks=tasks))
+    return ReadableWeights(opened, replace(dots(data.y, data.classes), tasks=tasks))
 
 
 def _class_places(names: Sequence[str], model_names: Sequence[str]) -> list[int]:

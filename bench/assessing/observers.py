@@ -13,14 +13,14 @@ from torch_geometric.data import Batch, Data
 from bench.assessing.modules import GraphBatches, OpenedModule, module_of, uncompiled, unwrapped
 from bench.assessing.population import Population, dots
 from bench.assessing.units import Conversion
-from bench.attacks.asking import ask_each, differ
+from bench.attacks.calls import ask_each, differ
 from bench.attacks.edits import Edit
 from bench.attacks.experiment import LEAST_REPEATS
 from bench.attacks.observer import Observer, Reading
 from bench.checks.checklist import check_trained_model
 from bench.data.dataset import Dataset
 from bench.errors import InputError
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.models.calling import call_model, evaluating, look_like_probabilities, modules_of
 from bench.models.predictor import ModelPredictor
 from bench.models.queries import Predictor
@@ -28,7 +28,7 @@ from bench.models.queries import Predictor
 BATCH_SIZE = 128
 
 
-class Weights(NamedTuple):
+class ReadableWeights(NamedTuple):
     """What an attack on weights reads."""
 
     modules: Sequence[nn.Module]
@@ -73,10 +73,10 @@ class ModelObserver(Observer):
             return predict
 
         data = population.data
-        super().__init__(data, serve, forgetful, run_seed=0, model_seed=0, judged=population.sample)
+        super().__init__(data, serve, no_memo, run_seed=0, model_seed=0)
         self.model = model
         self.takes_changes = predict is not None
-        self.opened: Callable[[], Weights] | None = None
+        self.opened: Callable[[], ReadableWeights] | None = None
         self.answered = data.tasks.measured if data.tasks else np.ones((len(data), 1), bool)
         self.predictions: np.ndarray | None = None
         self.conversions: Sequence[Conversion] = ()
@@ -119,7 +119,7 @@ class ModelObserver(Observer):
         return self._remembered_readings[reading]
 
     @cached_property
-    def _weights(self) -> Weights:
+    def _weights(self) -> ReadableWeights:
         assert self.opened
         return self.opened()
 
@@ -181,7 +181,7 @@ def observe_graphs(
     observer = ModelObserver(population, ask, predict, model, may_vary=like is None or like.random)
     module = module_of(model)
     if module is not None:
-        observer.opened = lambda: Weights([OpenedModule(module, logits, graphs)], dots(data.y, data.classes))
+        observer.opened = lambda: ReadableWeights([OpenedModule(module, logits, graphs)], dots(data.y, data.classes))
     observer.takes_changes = like.takes_changes if like else _answers_rebuilt_graphs_alike(observer, population)
     return observer
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from bench.attacks.asking import differ
+from bench.attacks.calls import differ
 from bench.attacks.edits import Edit, Perturbation
 from bench.attacks.margins import finite_log_probs, log_odds, true_margin
 from bench.attacks.observer import Observer

@@ -30,7 +30,7 @@ from bench.sheets import Sheet, listed, normalised_name
 from bench.sheets.layout import NumberedRows
 
 
-class Source(NamedTuple):
+class AssessedInput(NamedTuple):
     """All that differs between graphs and rows of SMILES."""
 
     population: Population
@@ -44,7 +44,7 @@ class Source(NamedTuple):
 
 def graph_source(
     model: Any, members: list[Data], non_members: list[Data], *, probabilities: bool | None, structures: bool
-) -> Source:
+) -> AssessedInput:
     """Return the source for PyG graphs. The arguments are those of `bench.assess`.
 
     Raises:
@@ -72,7 +72,7 @@ def graph_source(
     data = unprocessed_dataset(read_pyg(graphs, "the graphs"), whole.y.max() + 1)
     population = Population(rows, kept, overlap, data, describe(whole)[kept])
     batches = GraphBatches(graphs)
-    return Source(
+    return AssessedInput(
         population,
         observe_graphs(model, batches, population, probabilities),
         lambda other, like: observe_graphs(other, batches, population, probabilities, like),
@@ -90,7 +90,7 @@ def frame_source(
     numbers: bool,
     probabilities: bool | None,
     structures: bool,
-) -> Source:
+) -> AssessedInput:
     """Return the source for DataFrames. The arguments are those of `bench.assess`, and `numbers` is its `utility`.
 
     Raises:
@@ -125,7 +125,7 @@ def frame_source(
 
     predictions = wrapped(model).predictions(population.data)
     population = on_common_scale(population, predictions, same_units=is_loaded)
-    return Source(
+    return AssessedInput(
         population,
         wrapped(model).observe_with_weights(population, predictions, None),
         lambda other, like: wrapped(other).observe_with_weights(population, None, like),

@@ -18,7 +18,7 @@ from bench.protocol.pipeline import Subject, evaluate_here
 from bench.results.measured import Measured
 
 
-class Target(NamedTuple):
+class AssessedTarget(NamedTuple):
     """One model of an assessment.
 
     Attributes:
@@ -32,7 +32,7 @@ class Target(NamedTuple):
     observe: Callable[[], ModelObserver]
 
 
-class AssessedModel(Subject[Target, Models, list[Scored]]):
+class AssessedModel(Subject[AssessedTarget, Models, list[Scored]]):
     """One trained model, with no reference models.
 
     Args:
@@ -62,15 +62,15 @@ class AssessedModel(Subject[Target, Models, list[Scored]]):
         assert record is not None
         return Findings(models, self._judged_attacks, record, self._plan.skipped, self._named is not None)
 
-    def split(self) -> list[Target]:
+    def split(self) -> list[AssessedTarget]:
         """Return the model, whose members are given."""
-        return [Target(self._population.member, 0, lambda: self._observer)]
+        return [AssessedTarget(self._population.member, 0, lambda: self._observer)]
 
-    def training_job(self, target: Target) -> Callable[[], ModelObserver]:
+    def training_job(self, target: AssessedTarget) -> Callable[[], ModelObserver]:
         """Return the job that gives the target's observer."""
         return target.observe
 
-    def check(self, targets: Sequence[Target], trained: Sequence[ModelObserver]) -> Models:
+    def check(self, targets: Sequence[AssessedTarget], trained: Sequence[ModelObserver]) -> Models:
         """Gather the models. The first is the one under attack, and any others are its references."""
         others = zip(targets[1:], trained[1:], strict=True)
         return Models(trained[0], [Reference(observer, target.member, target.round) for target, observer in others])
@@ -132,15 +132,15 @@ class WithReferences(AssessedModel):
         self._trainer = trainer
         self._subsets = subsets
 
-    def split(self) -> list[Target]:
+    def split(self) -> list[AssessedTarget]:
         """Return the model, and then the reference models that are to be trained."""
         self._say(f"This takes {len(self._subsets)} trainings, each on {self._population.member.sum()} graphs.")
         targets = super().split()
         for number, subset in enumerate(self._subsets, 1):
-            targets.append(Target(subset.member, subset.round, partial(self._train, number, subset)))
+            targets.append(AssessedTarget(subset.member, subset.round, partial(self._train, number, subset)))
         return targets
 
-    def check(self, targets: Sequence[Target], trained: Sequence[ModelObserver]) -> Models:
+    def check(self, targets: Sequence[AssessedTarget], trained: Sequence[ModelObserver]) -> Models:
         """Gather the models. References with no trace of their members are dropped, unless a named attack needs them.
 
         Raises:
@@ -172,10 +172,10 @@ class OnAnalogs(AssessedModel):
         super().__init__(analogs, observer, attacks)
         self._references = references
 
-    def split(self) -> list[Target]:
+    def split(self) -> list[AssessedTarget]:
         """Return the same models as before. An analog counts as a member where its original is one."""
         targets = super().split()
         for reference in self._references:
             observe = partial(reference.observer.model.observe, self._population)
-            targets.append(Target(reference.member[self._population.kept], reference.round, observe))
+            targets.append(AssessedTarget(reference.member[self._population.kept], reference.round, observe))
         return targets

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bench.attacks.asking import in_calls
+from bench.attacks.calls import in_calls
 from bench.attacks.edits import Edit, edited_copy
 from bench.data.dataset import Dataset
 from bench.models.union import Union

@@ -4,7 +4,7 @@ The vector is a model's weights, and a graph's row is what training on that grap
 regression of the vector on the rows gives each graph a coefficient. A graph that was trained on tends to get a large
 positive one.
 
-The rows are scaled to length 1, and each graph has its own ridge penalty, called its *damping*. `Products` and `Rows`
+The rows are scaled to length 1, and each graph has its own ridge penalty, called its *damping*. `ProductRegression` and `RowRegression`
 are two ways to hold the same regression. Each is the cheaper one for some shapes.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import cholesky, get_lapack_funcs, solve_triangular
 
 
-class Products(NamedTuple):
+class ProductRegression(NamedTuple):
     """A regression held as inner products. Its cost grows with the cube of the number of graphs.
 
     Attributes:
@@ -53,7 +53,7 @@ class Products(NamedTuple):
         return coefficients, np.einsum("ij,ij->j", inverse_root, inverse_root) * lengths**2
 
 
-class Rows(NamedTuple):
+class RowRegression(NamedTuple):
     """A regression held as its rows. By Woodbury's identity, its cost grows with the cube of a row's length.
 
     Attributes:
@@ -65,7 +65,7 @@ class Rows(NamedTuple):
     vector: np.ndarray
 
     def solve(self, damping: np.ndarray, scored: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """Solve the regression, as `Products.solve` does. The variances cost little, so they are always returned."""
+        """Solve the regression, as `ProductRegression.solve` does. The variances cost little, so they are always returned."""
         lengths = np.linalg.norm(self.rows, axis=1) + 1e-15
         rows = self.rows / (lengths * np.sqrt(damping))[:, None]
         root = cholesky(rows.T @ rows + np.eye(rows.shape[1]), lower=True)
@@ -76,7 +76,7 @@ class Rows(NamedTuple):
         return coefficients, variances
 
 
-Regression = Products | Rows
+Regression = ProductRegression | RowRegression
 
 
 def regress(regression: Regression, damping: np.ndarray, scored: bool = True) -> tuple[np.ndarray, np.ndarray | None]:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from bench.attacks.edits import union_of
-from bench.attacks.explaining import Products, explain
+from bench.attacks.explaining import ProductRegression, explain
 from bench.attacks.matrices import Matrix, evening_scale
 from bench.data.dataset import Dataset
 from bench.data.label_types import TASK_TYPES, Kind
@@ -152,7 +152,7 @@ def _root_mean_square(gradients: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("gij,gij->ij", gradients, gradients) / len(gradients))
 
 
-def _regression(layers: Sequence[Layer], usual_sizes: Sequence[np.ndarray], view: _View) -> Products:
+def _regression(layers: Sequence[Layer], usual_sizes: Sequence[np.ndarray], view: _View) -> ProductRegression:
     """Return the regression of the weights on the steps that the graphs' gradients would cause in this view.
 
     Args:
@@ -188,7 +188,7 @@ def _regression(layers: Sequence[Layer], usual_sizes: Sequence[np.ndarray], view
         steps = steps.reshape(graphs, -1)
         of_rows += steps @ steps.T  # NumPy works out only half of this symmetric product, and torch all of it.
         with_vector += steps @ weights.ravel()
-    return Products(of_rows, with_vector)
+    return ProductRegression(of_rows, with_vector)
 
 
 def _half_whitener(rows: np.ndarray) -> np.ndarray:

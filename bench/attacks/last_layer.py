@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bench.attacks.exact_fit import linearised_fit
-from bench.attacks.explaining import Products, Regression, Rows, explain
+from bench.attacks.explaining import ProductRegression, Regression, RowRegression, explain
 from bench.data.label_types import YES_NO
 from bench.data.tasks import Tasks
 from bench.models.embedding import LastLayer
@@ -24,7 +24,7 @@ SIGNALS = 14
 """The number of signals that `last_layer_signals` gives."""
 
 _SHORT = 0.3
-"""Rows count as short, and are solved as `Rows`, if they have fewer entries than this share of the graphs."""
+"""Rows with fewer entries than this share of the graphs count as short, and are solved by `RowRegression`."""
 
 Fit = tuple[np.ndarray, np.ndarray]
 """The residuals [graphs, outputs] under some loss, and the weights [outputs, width] that they would add up to."""
@@ -138,19 +138,19 @@ def rescaled_fit(embeddings: np.ndarray, residuals: np.ndarray, weights: np.ndar
         sizes, axes = np.linalg.eigh(np.eye(len(parts)) - parts @ best_changes @ parts.T)
         to_remainder = axes * np.sqrt(sizes.clip(0))
 
-        def remaining_rows(likely_member: np.ndarray) -> Rows:
+        def remaining_rows(likely_member: np.ndarray) -> RowRegression:
             """Return the rows and the vector, less what other lengths of the columns can account for."""
             rows, vector = members_sum.rows(likely_member)
-            return Rows(rows @ to_remainder, vector @ to_remainder)
+            return RowRegression(rows @ to_remainder, vector @ to_remainder)
 
         return _explain_closely(remaining_rows, len(embeddings))
 
-    def remaining_products(likely_member: np.ndarray) -> Products:
+    def remaining_products(likely_member: np.ndarray) -> ProductRegression:
         """Return the same as inner products."""
         of_rows, with_vector = members_sum.products(likely_member)
         with_parts = members_sum.centred(likely_member) @ whitener.T * (members_sum.residuals @ weights)
         of_rows -= with_parts @ best_changes @ with_parts.T
-        return Products(of_rows, with_vector - with_parts @ best_changes @ column_products.sum(1))
+        return ProductRegression(of_rows, with_vector - with_parts @ best_changes @ column_products.sum(1))
 
     return _explain_closely(remaining_products, len(embeddings))
 
@@ -216,17 +216,17 @@ class _MembersSum:
         """Return the embeddings minus the likely members' mean, [graphs, width]."""
         return self.embeddings - likely_member @ self.embeddings / likely_member.sum()
 
-    def rows(self, likely_member: np.ndarray) -> Rows:
+    def rows(self, likely_member: np.ndarray) -> RowRegression:
         """Return the regression as rows."""
         rows = self.residuals[:, :, None] * self.centred(likely_member)[:, None]
-        return Rows(rows.reshape(len(rows), -1), self.weights.ravel())
+        return RowRegression(rows.reshape(len(rows), -1), self.weights.ravel())
 
-    def products(self, likely_member: np.ndarray) -> Products:
+    def products(self, likely_member: np.ndarray) -> ProductRegression:
         """Return the regression as inner products."""
         centred = self.centred(likely_member)
         of_rows = centred @ centred.T.copy()
         of_rows *= self._residual_products
-        return Products(of_rows, (centred @ self.weights.T * self.residuals).sum(1))
+        return ProductRegression(of_rows, (centred @ self.weights.T * self.residuals).sum(1))
 
     def regression(self, likely_member: np.ndarray) -> Regression:
         """Return the regression in the form that is cheaper to solve."""

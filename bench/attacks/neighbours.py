@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import scale
 
-from bench.attacks.asking import in_calls
 from bench.attacks.calibration import remember_last
+from bench.attacks.calls import in_calls
 from bench.attacks.oracle import Oracle, once_per_model
 
 NEIGHBOURS = (1, 3, 10)

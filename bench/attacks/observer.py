@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_softmax
 from torch import nn
 
-from bench.attacks.asking import Ask, Serve, ask_each, ask_in_calls, asker, differ, split_into_calls
+from bench.attacks.calls import Ask, Serve, ask_each, ask_in_calls, asker, differ, split_into_calls
 from bench.attacks.copies import shared_copy
 from bench.attacks.edits import Edit, edited, perturbed
 from bench.data.dataset import Dataset
@@ -38,13 +38,9 @@ class Observer:
         memo: Remembers answers between processes. It must belong to this one model.
         run_seed: Fixes the edited copies, which are the same for all models of a run.
         model_seed: Fixes the draws behind the model's random answers.
-        judged: The positions of the graphs that costly attacks are shown. By default it is all of them.
         restart: Serves the model as a new process would, without anything that its defenses have remembered.
         models: Returns the released modules. If it is given, `serve` must answer as those do together.
     """
-
-    in_folds = False
-    """Whether one attack comes back for several parts of the same graphs. Then perturbed copies are shared too."""
 
     def __init__(
         self,
@@ -54,7 +50,6 @@ class Observer:
         *,
         run_seed: int,
         model_seed: int,
-        judged: np.ndarray | None = None,
         restart: Serve | None = None,
         models: Callable[[], Sequence[nn.Module]] = tuple,
     ) -> None:
@@ -65,7 +60,6 @@ class Observer:
         self._run_seed = run_seed
         self._model_seed = model_seed
         self._models = models
-        self._judged = np.arange(len(graphs)) if judged is None else judged
         self._remembered_answers: dict[str, Stored] = {}
         self._remembered_readings: dict[Reading, np.ndarray] = {}
 
@@ -169,8 +163,6 @@ class Observer:
         keeps_probabilities = form == "log_probs" or edit.copies <= _MOST_COPIES_WITH_PROBABILITIES
         asked = np.unique(positions)
         if edit.kind == "perturb":
-            if self.in_folds and np.isin(positions, self._judged).all():
-                asked = self._judged
             answers = self._perturbed_answers(edit, asked, keeps_probabilities)[form]
         else:
             by_copy = [self._edited_answers(edit, number, asked, keeps_probabilities) for number in range(edit.copies)]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy import stats
 
-from bench.attacks.asking import ask_each, differ
+from bench.attacks.calls import ask_each, differ
 from bench.attacks.edits import Edit, edited
 from bench.attacks.observer import Observer
 from bench.data.dataset import Dataset

@@ -20,7 +20,7 @@ from bench.attacks.oracle import Oracle
 from bench.data.dataset import Dataset
 from bench.data.splits import plant_canaries
 from bench.hashing import derive_seed
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.plugins.registry import Stack, label_of
 from bench.training.fitted import Fitted
 from bench.training.fitting import train_defended
@@ -131,7 +131,7 @@ def audit(stack: Stack, population: Dataset, recipe: Recipe, device: str, claim:
 
 def _margins(fitted: Fitted, canaries: Dataset) -> np.ndarray:
     """Return the log-odds that the served model gives to each canary's label, [canaries]."""
-    observer = Observer(canaries, fitted.serve, forgetful, run_seed=fitted.seed, model_seed=fitted.seed)
+    observer = Observer(canaries, fitted.serve, no_memo, run_seed=fitted.seed, model_seed=fitted.seed)
     return true_margin(Oracle(observer, np.arange(len(canaries)), "probabilities", LEAST_REPEATS, "audit"))
 
 

@@ -14,7 +14,7 @@ from bench.attacks.observer import Observer
 from bench.checks.line_trace import Line, snapshot, trace
 from bench.data.dataset import Dataset
 from bench.errors import InputError
-from bench.memo import Stored, forgetful
+from bench.memo import Stored, no_memo
 from bench.models.queries import Queries, check_answer
 from bench.plugins.registry import Stack, error_location
 from bench.training.epoch_limit import EpochLimit
@@ -67,7 +67,7 @@ class CheckSetup:
             self.stack, self.recipe(members, epochs=epoch_limit.epochs, seed=seed), epoch_limit=epoch_limit
         )
         observed = np.arange(min(len(self.data) - self._public_count, members + MOST_NON_MEMBERS))
-        observer = Observer(self.data.take(observed), fitted.serve, forgetful, run_seed=0, model_seed=seed)
+        observer = Observer(self.data.take(observed), fitted.serve, no_memo, run_seed=0, model_seed=seed)
         return observer, observed < members
 
     def describe(self, error: BaseException) -> str:

@@ -114,7 +114,7 @@ def compare(
     This gives the differences A minus B, from models that were trained on the same graphs. Their 95% intervals show
     whether a difference is more than luck.
     """
-    from bench.results import comparing
+    from bench.results import comparison
     from bench.results.files import read_results
 
-    print(*comparing.compare(read_results(folder.expanduser()), first, second, without or ()), sep="\n")
+    print(*comparison.compare(read_results(folder.expanduser()), first, second, without or ()), sep="\n")

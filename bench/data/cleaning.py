@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.data import chemistry
 from bench.data.dataset import Dataset
-from bench.data.features import Encoding, Featurised, binary_columns, featurise, few_valued_columns, whole_columns
+from bench.data.features import EncodedFeatures, Encoding, binary_columns, featurise, few_valued_columns, whole_columns
 from bench.data.graphs import Graphs
 from bench.data.identity import first_duplicate
 from bench.data.raw import RawGraphs
@@ -82,7 +82,7 @@ def unprocessed_dataset(raw: RawGraphs, classes: int) -> Dataset:
     nodes = featurise(raw.attributes, raw.node_categories, coded=is_whole & is_whole.all())
     edge_attributes = np.empty((len(raw.edges), 0)) if raw.edge_attributes is None else raw.edge_attributes
     no_categories = np.empty((len(edge_attributes), 0), np.int32)
-    edges = Featurised(edge_attributes.astype(np.float32), no_categories, Encoding(edge_attributes.shape[1]))
+    edges = EncodedFeatures(edge_attributes.astype(np.float32), no_categories, Encoding(edge_attributes.shape[1]))
     graphs = _joined(raw._replace(ids=None), nodes, edges)
     dataset = Dataset(raw.name, graphs, tuple(map(str, range(classes))), nodes.encoding, edges.encoding)
     return dataset.view(edges=True, codes=True)
@@ -172,7 +172,7 @@ def _tidied(raw: RawGraphs) -> tuple[RawGraphs, list[str]]:
     return tidy, notes
 
 
-def _features(raw: RawGraphs, standardise: bool, categories: bool) -> tuple[Featurised, Featurised]:
+def _features(raw: RawGraphs, standardise: bool, categories: bool) -> tuple[EncodedFeatures, EncodedFeatures]:
     """Return the features of the nodes and of the edges, as the built-in models take them."""
     assert raw.edge_attributes is not None and raw.edge_categories is not None
     if raw.rows:
@@ -180,7 +180,7 @@ def _features(raw: RawGraphs, standardise: bool, categories: bool) -> tuple[Feat
         bonds = _molecule_features(raw.edge_categories, chemistry.COMMON_BONDS)
         return atoms, bonds
 
-    def features_from(attributes: np.ndarray, codes: np.ndarray) -> Featurised:
+    def features_from(attributes: np.ndarray, codes: np.ndarray) -> EncodedFeatures:
         if categories:
             return featurise(attributes, codes, scaled=standardise, coded=whole_columns(attributes))
         if raw.categories_in_attributes and standardise:
@@ -194,16 +194,16 @@ def _features(raw: RawGraphs, standardise: bool, categories: bool) -> tuple[Feat
     return nodes, features_from(raw.edge_attributes, raw.edge_categories)
 
 
-def _molecule_features(codes: np.ndarray, common_codes: tuple[tuple[int, ...], ...]) -> Featurised:
+def _molecule_features(codes: np.ndarray, common_codes: tuple[tuple[int, ...], ...]) -> EncodedFeatures:
     """Give each code of atoms or bonds a one-hot column, if it is in `codes` [items, columns] or is common."""
     categories = []
     for column, common in zip(codes.T, common_codes, strict=True):
         categories.append(tuple(np.union1d(np.unique(column), common).tolist()))
     encoding = Encoding(categories=tuple(categories))
-    return Featurised(np.empty((len(codes), 0), np.float32), encoding.hot(codes), encoding)
+    return EncodedFeatures(np.empty((len(codes), 0), np.float32), encoding.hot(codes), encoding)
 
 
-def _joined(raw: RawGraphs, nodes: Featurised, edges: Featurised) -> Graphs:
+def _joined(raw: RawGraphs, nodes: EncodedFeatures, edges: EncodedFeatures) -> Graphs:
     """Join the structure of `raw` with its features. Its nodes and edges must come graph by graph."""
     count = len(raw.y)
     node_ptr = np.searchsorted(raw.graph_of, np.arange(count + 1))

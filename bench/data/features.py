@@ -121,7 +121,7 @@ class Encoding:
         return Encoding(stop, self.categories, (*order, *range(start, stop)), (*self.blocks, (start, stop)))
 
 
-class Featurised(NamedTuple):
+class EncodedFeatures(NamedTuple):
     """What `featurise` returns: the two arrays that `Graphs` keeps for nodes or for edges, and their layout."""
 
     attributes: np.ndarray
@@ -154,7 +154,7 @@ def few_valued_columns(attributes: np.ndarray) -> np.ndarray:
 
 def featurise(
     attributes: np.ndarray, labels: np.ndarray, *, scaled: np.ndarray | bool = False, coded: np.ndarray | bool = False
-) -> Featurised:
+) -> EncodedFeatures:
     """Split a source's columns into attributes and categories.
 
     Args:
@@ -171,7 +171,7 @@ def featurise(
         InputError: If a label is too large to be shown to a model as a code.
     """
     if not len(attributes):
-        return Featurised(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32), Encoding())
+        return EncodedFeatures(np.empty((0, 0), np.float32), np.empty((0, 0), np.int32), Encoding())
     if np.any(coded) and np.abs(labels).max(initial=0) > _LARGEST_CODE:
         raise InputError(f"A label is beyond {_LARGEST_CODE:,}, too large for a code. Number the labels from 0.")
 
@@ -196,7 +196,7 @@ def featurise(
     numbers = _standardised(attributes, is_scaled) if is_scaled.any() else attributes
     # Adding 0 turns -0.0 into 0.0, so that equal graphs have equal bytes.
     numbers = numbers.astype(np.float32).take(kept, axis=1) + 0
-    return Featurised(numbers, encoding.hot(np.hstack([codes, labels])), encoding)
+    return EncodedFeatures(numbers, encoding.hot(np.hstack([codes, labels])), encoding)
 
 
 def _columns_in(blocks: tuple[tuple[int, int], ...]) -> set[int]:

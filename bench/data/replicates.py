@@ -11,7 +11,7 @@ from bench.data.raw import RawGraphs, some_lines
 from bench.data.tasks import Tasks
 
 
-class Combined(NamedTuple):
+class CombinedReplicates(NamedTuple):
     """The distinct molecules of a table.
 
     Attributes:
@@ -58,7 +58,7 @@ def combine_labels(labels: Labels, first: np.ndarray) -> Labels:
     return labels._replace(y=np.where(tasks.measured.any(1), 0, -1), tasks=tasks, censoring=None)
 
 
-def combine_replicates(raw: RawGraphs, first: np.ndarray) -> Combined:
+def combine_replicates(raw: RawGraphs, first: np.ndarray) -> CombinedReplicates:
     """Keep one graph of each molecule, with the label that `combine_labels` gives it, or drop it if that is none.
 
     Args:
@@ -103,7 +103,7 @@ def combine_replicates(raw: RawGraphs, first: np.ndarray) -> Combined:
             f"({some_lines(lines[~has_label])})"
         )
     dropped = tuple(f"line {line}: {reason}" for line, reason in sorted(reasons.items()))
-    return Combined(kept, labels.y[kept], labels.tasks.take(kept) if labels.tasks else None, notes, dropped)
+    return CombinedReplicates(kept, labels.y[kept], labels.tasks.take(kept) if labels.tasks else None, notes, dropped)
 
 
 def _medians(values: np.ndarray, censoring: np.ndarray, molecule: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The bridge between a built-in model's PyG parameters and the kernels.
 
-    Layout  says where each parameter lies in the kernels' table of weights. A model makes it once.
+    WeightLayout  says where each parameter lies in the kernels' table of weights. A model makes it once.
     Packed  is that table, filled with the parameters' values at one moment. It also puts graphs into the kernels' form.
     Pass    is one forward pass over a batch. It has the embeddings, and can give the gradients.
 
@@ -62,7 +62,7 @@ def _aligned_empty(*shape: int) -> np.ndarray:
     return torch.empty(shape, dtype=torch.float32).numpy()
 
 
-class Layout:
+class WeightLayout:
     """Where each of a model's parameters, other than the head's, lies in the kernels' table.
 
     Args:
@@ -137,7 +137,7 @@ class Packed:
         weights: What the kernels read. It does not follow later changes to the parameters.
     """
 
-    def __init__(self, layout: Layout, parameters: Sequence[Tensor]) -> None:
+    def __init__(self, layout: WeightLayout, parameters: Sequence[Tensor]) -> None:
         self.layout = layout
         self.parameters = parameters
         table = layout.zeros()

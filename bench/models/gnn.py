@@ -15,7 +15,7 @@ from torch_geometric.nn import GATConv, GCNConv, GINConv, GINEConv, SAGEConv
 from torch_geometric.nn import pool as pools
 
 from bench.models.as_built import AsBuilt
-from bench.models.fused import Layout, Packed, Pass, Stage
+from bench.models.fused import Packed, Pass, Stage, WeightLayout
 from bench.models.kernels import arrays
 
 MODELS = ("gcn", "gat", "sage", "gin", "gine")
@@ -72,7 +72,7 @@ class GNN(nn.Module):
         self.convs = nn.ModuleList(_convolution(name, inputs, width, max(edge_features, 1)) for inputs in input_widths)
         self.head = nn.Linear(width, classes)
 
-        self._layout = Layout(self._stages(), _KERNEL_READOUTS[readout])
+        self._layout = WeightLayout(self._stages(), _KERNEL_READOUTS[readout])
         # The kernels are told the dropout at each pass, so a defense may change it.
         self._as_built = [AsBuilt(module, ("dropout",) if module is self else ()) for module in self.modules()]
 

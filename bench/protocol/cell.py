@@ -288,7 +288,4 @@ class Target:
     def _make_observer(self) -> partial[Observer]:
         """The constructor of an observer, with this target's graphs and seeds filled in."""
         population, seen = self.workload.graphs(self.pool)
-        judged, _ = self.workload.sample(self.pool, costly=True)
-        return partial(
-            Observer, population.take(seen), run_seed=self.workload.seed, model_seed=self.seed, judged=judged
-        )
+        return partial(Observer, population.take(seen), run_seed=self.workload.seed, model_seed=self.seed)

@@ -20,7 +20,7 @@ from bench.protocol.pipeline import Subject
 from bench.protocol.plan import Plan
 from bench.protocol.versions import PROTOCOL_VERSION, library_versions
 from bench.results.entry import flag_text
-from bench.results.measured import Answers, Attacked, Graphs, Measured, Pool, Scores
+from bench.results.measured import Answers, Attacked, GraphFacts, Measured, Pool, Scores
 from bench.results.tables import Row
 from bench.version import __version__
 
@@ -230,7 +230,7 @@ class CellSubject(Subject[Target, TrainedCell, Outcomes]):
     def _pool(self, name: str, models: TrainedCell, scores: Sequence[Outcomes]) -> Pool:
         """Return the graphs, the answers and the scores of one pool."""
         data, seen = self.cell.workload.graphs(name)
-        graphs = Graphs(data.ids[seen], data.y[seen], data.sizes[seen])
+        graphs = GraphFacts(data.ids[seen], data.y[seen], data.sizes[seen])
         if data.molecules:
             graphs = replace(graphs, lines=data.graphs.lines[seen], smiles=data.graphs.smiles[seen], tasks=data.tasks)
 

@@ -13,13 +13,13 @@ from typing import Protocol
 
 import numpy as np
 
-from bench.attacks.asking import ask_each, asker, differ
+from bench.attacks.calls import ask_each, asker, differ
 from bench.attacks.observer import Observer
 from bench.checks.checklist import check_served_answers
 from bench.data.splits import shadow_of
 from bench.errors import MachineError
 from bench.hashing import digest
-from bench.memo import Memo, Memos, Stored, forgetful
+from bench.memo import Memo, Memos, Stored, no_memo
 from bench.plugins.plugin import Choice
 from bench.protocol.cell import Cell, Target
 from bench.protocol.experiments import attack_all
@@ -48,7 +48,7 @@ Outcomes = dict[str, Stored | Failure]
 
 def no_store(folder: str) -> Memo:
     """Stand in for the store where there is none. Whatever is needed twice is then computed twice."""
-    return forgetful
+    return no_memo
 
 
 class Work(Protocol):
@@ -86,7 +86,7 @@ def _attempt(job: "Job", name: str, memos: Memos, work: Callable[[], Stored]) ->
 
     key = job.store_keys()[name]
     try:
-        memo = memos(job.targets[0].folders.answers) if key else forgetful
+        memo = memos(job.targets[0].folders.answers) if key else no_memo
         return memo(key or "", timed)
     except MachineError:
         raise

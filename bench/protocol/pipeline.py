@@ -15,7 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from bench.results.measured import Measured
 from bench.results.record import Record
-from bench.results.recording import record_of
+from bench.results.record_builder import record_of
 
 TargetT = TypeVar("TargetT")
 ModelsT = TypeVar("ModelsT")

@@ -5,7 +5,7 @@ A wrapped cell gets further attacks. So this is measured, and a defense cannot d
 
 import numpy as np
 
-from bench.attacks.asking import Ask, ask_each
+from bench.attacks.calls import Ask, ask_each
 from bench.attacks.edits import Edit, edited, kinds_for, perturbed
 from bench.attacks.observer import Observer
 from bench.data.dataset import Dataset

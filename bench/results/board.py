@@ -10,7 +10,7 @@ import pandas as pd
 from bench.results import methods
 from bench.results.earlier_protocols import as_read_today
 from bench.results.names import setting_of
-from bench.results.ranking import ranked_rows
+from bench.results.ranks import ranked_rows
 from bench.results.record import Record, by_workload, stacked
 from bench.results.tables import Row, scores_file, table, unpacked
 from bench.results.workload import Workload

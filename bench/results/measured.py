@@ -29,7 +29,7 @@ class ClassOrTask(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Graphs:
+class GraphFacts:
     """What a record needs to know about the graphs that the attacks saw. Each array has one value for each graph.
 
     Attributes:
@@ -151,7 +151,7 @@ class Pool:
     """
 
     name: str
-    graphs: Graphs
+    graphs: GraphFacts
     targets: Sequence[Answers]
     attacks: Sequence[Attacked]
     released: Sequence[Answers] = ()

@@ -10,7 +10,6 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from bench.data.label_types import CLASSES
 from bench.rates import auc, balanced_accuracy
 
 TPR_COLUMNS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_01pct_fpr": 0.001}
@@ -66,11 +65,6 @@ def utility(labels: np.ndarray, y: np.ndarray, member: np.ndarray, trials: np.nd
         "test_acc": pd.Series(correct[test]).mean(),
         "test_balanced_acc": recalls.mean(),
     }
-
-
-def roc_auc(log_probs: np.ndarray, y: np.ndarray) -> float:
-    """Return the ROC-AUC of a model of classes, from its answers [graphs, classes] and the true classes [graphs]."""
-    return CLASSES.utility(log_probs, y, "roc_auc")
 
 
 def baselines(y: np.ndarray, sizes: np.ndarray, member: np.ndarray) -> tuple[float, float]:

@@ -26,7 +26,7 @@ from bench.report.output import Output
 from bench.results.board import Results
 from bench.results.measured import Attacked, Measured, Scores
 from bench.results.names import method_of
-from bench.results.recording import record_of
+from bench.results.record_builder import record_of
 from bench.results.stored import StoredBoard
 from bench.running.executors import Executor
 from bench.running.forecast import Forecast

@@ -11,7 +11,7 @@ import torch
 from torch_geometric.data import Data
 
 from bench.hashing import derive_seed
-from bench.memo import Memo, forgetful
+from bench.memo import Memo, no_memo
 from bench.training.defense import Defense, configure_all, fit_all, overrides
 from bench.training.epoch_limit import EpochLimit
 from bench.training.fitted import Fitted
@@ -35,7 +35,7 @@ def train_defended(
     *,
     epoch_limit: EpochLimit | None = None,
     device: str = "cpu",
-    memo: Memo = forgetful,
+    memo: Memo = no_memo,
     shared: Memo | None = None,
     outside: Callable[[], Iterable[Data]] = tuple,
 ) -> Fitted:

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bench import Queries
 from bench.attacks.margins import log_odds
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.protocol.cell import Target
 from bench.protocol.suite import load_suite
 from bench.results.metrics import interval
@@ -35,7 +35,7 @@ def answers(count):
     students, teachers = ([Target(cells[m], "clean", *divmod(i, 4)) for i in range(count)] for m in ("dmp", "none"))
 
     def margins(models):
-        served = (model.fit(lambda _: forgetful).serve("margins") for model in models)
+        served = (model.fit(lambda _: no_memo).serve("margins") for model in models)
         return np.array([log_odds(ask(Queries(graphs))[:, 0].double().numpy()) for ask in served])
 
     return margins(students), margins(teachers), np.array([model.member for model in students]), group.population.y

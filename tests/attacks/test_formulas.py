@@ -124,7 +124,7 @@ def test_zero_features_are_not_perturbed_and_graphs_carry_no_label():
 
 def test_votes_do_not_depend_on_how_calls_are_cut(monkeypatch):
     whole = label_oracle([0.3, 0.2, 0.4]).votes(Perturbation(1, 50))
-    monkeypatch.setattr("bench.attacks.asking._FEATURE_VALUES_A_CALL", 100)
+    monkeypatch.setattr("bench.attacks.calls._FEATURE_VALUES_A_CALL", 100)
     assert label_oracle([0.3, 0.2, 0.4]).votes(Perturbation(1, 50)).tolist() == whole.tolist()
 
 

@@ -10,7 +10,7 @@ from bench import Attack, Defense, InputError, Verdict
 from bench.attacks.built_in import ATTACKS
 from bench.attacks.experiment import KnownModel, enough_queries, run_attack
 from bench.attacks.observer import Observer
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.models.gnn import GNN
 from bench.models.predictor import averaged
 from bench.protocol.experiments import experiments
@@ -105,7 +105,7 @@ def test_garbage_in_the_targets_own_round_changes_no_score_of_a_reference_attack
     observers = {model: model.observer(Store(tmp_path).memo) for model in cell.targets("clean")}
     other = [GNN("gcn", cell.workload.population.features, 3).eval()]
     garbage = Observer(
-        cell.workload.population, lambda _: averaged(other), forgetful, run_seed=0, model_seed=0, models=lambda: other
+        cell.workload.population, lambda _: averaged(other), no_memo, run_seed=0, model_seed=0, models=lambda: other
     )
     target = cell.targets("clean")[5]
 

@@ -12,11 +12,11 @@ from torch_geometric.nn import global_mean_pool
 
 from bench import Oracle, Queries
 from bench.attacks import gradient_sum, last_layer, weights
-from bench.attacks.explaining import Products, Rows, regress
+from bench.attacks.explaining import ProductRegression, RowRegression, regress
 from bench.attacks.last_layer import last_layer_fit, rescaled_fit
 from bench.attacks.matrices import used_matrices
 from bench.attacks.observer import Observer
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.models.gnn import GNN
 from bench.models.predictor import averaged
 from bench.rates import auc
@@ -61,8 +61,10 @@ def test_the_regression_agrees_with_leaving_out_each_row():
     rng = np.random.default_rng(0)
     rows, target, damping = rng.normal(size=(7, 12)), rng.normal(size=12), rng.uniform(0.1, 2, 7)
     expected = plain.regress(rows, target, damping)
-    np.testing.assert_allclose(regress(Rows(rows, target), damping), expected)
-    np.testing.assert_allclose(regress(Products(rows @ rows.T, rows @ target), damping), expected, atol=1e-5)  # float32
+    np.testing.assert_allclose(regress(RowRegression(rows, target), damping), expected)
+    np.testing.assert_allclose(
+        regress(ProductRegression(rows @ rows.T, rows @ target), damping), expected, atol=1e-5
+    )  # float32
 
 
 @pytest.mark.parametrize("fit", [last_layer_fit, rescaled_fit])
@@ -159,7 +161,7 @@ def test_weights_of_zero_give_finite_signals(data):
 
 
 def test_only_an_attack_on_weights_gets_the_models_and_it_gets_copies(data, model):
-    observer = Observer(data, lambda _: averaged([model]), forgetful, run_seed=0, model_seed=0, models=lambda: [model])
+    observer = Observer(data, lambda _: averaged([model]), no_memo, run_seed=0, model_seed=0, models=lambda: [model])
     for access in ("labels", "probabilities"):
         with pytest.raises(PermissionError):
             _ = Oracle(observer, np.arange(4), access, 1, "").models

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from bench import Recipe
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.training.fitting import fit_stack
 from defenses.dmp import Dmp
 from defenses.relax_loss import RelaxLoss
@@ -20,7 +20,7 @@ def small_recipe():
 
 @pytest.mark.parametrize("distiller", [Dmp(), Selena(teachers=2, withheld=1)], ids=["dmp", "selena"])
 def test_the_student_of_relax_loss_teachers_trains(distiller):
-    student = fit_stack([RelaxLoss(), distiller], small_recipe(), forgetful).predict.model
+    student = fit_stack([RelaxLoss(), distiller], small_recipe(), no_memo).predict.model
     assert all(parameter.isfinite().all() for parameter in student.parameters())
 
 

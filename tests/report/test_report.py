@@ -32,7 +32,7 @@ from bench.report.sections import NO_WEIGHTS_BY_CLASS, sections
 from bench.report.sweeps import Sweep, find_sweeps
 from bench.report.tables import format_cell, method_table
 from bench.results.board import Results
-from bench.results.comparing import compare
+from bench.results.comparison import compare
 from bench.results.files import read_results
 from bench.results.names import method_of
 from tests.results.boards import board_of, records_of

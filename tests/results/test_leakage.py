@@ -10,8 +10,8 @@ from bench.report.findings import findings, overall_findings
 from bench.report.sections import sections
 from bench.results.board import Results
 from bench.results.leakage import leakage_of
-from bench.results.measured import FOLD, Answers, Attacked, Graphs, Measured, Pool, Scores
-from bench.results.recording import record_of
+from bench.results.measured import FOLD, Answers, Attacked, GraphFacts, Measured, Pool, Scores
+from bench.results.record_builder import record_of
 from tests.reference import plain_leakage
 
 Y = np.repeat([0, 1, 2], [200, 160, 40])
@@ -63,7 +63,7 @@ def entry(rng, shifts=(0, 0, 0), attacks=8, flags="", weights=()):
         "utility_metric": "accuracy",
         "protocol": "h",
     }
-    pool = Pool("clean", Graphs(every, Y, every), targets, attacked, targets if weights else [])
+    pool = Pool("clean", GraphFacts(every, Y, every), targets, attacked, targets if weights else [])
     return record_of(Measured(names, ["a", "b", "rare"], [pool], {}, {"protocol": {"attacks": []}}))
 
 

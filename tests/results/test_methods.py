@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bench import InputError
 from bench.results.board import Results
-from bench.results.comparing import compare
+from bench.results.comparison import compare
 from bench.results.frontier import frontier, protection
 from tests.reference import plain
 from tests.results.boards import board_of, records_of

@@ -13,7 +13,7 @@ from bench.attacks.observer import Observer
 from bench.data.cleaning import prepare
 from bench.data.sources import read_source
 from bench.data.splits import draw_population
-from bench.memo import forgetful
+from bench.memo import no_memo
 from bench.models.predictor import ModelPredictor
 from bench.running.machine import Machine
 from bench.running.worker import Workers
@@ -49,7 +49,7 @@ def typical(population):
 
 
 def observer_of(model, population, device="cpu"):
-    return Observer(population, lambda _: ModelPredictor(model, device), forgetful, run_seed=0, model_seed=0)
+    return Observer(population, lambda _: ModelPredictor(model, device), no_memo, run_seed=0, model_seed=0)
 
 
 def votes(model, population, positions, copies, device="cpu"):

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from bench.data.label_types import CLASSES
 from bench.hashing import digest
 from bench.results import metrics
 from bench.results.columns import CELL_KEY
 from bench.results.leakage import decisive_rows
-from bench.results.measured import Answers, Attacked, ClassOrTask, Graphs, Measured, Pool, Scores
+from bench.results.measured import Answers, Attacked, ClassOrTask, GraphFacts, Measured, Pool, Scores
 from bench.results.record import Record
 from bench.results.risk import most_at_risk
 from bench.results.tables import Row, packed, table
@@ -83,14 +84,14 @@ def _places(pool: Pool) -> list[Row]:
     return places
 
 
-def _utility(target: Answers, graphs: Graphs) -> Row:
+def _utility(target: Answers, graphs: GraphFacts) -> Row:
     """Return the columns of `runs.csv` that say how good one target is."""
     assert target.labels is not None and target.log_probs is not None
     test = target.trials[~target.member[target.trials]]
     if graphs.tasks:
         return {f"test_{graphs.tasks.metric}": graphs.tasks.take(test).utility(target.log_probs[test])}
     accuracies = metrics.utility(target.labels, graphs.y, target.member, target.trials)
-    return accuracies | {"test_roc_auc": metrics.roc_auc(target.log_probs[test], graphs.y[test])}
+    return accuracies | {"test_roc_auc": CLASSES.utility(target.log_probs[test], graphs.y[test], "roc_auc")}
 
 
 def _rows_of_attack(pool: Pool, attack: Attacked, utilities: Sequence[Row]) -> Iterator[NamedRows]:
