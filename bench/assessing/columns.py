@@ -20,7 +20,7 @@ _PREDICTION = re.compile(r"(p|prediction)(\.\d+| .+)?")
 """Folded names. pandas numbers a repeated header, as in `p.1`."""
 
 
-class PredictionColumns(NamedTuple):
+class TablePredictions(NamedTuple):
     """A table's predictions."""
 
     values: np.ndarray
@@ -103,7 +103,7 @@ class PredictionColumns:
         has_many = any(cells[~cells.map(is_missing)].nunique() > 2 for cells in labels)
         return has_numbers and has_many and not self.classes and not self._find("p", "")
 
-    def read(self, labels: Labels, label: str) -> PredictionColumns:
+    def read(self, labels: Labels, label: str) -> TablePredictions:
         """Return the predictions for these labels.
 
         Args:
@@ -138,9 +138,9 @@ class PredictionColumns:
         for name in further:
             values = np.column_stack([values, self._agreed(self._find("p", name))])
             columns += self._names(self._find("p", name))
-        return PredictionColumns(values, columns, tuple(further))
+        return TablePredictions(values, columns, tuple(further))
 
-    def _of_tasks(self, label_type: LabelType, names: Sequence[str]) -> PredictionColumns:
+    def _of_tasks(self, label_type: LabelType, names: Sequence[str]) -> TablePredictions:
         """Return a column for each task. The lone task of numbers may have the plain `prediction`."""
         prefix = "prediction" if label_type is NUMBERS else "p"
         each = [self._find(prefix, name) for name in names]
@@ -153,20 +153,20 @@ class PredictionColumns:
                     f"{self._sheet.path} has no column {wanted!r}. Its columns are: {listed(self._sheet.names)}."
                 )
         values = np.column_stack([self._agreed(places, measurements=label_type is NUMBERS) for places in each])
-        return PredictionColumns(values, self._names([place for places in each for place in places]))
+        return TablePredictions(values, self._names([place for places in each for place in places]))
 
-    def _of_two_classes(self, labels: Labels, second: list[int], first: list[int]) -> PredictionColumns:
+    def _of_two_classes(self, labels: Labels, second: list[int], first: list[int]) -> TablePredictions:
         """Return the one output of two classes, from the columns of the second class or else of the first."""
         if second and first:
             values = np.column_stack([self._agreed(first), self._agreed(second)])
             if not np.allclose(np.nan_to_num(values.sum(axis=1), nan=1), 1, atol=1e-3):
                 raise self._rivals([*second, *first])
-            return PredictionColumns(values, self._names([*first, *second]))
+            return TablePredictions(values, self._names([*first, *second]))
         values = self._agreed(second or first)
         if first:
             other = -values if np.nanmin(values, initial=0) < 0 else (100 if (values > 1.5).any() else 1) - values
-            return PredictionColumns(np.column_stack([values, other]), self._names(first))
-        return PredictionColumns(values[:, None], self._names(second))
+            return TablePredictions(np.column_stack([values, other]), self._names(first))
+        return TablePredictions(values[:, None], self._names(second))
 
     def _find(self, prefix: str, *subjects: str) -> list[int]:
         """Return the positions of the columns with this prefix and any of these names after it."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bench.assessing.assessment import Assessment
-from bench.assessing.columns import PredictionColumns, label_names, unescaped
+from bench.assessing.columns import PredictionColumns, TablePredictions, label_names, unescaped
 from bench.assessing.figures import assessment_of
 from bench.assessing.molecules import population_of
 from bench.assessing.output import passed_through, require_free, write_assessment
@@ -88,7 +88,7 @@ def assess_table(
 
 def _read_labels_and_predictions(
     sheet: Sheet, names: Sequence[str], taken: Sequence[str], numeric: bool
-) -> tuple[Labels, PredictionColumns]:
+) -> tuple[Labels, TablePredictions]:
     """Return the labels, with any class that only a column of predictions names, and the predictions for them."""
     columns = PredictionColumns(sheet, taken)
     numeric = numeric or columns.are_numbers([label_column(sheet, name) for name in names])
@@ -113,7 +113,7 @@ def _require_positive_class(sheet: Sheet, labels: Labels, p: np.ndarray) -> None
         )
 
 
-def _read_membership(sheet: Sheet, sides: pd.Series, predictions: PredictionColumns) -> pd.Series:
+def _read_membership(sheet: Sheet, sides: pd.Series, predictions: TablePredictions) -> pd.Series:
     """Return True or False for each row, and NaN for one that has neither a side nor a prediction, such as a remark."""
     member = sides.str.casefold().map(_MEMBERSHIP)
     unreadable = member.isna() & ~np.isnan(predictions.values).all(axis=1)

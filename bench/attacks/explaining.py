@@ -4,8 +4,9 @@ The vector is a model's weights, and a graph's row is what training on that grap
 regression of the vector on the rows gives each graph a coefficient. A graph that was trained on tends to get a large
 positive one.
 
-The rows are scaled to length 1, and each graph has its own ridge penalty, called its *damping*. `ProductRegression` and `RowRegression`
-are two ways to hold the same regression. Each is the cheaper one for some shapes.
+The rows are scaled to length 1, and each graph has its own ridge penalty, called its *damping*.
+`ProductRegression` and `RowRegression` are two ways to hold the same regression.
+Each is the cheaper one for some shapes.
 """
 
 from collections.abc import Callable
@@ -65,7 +66,7 @@ class RowRegression(NamedTuple):
     vector: np.ndarray
 
     def solve(self, damping: np.ndarray, scored: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """Solve the regression, as `ProductRegression.solve` does. The variances cost little, so they are always returned."""
+        """Solve it as `ProductRegression.solve` does. The variances cost little, so they are always returned."""
         lengths = np.linalg.norm(self.rows, axis=1) + 1e-15
         rows = self.rows / (lengths * np.sqrt(damping))[:, None]
         root = cholesky(rows.T @ rows + np.eye(rows.shape[1]), lower=True)
