@@ -158,12 +158,17 @@ def content(graph, data):
     return graph.edge_index.tobytes(), *(part.tobytes() for part in codes)
 
 
+def one_by_one(graphs):
+    return [graphs.take([position]) for position in range(len(graphs))]
+
+
 def unreadable_share(data, kind, size, copies):
     """The share of changed copies that differ from what reading their SMILES gives, and the share that changed."""
-    made = [graph for copy in edited(data, data.graphs, Edit(kind, size, copies), seed=0) for graph in copy]
+    edited_copies = edited(data, data.graphs, Edit(kind, size, copies), seed=0)
+    made = [graph for copy in edited_copies for graph in one_by_one(copy)]
     rows = [(smiles_of(graph, data), len(graph.hot) % 2) for graph in made]  # repeats must agree in their label
     again = read_table(write_molecules("again.csv", rows))
-    read, before = ({content(graph, of) for graph in of.graphs} for of in (again, data))
+    read, before = ({content(graph, of) for graph in one_by_one(of.graphs)} for of in (again, data))
     return np.mean([content(g, data) not in read for g in made]), np.mean(
         [content(g, data) not in before for g in made]
     )

@@ -1,6 +1,7 @@
 """Scores against values worked out by hand, or by the plainest code."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,7 +144,7 @@ def test_the_search_keeps_the_last_scaler_before_a_decline(monkeypatch, quality,
 
     asked = []
     monkeypatch.setattr(GloMia, "_robustness", robustness)
-    [verdict] = GloMia().run(None, [Known(None, np.arange(8) < 4, 0)])
+    [verdict] = GloMia().run(None, [Known(SimpleNamespace(fold_of=None), np.arange(8) < 4, 0)])
     assert verdict.scaler == scaler and note in verdict.note and bool(note) == bool(verdict.note)
     assert set(asked[:-2]) == {100} and asked[-2:] == [1000, 1000]
 

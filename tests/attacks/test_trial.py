@@ -61,7 +61,7 @@ def test_an_edit_that_adds_something_on_the_attackers_models_is_run_and_named():
     experiment, member = simulated_experiment(gives_away_doubles=True)
     [verdict], queries = run_attack(CalibratedContrast(), experiment)
     assert "the best ran in full: double(1)" in verdict.note
-    assert queries <= 1 + 4 * 6
+    assert 1 + 8 * 6 <= queries <= 70  # A gain this large runs the best eight edits, and 70 is the documented most.
     assert auc(verdict.score, member) > 0.99
 
 
