@@ -62,7 +62,7 @@ def test_every_defense_that_takes_any_label_trains_and_answers(labels):
 def test_the_fast_gradients_are_those_of_torch(labels, monkeypatch):
     graphs, settings = graphs_and_settings(labels)
     fast = (fitted := fit("none", graphs, **settings)).predict(bench.Queries(graphs))
-    monkeypatch.setattr("bench.training.lightning.is_ordinary", lambda *_: False)
+    monkeypatch.setattr("bench.training.fast_loop.can_fuse", lambda *_: False)
     assert torch.allclose(fast, fit("none", graphs, **settings).predict(bench.Queries(graphs)), atol=1e-3)
     model, loss, batch = fitted.predict.model, fitted.base.loss, Batch.from_data_list(graphs[:6])
     together, singly = (bench.per_graph_gradients(model, batch, f) for f in (loss, lambda *given: loss(*given)))
