@@ -66,7 +66,7 @@ def test_a_board_gives_each_tasks_leakage_on_both_tracks_and_names_the_worst(und
     table = assay_table()
     table["clearance"] = table.clearance.where(np.arange(len(table)) % 2 == 0)
     table.to_csv("assays.csv", index=False)
-    settings = {"defenses": "linear_probe", "attacks": ["loss", "stacked_weights"], "rounds": 3}
+    settings = {"defenses": "linear_probe", "attacks": ["loss", "stacked_weights"]}
     results = run("assays.csv", label=["logD", "clearance"], out="board", **settings)
 
     classes = pd.read_csv("board/classes.csv").query("defense == 'linear_probe'").set_index("class")
