@@ -13,6 +13,8 @@ settings.register_profile(
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 torch.set_num_threads(1)
+# Every core has a process of pytest-xdist, and threads that compete for the cores make small fits many times as slow.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 gc.set_threshold(50_000)  # or collections, which walk all of torch's objects, take a tenth of the time
 _REAL_DATA = os.environ.pop("LEAKBOARD_DATA", "")
 if _REAL_DATA:  # under another name, for the processes of pytest-xdist

@@ -20,6 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import ThreadpoolController
 
 from bench.attacks.attack import Known, Verdict
 from bench.attacks.oracle import Oracle
@@ -157,6 +158,10 @@ def verdict_by_classifier(signal: Signal, target: Oracle, known: Sequence[Known]
     return Verdict(classify(rows), 0.0)
 
 
+_THREAD_POOLS = ThreadpoolController()
+"""Holds the classifier to one thread. Its fits are small, and on a busy machine threads wait for each other."""
+
+
 def fit_classifier(rows: np.ndarray, member: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Fit a classifier that tells members from non-members.
 
@@ -178,11 +183,14 @@ def fit_classifier(rows: np.ndarray, member: np.ndarray) -> Callable[[np.ndarray
         random_state=0,
     )
     regression = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
-    learners = [trees.fit(rows, member), regression.fit(rows, member)]
+    with _THREAD_POOLS.limit(limits=1):
+        learners = [trees.fit(rows, member), regression.fit(rows, member)]
     prior_log_odds = np.log(member.sum() / (~member).sum())
 
     def classify(new_rows: np.ndarray) -> np.ndarray:
-        return np.mean([learner.decision_function(new_rows) for learner in learners], axis=0) - prior_log_odds
+        with _THREAD_POOLS.limit(limits=1):
+            log_odds = [learner.decision_function(new_rows) for learner in learners]
+        return np.mean(log_odds, axis=0) - prior_log_odds
 
     return classify
 
