@@ -113,6 +113,7 @@ def unbroken(arguments, undrawn):
 @pytest.fixture
 def gate(unbroken, tmp_path, monkeypatch):
     monkeypatch.setenv("GATE", str(tmp_path / "gate"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # The workers must limit their threads themselves.
     return Gate(tmp_path / "gate")
 
 
