@@ -90,10 +90,6 @@ class Dataset:
         """The labels that a model is trained on: classes [graphs], or values [graphs, tasks] with NaN in a gap."""
         return self.tasks.values if self.tasks else self.y
 
-    def groups(self) -> dict[str, np.ndarray]:
-        """Return, by name, a mask [graphs] for each class or task within which leakage is also reported."""
-        return self.tasks.groups() if self.tasks else CLASSES.groups(self.y, self.class_names)
-
     def fit(self, answers: np.ndarray) -> np.ndarray:
         """Return minus each graph's loss, [..., graphs], from a predictor's answers [..., graphs, outputs]."""
         return self.label_type.negative_loss(answers, self.label_values)
