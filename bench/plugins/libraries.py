@@ -27,11 +27,7 @@ def is_library(path: Path) -> bool:
     Returns:
         True if it is not the user's own code.
     """
-    resolved = path.resolve()
-    if "site-packages" in resolved.parts or "dist-packages" in resolved.parts:
-        return True
-    homes = [Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("platstdlib")), Path(__file__).parents[1]]
-    if any(resolved.is_relative_to(home.resolve()) for home in homes):
+    if is_in_library_folder(path):
         return True
 
     path = path.absolute()
@@ -42,6 +38,15 @@ def is_library(path: Path) -> bool:
             if _is_installed(top_level_name, folder):
                 return True
     return False
+
+
+def is_in_library_folder(path: Path) -> bool:
+    """Return whether a path lies in Python's own folders, in Leakboard's, or in a folder of installed packages."""
+    resolved = path.resolve()
+    if "site-packages" in resolved.parts or "dist-packages" in resolved.parts:
+        return True
+    homes = [Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("platstdlib")), Path(__file__).parents[1]]
+    return any(resolved.is_relative_to(home.resolve()) for home in homes)
 
 
 def find_on_path(name: str) -> Path | None:

@@ -16,7 +16,7 @@ from bench.errors import InputError, match
 from bench.plugins.built_in import BUILT_IN_DEFENSES, DEFENSES_FOLDER
 from bench.plugins.loading import load
 from bench.plugins.plugin import Choice, Plugin, require_valid
-from bench.plugins.source import Source
+from bench.plugins.source import HelperSearch, Source
 from bench.plugins.spec import parse
 from bench.training.defense import Defense
 
@@ -74,7 +74,8 @@ class Registry:
             DEFENSES_FOLDER.glob("[!_.]*.py"), key=lambda path: (path.stem not in BUILT_IN_DEFENSES, path)
         )
         for path in in_folder:
-            read = partial(Source.read, f"defenses.{path.stem}", path, DEFENSES_FOLDER.parent, "defenses")
+            search = HelperSearch(DEFENSES_FOLDER.parent, "defenses")
+            read = partial(Source.read, f"defenses.{path.stem}", path, search)
             if path.resolve() in asked_for:
                 del asked_for[path.resolve()]
                 self._add_file(path, read)
@@ -82,7 +83,7 @@ class Registry:
                 with self._skipping_if_broken(str(path)):
                     self._add(read())
         for path in asked_for:
-            self._add_file(path, partial(Source.read, path.stem.replace(".", "_"), path, path.parent))
+            self._add_file(path, partial(Source.read, path.stem.replace(".", "_"), path, HelperSearch(path.parent)))
         for entry_point in entry_points(group="leakboard.plugins"):
             with self._skipping_if_broken(f"{entry_point.name} = {entry_point.value}"):
                 self._add(_read_entry_point(entry_point), entry_point.attr)
@@ -199,4 +200,4 @@ def _read_entry_point(entry_point: EntryPoint) -> Source:
     folder = Path(location).parent
     stem = folder.joinpath(top_level_name, *submodules)
     path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
-    return Source.read(entry_point.module, path, folder, top_level_name)
+    return Source.read(entry_point.module, path, HelperSearch(folder, top_level_name))

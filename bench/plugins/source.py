@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,50 @@ class SourceFile(NamedTuple):
 
 
 @dataclass(frozen=True)
+class HelperSearch:
+    """Where to look for the user's own modules that a plug-in imports.
+
+    Attributes:
+        folder: Where to look before looking on Python's path.
+        only_package: If given, the one top-level package that is looked for in `folder`. An installed plug-in lies
+            among libraries, which are not its helpers.
+        is_library: Decides whether a module on Python's path is a library, and so is no helper.
+    """
+
+    folder: Path
+    only_package: str | None = None
+    is_library: Callable[[Path], bool] = is_library
+
+    def find(self, module: str) -> Path | None:
+        """Return the file of a module, or None if it is a library's or there is no such file."""
+        for root in self._folders(module.partition(".")[0]):
+            stem = root.joinpath(*module.split("."))
+            for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+                if path.is_file():
+                    return path
+        return None
+
+    def _folders(self, top_level_name: str) -> list[Path]:
+        """Return the folders in which a top-level module of this name would be a helper, the first choice first."""
+        if top_level_name == "bench":
+            return []
+        beside_plugin = [self.folder] if self.only_package in (None, top_level_name) else []
+        if top_level_name == "defenses":
+            return [*beside_plugin, built_in.DEFENSES_FOLDER.parent]
+
+        on_path = None if top_level_name in sys.stdlib_module_names else find_on_path(top_level_name)
+        if on_path is None:
+            return beside_plugin
+        if self.is_library(on_path):
+            # `pip install --target` may have put the library into the plug-in's own folder.
+            lies_beside_plugin = self.only_package is None and on_path.parent.resolve() == self.folder.resolve()
+            return [] if lies_beside_plugin else beside_plugin
+        if has_compiled_code(on_path):
+            return beside_plugin
+        return [*beside_plugin, on_path.parent]
+
+
+@dataclass(frozen=True)
 class Source:
     """The code of one module that defines defenses or attacks.
 
@@ -38,6 +82,7 @@ class Source:
             holds its own module.
         built_in_modules: The same modules, with the built-in defenses that they build on in turn.
         built_in_digest: A digest of the code of `built_in_modules`.
+        search: Where the helpers were looked for.
     """
 
     module: str
@@ -45,17 +90,16 @@ class Source:
     built_in_imports: frozenset[str]
     built_in_modules: frozenset[str]
     built_in_digest: str
+    search: HelperSearch
 
     @classmethod
-    def read(cls, module: str, path: Path, folder: Path, only_package: str | None = None) -> Source:
+    def read(cls, module: str, path: Path, search: HelperSearch) -> Source:
         """Read a file, and every file of the user's own that its `import` statements lead to.
 
         Args:
             module: The name under which the file is imported.
             path: The file.
-            folder: Where to look for helpers before looking on Python's path.
-            only_package: If given, the one top-level package that is looked for in `folder`. An installed plug-in
-                lies among libraries, which are not its helpers.
+            search: Where to look for the other files, which are called its helpers.
 
         Returns:
             The snapshot.
@@ -77,11 +121,12 @@ class Source:
             files[name] = SourceFile(str(path), path.read_bytes())
             package = name if path.name == "__init__.py" else name.rpartition(".")[0]
             for imported in set(imported_modules(ast.parse(files[name].text, path), package)):
-                helper = _find_helper(imported, folder, only_package)
+                helper = search.find(imported)
                 if helper is not None:
                     waiting.append((imported, helper))
         built_in_modules = frozenset[str]().union(*map(built_in.with_imports, built_in_imports))
-        return cls(module, files, frozenset(built_in_imports), built_in_modules, built_in.code_digest(built_in_modules))
+        built_in_digest = built_in.code_digest(built_in_modules)
+        return cls(module, files, frozenset(built_in_imports), built_in_modules, built_in_digest, search)
 
     @cached_property
     def code(self) -> dict[str, str]:
@@ -103,33 +148,3 @@ class Source:
         """The paths of the user's files and of the built-in defenses that they use, as a traceback shows them."""
         built_in_paths = [str(built_in.BUILT_IN_FILES[module]) for module in sorted(self.built_in_modules)]
         return [file.path for file in self.files.values()] + built_in_paths
-
-
-def _find_helper(module: str, folder: Path, only_package: str | None) -> Path | None:
-    """Return the file of a module that a plug-in imports, or None if it is a library's or there is no such file."""
-    for root in _folders_to_search(module.partition(".")[0], folder, only_package):
-        stem = root.joinpath(*module.split("."))
-        for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
-            if path.is_file():
-                return path
-    return None
-
-
-def _folders_to_search(top_level_name: str, folder: Path, only_package: str | None) -> list[Path]:
-    """Return the folders in which a top-level module of this name would be a helper, the first choice first."""
-    if top_level_name == "bench":
-        return []
-    beside_plugin = [folder] if only_package in (None, top_level_name) else []
-    if top_level_name == "defenses":
-        return [*beside_plugin, built_in.DEFENSES_FOLDER.parent]
-
-    on_path = None if top_level_name in sys.stdlib_module_names else find_on_path(top_level_name)
-    if on_path is None:
-        return beside_plugin
-    if is_library(on_path):
-        # `pip install --target` may have put the library into the plug-in's own folder.
-        lies_beside_plugin = only_package is None and on_path.parent.resolve() == folder.resolve()
-        return [] if lies_beside_plugin else beside_plugin
-    if has_compiled_code(on_path):
-        return beside_plugin
-    return [*beside_plugin, on_path.parent]

@@ -85,6 +85,15 @@ def test_the_users_own_package_on_the_path_is_a_helper(package, surround):
     assert "graph_tools" not in sys.modules
 
 
+def test_a_trained_model_knows_a_plugin_that_an_earlier_release_hashed_together_with_its_library(package):
+    hash_from_adffe07 = "h16f7c0413aa0"
+    write_metadata("modules")
+    chosen = plugin_importing("graph_tools")
+    assert chosen.content_hash != hash_from_adffe07
+    assert chosen.matches_card_hash(hash_from_adffe07)
+    assert not plugin_importing("graph_tools", name="edited").matches_card_hash(hash_from_adffe07)
+
+
 def test_a_checkout_of_a_library_that_leakboard_shares_objects_with_is_a_library(package):
     assert is_library(write("modules/torch_geometric/__init__.py").absolute())
 
