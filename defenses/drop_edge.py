@@ -19,6 +19,7 @@ class DropEdge(Defense):
     summary = "Removes random edges at every training step."
     source = "Rong et al., 2020"
     version = 1
+    needs_edges = True
     ranges = "p=linear(0.05, 1)"
     dp_safe = True
     any_label = True

@@ -57,7 +57,8 @@ def check(
     if dataset:
         settings = Settings(datasets=[dataset], label=label, smiles=smiles)
         [datasets_by_name] = load_datasets([settings], machine.data_dir, machine.cache)
-        [graphs] = datasets_by_name.values()
+        [loaded] = datasets_by_name.values()
+        graphs = loaded.dataset
 
     passed = True
     # A run's workers have one thread each, and the number of threads can change a result.

@@ -4,10 +4,26 @@ A subcommand gets a flag by annotating a parameter with one of these types. Unle
 parameter's name does, so `train_size: TrainSize` becomes `--train-size`.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+
+def suite_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick out the arguments of a subcommand that are settings of a suite.
+
+    Args:
+        arguments: The subcommand's arguments by their names, as `locals()` gives them on its first line.
+
+    Returns:
+        Those that are named as a key of a suite file is, for `load_suite`.
+    """
+    from bench.protocol.suite import Settings
+
+    return {name: arguments[name] for name in Settings.model_fields if name in arguments}
+
 
 # What to run.
 Spec = Annotated[
@@ -69,8 +85,12 @@ Features = Annotated[
     ),
 ]
 Public = Annotated[
-    int | None,
-    Option(metavar="N", help="Set N graphs aside, without their labels, for the defenses that need public data."),
+    str | None,
+    Option(
+        metavar="N|FILE",
+        help="The unlabelled data for defenses that need public data. Give a number of graphs to set aside from the "
+        "dataset, or a file of molecules that are no secret.",
+    ),
 ]
 
 # How to train and measure.

@@ -30,6 +30,7 @@ from bench.cli.options import (
     Timeout,
     TrainSize,
     Utility,
+    suite_settings,
 )
 
 
@@ -95,6 +96,7 @@ def run(
     how well its models predict, and its leakage, which is the AUC with which the strongest attack tells their training
     graphs from other graphs. A leakage of 0.5 is guessing, and 1 is certainty.
     """
+    settings = suite_settings(locals())
     # Workers may start as copies of this process only if nothing has used torch in it.
     may_fork = "torch" not in sys.modules
 
@@ -103,23 +105,6 @@ def run(
     from bench.running import api, preview
     from bench.running.machine import Machine
 
-    settings = {
-        "datasets": datasets,
-        "models": models,
-        "defenses": defenses,
-        "attacks": attacks,
-        "plugins": plugins,
-        "label": label,
-        "smiles": smiles,
-        "features": features,
-        "train_size": train_size,
-        "public": public,
-        "rounds": rounds,
-        "epochs": epochs,
-        "seed": seed,
-        "utility": utility,
-        "judged": judged,
-    }
     loaded = load_suite(suite, settings)
     machine = Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     out = (out or Path("leaderboards", "local", loaded.name)).expanduser()

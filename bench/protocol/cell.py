@@ -128,6 +128,7 @@ class Cell:
         """The part of each folder's name that all of the cell's targets share."""
         common = (
             self.workload.training_settings,
+            self.workload.public.digest if self.workload.public else None,
             library_versions(),
             self.workload.device,
             source_digest(*TRAINING_FOLDERS),
@@ -213,11 +214,8 @@ class Target:
         """Return the undefended recipe that trains a model on its members."""
         workload = self.workload
         population, _ = workload.graphs(self.pool)
-        public: Sequence[Data] = ()
-        if workload.public:
-            public = [workload.public.data(position, labelled=False) for position in range(len(workload.public))]
         return Recipe(
-            public=public,
+            public=workload.public.graphs() if workload.public else (),
             graphs=[population.data(position) for position in np.flatnonzero(self._quarters == self.quarter)],
             classes=population.classes,
             kind=population.kind,

@@ -1,5 +1,6 @@
 """Write down the command that repeats a run. Boards are published, so it holds no absolute path."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,6 +42,11 @@ def command_for(suite: str | Path | None, settings: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
+def looks_like_count(text: str) -> bool:
+    """Return whether `--public` reads this text as a number of graphs, and not as the name of a file."""
+    return bool(re.fullmatch(r"\s*[+-]?\d+(_\d+)*\s*", text))
+
+
 def _python_call(suite: str | Path | None, settings: Mapping[str, Any]) -> str:
     arguments = [] if suite is None else [repr(_portable_path(suite))]
     arguments += [f"{key}={_python_value(key, value)}" for key, value in settings.items()]
@@ -60,6 +66,9 @@ def _python_value(key: str, value: Any) -> str:
 def _as_published(key: str, item: Any) -> Any:
     if key == "datasets":
         return _portable_dataset(item)
+    if key == "public" and isinstance(item, Path):
+        file = _portable_path(item)
+        return f"./{file}" if looks_like_count(file) else file
     return _portable_path(item) if key == "plugins" else item
 
 

@@ -10,7 +10,9 @@ from torch_geometric.data import Data
 from bench.data.cleaning import prepare
 from bench.data.dataset import Dataset
 from bench.data.identity import first_duplicate
+from bench.data.public_molecules import PublicMolecules, read_public_molecules
 from bench.data.pyg import read_pyg
+from bench.data.raw import RawGraphs
 from bench.data.sources import read_source
 from bench.data.splits import SMALLEST_TRAIN_SIZE
 from bench.errors import InputError
@@ -27,6 +29,20 @@ class _Reading(NamedTuple):
     numbers: bool
 
 
+class LoadedDataset(NamedTuple):
+    """One dataset of one part of a suite.
+
+    Attributes:
+        dataset: Its clean graphs.
+        public_molecules: The molecules of the part's public file that are not in this dataset, if it has such a file.
+        public_notes: Sentences for the user about that file.
+    """
+
+    dataset: Dataset
+    public_molecules: PublicMolecules | None = None
+    public_notes: Sequence[str] = ()
+
+
 def sources_of(part: Settings) -> list[Any]:
     """Return the datasets that one part of a suite names. A list of graphs counts as one dataset.
 
@@ -38,8 +54,8 @@ def sources_of(part: Settings) -> list[Any]:
     return [part.datasets] if isinstance(part.datasets[0], Data) else part.datasets
 
 
-def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path) -> list[dict[str, Dataset]]:
-    """Read and prepare the datasets of a suite.
+def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path) -> list[dict[str, LoadedDataset]]:
+    """Read and prepare the datasets of a suite, and any files of public molecules.
 
     Args:
         parts: The suite's parts.
@@ -50,9 +66,10 @@ def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path)
         For each part, its datasets by their names on the board.
 
     Raises:
-        InputError: If a dataset cannot be read, or two different ones would have the same name.
+        InputError: If a dataset or a public file cannot be used, or two different datasets would have the same name.
     """
     loaded: dict[_Reading, Dataset] = {}
+    secret_smiles: dict[_Reading, Sequence[str]] = {}
     readings_by_part = []
     for part in parts:
         readings = []
@@ -60,7 +77,12 @@ def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path)
             reading = _reading_of(source, part)
             readings.append(reading)
             if reading not in loaded:
-                loaded[reading] = _load(source, part, data_dir, cache)
+                raw = _read(source, part, data_dir, cache)
+                loaded[reading] = prepare(
+                    raw, standardise=part.features != "raw", categories=part.features == "categories"
+                )
+                # A row that is not trained on is as secret as the others.
+                secret_smiles[reading] = list(raw.rows.every_smiles) if raw.rows else []
         if (part.label or part.smiles) and not any(loaded[reading].molecules for reading in readings):
             raise InputError("--label and --smiles name the columns of a table of molecules, and no dataset is one.")
         readings_by_part.append(readings)
@@ -71,7 +93,31 @@ def load_datasets(parts: Sequence[Settings], data_dir: Path | None, cache: Path)
         fingerprint = loaded[reading].fingerprint
         if fingerprints.setdefault(name, fingerprint) != fingerprint:
             raise InputError(f"Two different datasets are both named {name}.")
-    return [{names[reading]: loaded[reading] for reading in readings} for readings in readings_by_part]
+
+    datasets_by_part = []
+    for part, readings in zip(parts, readings_by_part, strict=True):
+        datasets = {}
+        for reading in readings:
+            name = names[reading]
+            datasets[name] = _with_public_file(name, loaded[reading], secret_smiles[reading], part)
+        datasets_by_part.append(datasets)
+    return datasets_by_part
+
+
+def _with_public_file(name: str, dataset: Dataset, secret_smiles: Sequence[str], part: Settings) -> LoadedDataset:
+    """Read the part's file of public molecules for one of its datasets, if it names such a file."""
+    if not isinstance(part.public, Path):
+        return LoadedDataset(dataset)
+    if not dataset.molecules:
+        raise InputError(
+            f"A public file holds molecules, and {name} is not a table of molecules. In place of {part.public}, give "
+            "the number of its graphs to set aside, as in --public 100."
+        )
+    public = read_public_molecules(part.public, secret_smiles)
+    # Notes go into the board's log, which is published, so they hold no folder's name.
+    file_name = part.public.name
+    summary = f"{len(public.molecules):,} molecules of {file_name} are public, and no row of the table is set aside."
+    return LoadedDataset(dataset, public, [f"{name}: {note}" for note in (summary, *public.notes(file_name))])
 
 
 def dataset_for_model(
@@ -124,15 +170,13 @@ def _reading_of(source: Any, part: Settings) -> _Reading:
     return _Reading(key, part.features, tuple(part.label or ()), part.smiles, numbers=part.utility == "r2")
 
 
-def _load(source: Any, part: Settings, data_dir: Path | None, cache: Path) -> Dataset:
+def _read(source: Any, part: Settings, data_dir: Path | None, cache: Path) -> RawGraphs:
     if isinstance(source, str | Path):
         numbers = part.utility == "r2"
-        raw = read_source(_as_text(source), data_dir, cache, label=part.label, smiles=part.smiles, numbers=numbers)
-    elif hasattr(source, "__len__"):
-        raw = read_pyg(source, str(getattr(source, "name", "graphs")))
-    else:
-        raise InputError(f"{source!r} is not a dataset: give a name, a path, a PyG dataset or a list of Data.")
-    return prepare(raw, standardise=part.features != "raw", categories=part.features == "categories")
+        return read_source(_as_text(source), data_dir, cache, label=part.label, smiles=part.smiles, numbers=numbers)
+    if hasattr(source, "__len__"):
+        return read_pyg(source, str(getattr(source, "name", "graphs")))
+    raise InputError(f"{source!r} is not a dataset: give a name, a path, a PyG dataset or a list of Data.")
 
 
 def _name_on_board(reading: _Reading, loaded: Mapping[_Reading, Dataset]) -> str:

@@ -91,7 +91,7 @@ def make_plan(
     datasets_by_part = load_datasets(suite.parts, data_dir, cache)
     datasets: dict[str, Dataset] = {}
     for datasets_of_part in datasets_by_part:
-        datasets.update(datasets_of_part)
+        datasets.update({name: loaded.dataset for name, loaded in datasets_of_part.items()})
     notes = list(registry.problems)
     for name, dataset in datasets.items():
         notes += [f"{name}: {note}." for note in dataset.notes]
@@ -99,11 +99,12 @@ def make_plan(
     workloads: dict[tuple[str, str], PlannedWorkload] = {}
     cells_by_workload: dict[PlannedWorkload, list[Cell]] = {}
     for part, datasets_of_part, chosen_for_part in zip(suite.parts, datasets_by_part, chosen_by_part, strict=True):
-        for name, dataset in datasets_of_part.items():
+        for name, (dataset, public_molecules, public_notes) in datasets_of_part.items():
+            notes += public_notes
             chosen = _fit_to_dataset(chosen_for_part, suite, part, name, dataset)
             for model in chosen.models:
                 new_workload, workload_notes = make_workload(
-                    name, dataset, model, part, chosen.attacks, chosen.against_wrapped
+                    name, dataset, model, part, chosen.attacks, chosen.against_wrapped, public_molecules
                 )
                 new_workload = replace(new_workload, device=choose_device(new_workload))
                 notes += workload_notes

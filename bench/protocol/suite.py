@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloa
 
 from bench.data.limits import require_at_most
 from bench.errors import InputError, match
-from bench.protocol.command import command_for
+from bench.protocol.command import command_for, looks_like_count
 
 FORMAT = 1
 """The version of the suite file's format. Raise it when a key changes its meaning."""
@@ -32,6 +32,11 @@ def _as_list(value: Any) -> list[Any]:
 def _as_keyword(value: Any) -> str:
     """Accept a keyword in any letter case, with hyphens for underscores, and in American spelling."""
     return str(value).strip().lower().replace("ized", "ised").replace("-", "_")
+
+
+def _as_count_or_path(value: Any) -> Any:
+    """Read text as a path, and leave a number as it is."""
+    return Path(value).expanduser() if isinstance(value, str | Path) else value
 
 
 _List = Annotated[list[Any], BeforeValidator(_as_list)]
@@ -64,7 +69,12 @@ class Settings(BaseModel):
     smiles: str | None = None
     utility: Annotated[Literal["accuracy", "roc_auc", "r2"], BeforeValidator(_as_keyword)] | None = None
     judged: Annotated[int, Field(ge=8)] | None = None
-    public: Annotated[int, Field(ge=0)] = 0
+    public: Annotated[Annotated[int, Field(ge=0)] | Path, BeforeValidator(_as_count_or_path)] = 0
+
+    @property
+    def set_aside(self) -> int:
+        """How many of the dataset's graphs are set aside as public. With a file of public molecules, none is."""
+        return 0 if isinstance(self.public, Path) else self.public
 
     def given(self) -> dict[str, Any]:
         """Return the settings that the user gave. For the others, a table of molecules has defaults of its own."""
@@ -130,6 +140,8 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
         InputError: If the file cannot be read, or has a key or a value that is wrong.
     """
     flags = _with_known_keys({key: value for key, value in overrides.items() if value is not None}, _SETTING_KEYS)
+    if isinstance(flags.get("public"), str):
+        flags["public"] = _count_or_file(flags["public"])
     flag_settings = _validated(Settings, flags)
     command = command_for(source, flag_settings.given())
     if source is None:
@@ -151,6 +163,21 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
         parts.append(_with_flags(part, flag_settings, path))
     extra_attacks = tuple(flag_settings.attacks or ())
     return Suite(path.stem, description, tuple(parts), extra_attacks, command, tuning=tuning)
+
+
+def _count_or_file(text: str) -> int | str:
+    """Read the value of `--public`, which is a number of graphs or the path of a file of molecules."""
+    is_file = Path(text).expanduser().is_file()
+    if looks_like_count(text):
+        if is_file:
+            raise InputError(
+                f"--public {text} may be a number of graphs to set aside, or the file of that name. Write ./{text} "
+                "for the file, or rename it."
+            )
+        return int(text)
+    if not Path(text).expanduser().exists() or not text:
+        raise InputError(f"--public takes a whole number or a file of molecules, and the file {text!r} does not exist.")
+    return text
 
 
 def _find_file(source: str | Path) -> Path:
@@ -182,9 +209,20 @@ def _with_flags(part: Settings, flags: Settings, suite_file: Path) -> Settings:
         raise InputError(f"{suite_file}: datasets and plugins are names or paths, in quotes.")
     settings = part.given()
     settings["datasets"] = [_dataset_beside(suite_file, dataset) for dataset in part.datasets]
+    if isinstance(part.public, Path) and "public" not in flags.given():
+        settings["public"] = _public_file_beside(suite_file, part.public)
     settings |= {key: value for key, value in flags.given().items() if key != "attacks"}
     settings["plugins"] = [suite_file.parent / Path(plugin).expanduser() for plugin in part.plugins] + flags.plugins
     return Settings(**settings)
+
+
+def _public_file_beside(suite_file: Path, file: Path) -> Path:
+    """Return the path of a file of public molecules from the suite's folder. A missing one raises InputError."""
+    path = suite_file.parent / file
+    if not path.exists():
+        hint = " Write a number of graphs without quotes." if looks_like_count(str(file)) else ""
+        raise InputError(f"{suite_file}: the file of public molecules {path} does not exist.{hint}")
+    return path.absolute()
 
 
 def _dataset_beside(suite_file: Path, dataset: str) -> str:

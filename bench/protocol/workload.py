@@ -11,11 +11,13 @@ from torch import nn
 from bench.checks.checklist import check_untrained_model
 from bench.data.dataset import Dataset
 from bench.data.label_types import CLASSES, NUMBERS
-from bench.data.splits import draw_population, draw_public, judged_sample, plant_canaries
+from bench.data.public_molecules import PublicMolecules
+from bench.data.splits import draw_population, judged_sample, plant_canaries
 from bench.errors import InputError
 from bench.plugins.objects import code_hash
 from bench.plugins.plugin import Choice
 from bench.protocol.datasets import dataset_for_model
+from bench.protocol.public_set import PublicSet, make_public_set
 from bench.protocol.suite import Settings
 from bench.protocol.versions import PROTOCOL_VERSION
 from bench.results.names import IF_WRAPPED
@@ -94,7 +96,7 @@ class PlannedWorkload:
     device: str = "cpu"
     judged: int | None = None
     utility: str = "accuracy"
-    public: Dataset | None = None
+    public: PublicSet | None = None
 
     @property
     def model_name(self) -> str:
@@ -126,7 +128,7 @@ class PlannedWorkload:
             "lr": self.lr,
             "batch_size": self.batch_size,
             "edges": self.population.shows_edges,
-            "public": len(self.public or ()),
+            "public": self.public.identity if self.public else 0,
         }
 
     @cached_property
@@ -175,6 +177,7 @@ def make_workload(
     settings: Settings,
     attacks: Sequence[Choice],
     against_wrapped: Sequence[Choice],
+    public_molecules: PublicMolecules | None,
 ) -> tuple[PlannedWorkload, list[str]]:
     """Draw a workload's graphs from a dataset, and check that its model and its settings suit them.
 
@@ -185,6 +188,7 @@ def make_workload(
         settings: The part of the suite that asks for this workload.
         attacks: The attacks on every cell.
         against_wrapped: The further attacks on wrapped cells.
+        public_molecules: What was read from the file of public molecules, if the settings name one.
 
     Returns:
         The workload on the CPU, and sentences about it for the user.
@@ -199,14 +203,14 @@ def make_workload(
         is_users_own=not isinstance(model, Architecture),
         reads_edges=lambda view: model_reads_edges(sample_recipe(view, model, settings.batch_size)),
     )
-    population = draw_population(dataset, settings.train_size, settings.seed, settings.public)
+    population = draw_population(dataset, settings.train_size, settings.seed, settings.set_aside)
     canaries = round(settings.canaries * len(population))
     if settings.canaries and canaries < _LEAST_CANARIES:
         raise InputError(
             f"canaries = {settings.canaries} gives {canaries} of the {len(population)} graphs of {name}; "
             f"{_LEAST_CANARIES} is the least."
         )
-    public = draw_public(dataset, settings.train_size, settings.seed, settings.public) if settings.public else None
+    public = make_public_set(dataset, settings, public_molecules)
 
     workload = PlannedWorkload(
         dataset=name,

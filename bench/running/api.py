@@ -158,7 +158,7 @@ def run(
         **settings: The keys of a suite file: datasets, models, defenses, attacks, plugins, rounds, train_size, epochs,
             lr, batch_size, seed, features, canaries, label, smiles, utility, judged and public. A dataset may also be
             a PyG dataset or a list of `Data`, a model a function from a `Recipe` to a module, and a defense or an
-            attack an instance.
+            attack an instance. `public` is a number of graphs to set aside, or the path of a file of molecules.
 
     Returns:
         The board, with one DataFrame for each table. A cell that fails raises nothing, and has `failed` in its `flags`.

@@ -43,6 +43,8 @@ class Defense:
     """A built-in defense raises this whenever its results change. Your own plug-in is known by its code instead."""
     needs_public: ClassVar[bool] = False
     """True if it reads `Recipe.public`. A run without public graphs is then refused before any training."""
+    needs_edges: ClassVar[bool] = False
+    """True if it changes only edges, and so has no meaning for a model that reads none, such as `mlp`."""
     ranges: ClassVar[str] = ""
     """Where `tune` draws its parameters, as the arguments of a SPEC: "p=linear(0.1, 0.9), rate=log(1e-4, 1)"."""
     dp_safe: ClassVar[bool] = False

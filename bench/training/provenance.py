@@ -17,6 +17,7 @@ from bench.hashing import digest
 from bench.models.predictor import ModelPredictor
 from bench.models.queries import Queries
 from bench.training.edge_features import have_symmetric_edge_features, require_edge_features
+from bench.training.public import graphs_in_use
 
 KEEP_NOTHING = "Keep nothing between calls of `fit`: no module variable, class attribute or file."
 
@@ -32,22 +33,26 @@ class Provenance:
         members: The graphs that it may train on.
         public: The public graphs.
         outside: A function that gives the population's other graphs. It is called only if a defense makes graphs.
-
-    Attributes:
-        given: The members and the public graphs.
     """
 
     def __init__(
         self, seed: int, members: Sequence[Data], public: Sequence[Data], outside: Callable[[], Iterable[Data]]
     ) -> None:
         self.seed = seed
-        self.given = [*members, *public]
+        self._members = list(members)
+        self._public = public
         self._outside = outside
-        self._public_digests = {_digest_of(graph) for graph in public}
+        self._digests_by_id: dict[int, str] = {}
+
+    @property
+    def given(self) -> list[Data]:
+        """The members, and the public graphs that a defense has had the chance to see."""
+        return [*self._members, *graphs_in_use(self._public)]
 
     def are_public(self, graphs: Sequence[Data]) -> bool:
         """Return whether each of these graphs has the nodes and edges of a public one."""
-        return bool(self._public_digests) and all(_digest_of(graph) in self._public_digests for graph in graphs)
+        public_digests = self._public_digests()
+        return bool(public_digests) and all(_digest_of(graph) in public_digests for graph in graphs)
 
     def refuse_non_members(self, graphs: Sequence[Data]) -> None:
         """Refuse to train on non-members.
@@ -58,7 +63,10 @@ class Provenance:
         """
         given_ids = {id(graph) for graph in self.given}
         made = [graph for graph in graphs if id(graph) not in given_ids]
-        count = sum(_digest_of(graph) in self._non_member_digests for graph in made)
+        if not made:
+            return
+        forbidden = self._non_member_digests - self._public_digests()
+        count = sum(_digest_of(graph) in forbidden for graph in made)
         if count > len(graphs) // 20:
             raise ValueError(
                 f"the defense trains on {count} graphs that are non-members of this target. {KEEP_NOTHING}"
@@ -75,7 +83,14 @@ class Provenance:
 
     @cached_property
     def _non_member_digests(self) -> set[str]:
-        return {_digest_of(graph) for graph in self._outside()} - {_digest_of(graph) for graph in self.given}
+        return {_digest_of(graph) for graph in self._outside()} - {_digest_of(graph) for graph in self._members}
+
+    def _public_digests(self) -> set[str]:
+        """Return the digests of the public graphs that are in use. Each is worked out once."""
+        for graph in graphs_in_use(self._public):
+            if id(graph) not in self._digests_by_id:
+                self._digests_by_id[id(graph)] = _digest_of(graph)
+        return set(self._digests_by_id.values())
 
 
 class Trained(ModelPredictor):

@@ -18,7 +18,7 @@ from bench.training.guarantee import Run
 from bench.training.model_builder import build_model, with_safe_model
 from bench.training.no_effect import differs_only_in_rounding
 from bench.training.provenance import Provenance, Trained
-from bench.training.public import PublicGraphs
+from bench.training.public import PublicGraphs, public_digest
 from bench.training.recipe import Recipe
 from bench.training.seeded import seeded
 from bench.training.trajectory import Trajectory
@@ -137,7 +137,7 @@ class Runs:
 
     @cached_property
     def _public_digest(self) -> str:
-        return graphs_digest(self.public_graphs)
+        return public_digest(self.public_graphs)
 
 
 def _contents_digest(recipe: Recipe) -> str:
