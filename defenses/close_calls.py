@@ -25,6 +25,7 @@ class CloseCalls(Defense):
     title = "Close calls"
     summary = "Fits only the last layer, and mostly to the members near the boundary between classes."
     source = "Leakboard"
+    designed_on = ("ENZYMES",)
     version = 1
     ranges = "ridge=log(0.003, 30), width=log(0.3, 10), lift=linear(0, 2)"
 

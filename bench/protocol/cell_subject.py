@@ -223,6 +223,7 @@ class CellSubject(Subject[Target, TrainedCell, Outcomes]):
             },
             "summaries": {choice.name: summary(type(choice.make())) for choice in (*cell.stack, *models.attacks)},
             **titles_and_sources(choice.make() for choice in cell.stack),
+            "designed_on": sorted({name for choice in cell.stack for name in choice.make().designed_on}),
             "device": cell.workload.device,
             "libraries": {"leakboard": __version__, **library_versions()},
         }

@@ -39,6 +39,8 @@ class Defense:
     """What it does, in one plain line. By default it is the first line of the class's docstring."""
     source: ClassVar[str] = ""
     """Its paper, such as "Abadi et al., 2016"."""
+    designed_on: ClassVar[tuple[str, ...]] = ()
+    """The datasets on which the method was developed. A board also gives its protection without them."""
     version: ClassVar[int] = 1
     """A built-in defense raises this whenever its results change. Your own plug-in is known by its code instead."""
     needs_public: ClassVar[bool] = False
