@@ -1,8 +1,10 @@
-"""How the report names and describes defenses and attacks. It knows them only from a board's records."""
+"""How the report names and describes defenses, attacks and classes. It knows them only from a board's records."""
 
+import re
 from typing import NamedTuple
 
 from bench.results.board import Results
+from bench.results.names import method_of
 
 _TITLES_FOR_OLD_RECORDS = {
     "none": "No defense",
@@ -20,6 +22,15 @@ _TITLES_FOR_OLD_RECORDS = {
     "split_ai": "Split-AI",
 }
 """The titles of built-in defenses whose records hold none. Do not add to this: a defense declares its own `title`."""
+
+_CLASS_TITLES = {
+    ("HIV", "HIV_active"): {"0": "inactive", "1": "active"},
+    ("BBBP", "p_np"): {"0": "non-penetrant", "1": "penetrant"},
+    ("BACE", "Class"): {"0": "inactive", "1": "active"},
+}
+"""What the numbered classes of the built-in tables of molecules mean, by the dataset and its label column."""
+_LABEL_COLUMN_IN_A_NOTE = re.compile(r"the classes .* from (['\"])(?P<column>.*)\1$")
+_ANSWERS_THAT_NEED_THEIR_QUESTION = re.compile(r"[-+0-9.]+|true|false|yes|no|y|n", re.IGNORECASE)
 
 
 class Description(NamedTuple):
@@ -64,6 +75,51 @@ def method_title(method: str, results: Results) -> str:
         A title such as "DP-SGD + Label only".
     """
     return " + ".join(describe(name, results).title for name in method.split(" + "))
+
+
+def setting_title(spec: str, results: Results) -> str:
+    """Name one setting of a method.
+
+    Args:
+        spec: The setting as a SPEC, such as "dropout(p=0.5)".
+        results: A board that has the setting.
+
+    Returns:
+        A title such as "Dropout (p=0.5)", or the method's title alone if the SPEC gives no parameter.
+    """
+    title = method_title(method_of(spec), results)
+    parameters = parameters_text(spec)
+    return f"{title} ({parameters})" if parameters else title
+
+
+def parameters_text(spec: str) -> str:
+    """Return the parameters that a SPEC gives, such as "p=0.5". For a stack of defenses, that is the whole SPEC."""
+    method = method_of(spec)
+    if spec == method:
+        return ""
+    if " + " in method:
+        return spec
+    return spec.removeprefix(f"{method}(").removesuffix(")")
+
+
+def class_title(name: str, dataset: str, results: Results) -> str:
+    """Say what a class stands for, where its name in the tables is only a number or a yes or no.
+
+    Args:
+        name: The class or task, as `classes.csv` names it.
+        dataset: The name of its dataset.
+        results: A board that has the dataset.
+
+    Returns:
+        A word such as "active" for a built-in table of molecules, "toxic = 1" for another table, and otherwise `name`.
+    """
+    for note in results.about["datasets"].get(dataset, {}).get("notes", []):
+        match = _LABEL_COLUMN_IN_A_NOTE.search(note)
+        if match and _ANSWERS_THAT_NEED_THEIR_QUESTION.fullmatch(name):
+            column = match["column"]
+            known_titles = _CLASS_TITLES.get((dataset, column), {})
+            return known_titles.get(name, f"{column} = {name}")
+    return name
 
 
 def _recorded_text(results: Results, key: str, name: str) -> str:

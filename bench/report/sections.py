@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from bench.report import glossary
 from bench.results.board import Results
 from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
@@ -112,6 +113,17 @@ class Section:
     def group_word(self) -> str:
         """What the leakage is broken down by: "class", or "task" if the labels are numbers or yes/no tasks."""
         return group_word(self.entries.iloc[0])
+
+    def class_title(self, name: str) -> str:
+        """Say what a class or task stands for, such as "active" for the class that HIV's table calls 1."""
+        return glossary.class_title(name, self.dataset, self.results)
+
+    def describe_class(self, name: str) -> str:
+        """Name a class or task within a sentence, as in "class 3" or "the class “active”"."""
+        title = self.class_title(name)
+        if title.isdigit():
+            return f"{self.group_word} {title}"
+        return f"the {self.group_word} “{title}”"
 
     @property
     def utility_name(self) -> str:
