@@ -7,6 +7,7 @@ from .attacks.attack import Verdict as Verdict
 from .attacks.edits import Edit as Edit
 from .attacks.edits import Perturbation as Perturbation
 from .attacks.oracle import Oracle as Oracle
+from .data.label_types import Kind as Kind
 from .deploying.model import load as load
 from .errors import InputError as InputError
 from .models.calling import call_model as call_model
@@ -20,6 +21,10 @@ from .training.accounting import RDP_ORDERS as RDP_ORDERS
 from .training.accounting import noise_for as noise_for
 from .training.defense import Defense as Defense
 from .training.defense import Train as Train
+from .training.label_ops import ChoiceOps as ChoiceOps
+from .training.label_ops import LabelOps as LabelOps
+from .training.label_ops import choice_ops as choice_ops
+from .training.label_ops import label_ops as label_ops
 from .training.per_graph import per_graph_gradients as per_graph_gradients
 from .training.per_graph import require_separate_graphs as require_separate_graphs
 from .training.recipe import Recipe as Recipe

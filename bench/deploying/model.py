@@ -43,7 +43,7 @@ class DefendedPredictor:
         self._card = card
         self.generator = torch.Generator().manual_seed(card.serve_seed)
         with seeded(card.serve_seed):
-            self._predict = serve_all(stack, predict, self.generator)
+            self._predict = serve_all(stack, predict, self.generator, card.kind)
         with secret_seeds():
             reseed(self.generator, 0)
 

@@ -23,6 +23,7 @@ from bench.protocol.cell import Cell
 from bench.protocol.datasets import load_datasets, sources_of
 from bench.protocol.suite import Settings, Suite
 from bench.protocol.workload import ModelFactory, PlannedWorkload, make_workload
+from bench.training.defense import require_takes_labels
 
 MOST_CELLS = 2000
 
@@ -165,7 +166,9 @@ def _fit_to_dataset(chosen: _Chosen, suite: Suite, part: Settings, name: str, da
             attacks=tuple(filter(takes_any_label, chosen.attacks)),
             against_wrapped=tuple(filter(takes_any_label, chosen.against_wrapped)),
         )
-    for choice in (*chain(*chosen.stacks), *chosen.attacks, *chosen.extra_attacks):
+    for choice in chain(*chosen.stacks):
+        require_takes_labels(choice.make(), dataset.kind, name)
+    for choice in (*chosen.attacks, *chosen.extra_attacks):
         if not takes_any_label(choice):
             raise InputError(
                 f"{choice.name} is written for one class a graph, and has no meaning for {name}, which has "

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import torch
 
+from bench.data.label_types import LABEL_TYPES, Kind
 from bench.errors import InputError
 from bench.models.queries import Predictor
 from bench.training.recipe import Recipe
@@ -53,6 +54,8 @@ class Defense:
     """True if it keeps DP-SGD's guarantee in a stack: it treats each graph alone, or only post-processes answers."""
     any_label: ClassVar[bool] = False
     """True if it also has a meaning for numbers and for yes/no tasks. A subclass must say so again."""
+    takes_yes_no: ClassVar[bool] = False
+    """True if it also has a meaning for yes/no tasks, though none for numbers. A subclass must say so again."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Give each named defense a description of its own, so that a variant is not shown as the one it extends."""
@@ -92,6 +95,8 @@ class Defense:
     def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
         """Decide what a query gets back.
 
+        To be told the kind of the labels, as `Recipe.kind` names it, add a parameter `kind`.
+
         Args:
             predict: What `fit` returned.
             generator: The source of any noise in the answers.
@@ -130,6 +135,41 @@ def overrides(defense: Defense, method: str) -> bool:
 def affects_training(defense: Defense) -> bool:
     """Return whether a defense can change the weights. One that only serves shares those of the undefended model."""
     return overrides(defense, "configure") or overrides(defense, "fit")
+
+
+def takes_labels(defense: Defense, kind: Kind) -> bool:
+    """Return whether a defense has a meaning for a kind of label.
+
+    Only its own class can say so, because a subclass of a built-in one may have been written for classes.
+    """
+    declared = vars(type(defense))
+    if kind == "classes" or declared.get("any_label"):
+        return True
+    return kind == "yes_no" and bool(declared.get("takes_yes_no"))
+
+
+def require_takes_labels(defense: Defense, kind: Kind, dataset: str) -> None:
+    """Refuse a defense that has no meaning for the labels of a dataset.
+
+    Args:
+        defense: The defense.
+        kind: The kind of the labels.
+        dataset: The dataset's name, for the message.
+
+    Raises:
+        InputError: Unless `takes_labels`.
+    """
+    if takes_labels(defense, kind):
+        return
+    if takes_labels(defense, "yes_no"):
+        raise InputError(
+            f"{defense.name} works on the probabilities of classes, and so has no meaning for {dataset}, which has "
+            "numbers. `leakboard list` shows the defenses that take numbers."
+        )
+    raise InputError(
+        f"{defense.name} is written for one class a graph, and {dataset} has {LABEL_TYPES[kind].description}. If it "
+        "has a meaning for those, let its class say so with `any_label = True`."
+    )
 
 
 def configure_all(stack: Sequence[Defense], recipe: Recipe) -> tuple[Recipe, dict[str, Defense]]:
@@ -182,13 +222,14 @@ def fit_all(stack: Sequence[Defense], recipe: Recipe, train: Train) -> Predictor
     return train(recipe)
 
 
-def serve_all(stack: Sequence[Defense], predict: Predictor, generator: torch.Generator) -> Predictor:
+def serve_all(stack: Sequence[Defense], predict: Predictor, generator: torch.Generator, kind: Kind) -> Predictor:
     """Apply the `serve` of each defense in order.
 
     Args:
         stack: The defenses.
         predict: What `fit_all` returned.
         generator: The source of any noise in the answers.
+        kind: The kind of the labels. It is passed to each `serve` that has a parameter of that name.
 
     Returns:
         The predictor that is served.
@@ -197,7 +238,9 @@ def serve_all(stack: Sequence[Defense], predict: Predictor, generator: torch.Gen
         TypeError: If a `serve` does not return a predictor.
     """
     for defense in stack:
-        predict = defense.serve(predict, generator)
+        asks_for_kind = "kind" in inspect.signature(defense.serve).parameters
+        keywords = {"kind": kind} if asks_for_kind else {}
+        predict = defense.serve(predict, generator, **keywords)
         _require_predictor(defense, "serve", predict)
     return predict
 

@@ -53,7 +53,7 @@ class Fitted:
         seed = derive_seed(self.seed, "serve")
         generator = torch.Generator().manual_seed(seed)
         with seeded(seed), self.provenance.running_defenses():
-            predict = serve_all(self.stack, self.predict, generator)
+            predict = serve_all(self.stack, self.predict, generator, self.base.kind)
         generator.manual_seed(derive_seed(seed, purpose))
         return partial(self._answer, predict)
 
