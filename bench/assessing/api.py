@@ -124,7 +124,7 @@ def _assess(
     else:
         training_sets = subsets(population.data.y, population.member.sum(), references)
         trainer = ReferenceTrainer(lambda rows: train(source.training_set(rows)), source.observe, source.target)
-        subject = WithReferences(population, source.target, named, say, trainer, training_sets)
+        subject = WithReferences(population, source.target, named, say, trainer.train, training_sets)
     findings = subject.findings()
     of_analogs = _analog_leakage(population, findings.models, named, say) if population.data.molecules else {}
     return assessment_of(population, findings, **of_analogs)

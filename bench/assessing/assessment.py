@@ -8,6 +8,7 @@ import pandas as pd
 from bench.assessing.gate import Gate, gate_of
 
 FLAGS = {
+    "too_few": "Too few molecules could be held out for an attack to be judged, so nothing was measured.",
     "misfit": "The predictions for the members fit their labels no better than chance, or fit another column's better. "
     "Either they are joined to the wrong rows, classes, columns or units, or the model has learnt nothing.",
     "rounded": "Many predictions tie at few decimals, as if they were rounded, which hides leakage. Give all digits.",
@@ -27,7 +28,7 @@ FLAGS = {
     "give bench.assess the model from bench.load, or a torch module that has gradients.",
     "random": "The model answers at random, even in eval mode. The attacks used its mean answer.",
 }
-UNSOUND = ("misfit", "rounded", "shifted")
+UNSOUND = ("too_few", "misfit", "rounded", "shifted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +41,9 @@ class Assessment:
     """
 
     leaks: bool
-    leakage: float
-    leakage_lo: float
-    leakage_hi: float
+    leakage: float = nan
+    leakage_lo: float = nan
+    leakage_hi: float = nan
     tpr_at_1pct_fpr: float = nan
     tpr_at_1pct_fpr_lo: float = nan
     tpr_at_1pct_fpr_hi: float = nan
@@ -122,3 +123,19 @@ class Assessment:
         return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def too_few_to_assess() -> Assessment:
+    """Return the assessment of a model that has too few non-members to be attacked. It passes no gate."""
+    return Assessment(
+        leaks=False,
+        worst_attack="",
+        rare_class="",
+        worst_class="",
+        flags=("too_few",),
+        verdict="No verdict: the table is too small to tell what the model leaks.",
+        attacks=pd.DataFrame(columns=["attack", "auc"]),
+        classes=pd.DataFrame(columns=["class", "members", "non_members", "leakage", "leakage_lo", "leakage_hi"]),
+        graphs=pd.DataFrame(columns=["line", "member", "label", "left_out", "exposure"]),
+        roc=pd.DataFrame(columns=["attack", "fpr", "tpr"]),
+    )

@@ -77,17 +77,21 @@ class Attacker:
 
     def _experiments(self, attack: Attack, shown: np.ndarray) -> Iterator[Experiment]:
         """Yield one experiment with the reference models, or one for each fold, whose shadow is the other folds."""
+        target = self.target.seen_with(attack.access)
         if attack.knowledge == "reference":
-            known = [KnownModel(each.observer, shown, each.member[shown], each.round) for each in self.references]
-            yield Experiment(self.target, shown, known)
+            known = []
+            for reference in self.references:
+                observer = reference.observer.seen_with(attack.access)
+                known.append(KnownModel(observer, shown, reference.member[shown], reference.round))
+            yield Experiment(target, shown, known)
             return
         folds = Folds(shown, self._stand_ins.margins if attack.learns else self._no_margins)
         fold_of_graph = self.population.fold[shown]
         signals: dict[Any, Any] = {}
         for fold in np.unique(fold_of_graph):
             others = shown[fold_of_graph != fold]
-            shadow = KnownModel(self.target, others, self.population.member[others])
-            yield Experiment(self.target, shown[fold_of_graph == fold], [shadow], signals, folds)
+            shadow = KnownModel(target, others, self.population.member[others])
+            yield Experiment(target, shown[fold_of_graph == fold], [shadow], signals, folds)
 
     def _no_margins(self, _task: int | None) -> np.ndarray:
         """Stand in for the stand-ins, which an attack that learns nothing need not wait for."""

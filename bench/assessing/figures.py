@@ -78,12 +78,14 @@ def measured_of(population: Population, log_probs: np.ndarray, attacks: Sequence
     return Measured(entry, data.class_names, [pool], {}, {})
 
 
-def assessment_of(population: Population, findings: Findings, **further: float) -> Assessment:
+def assessment_of(population: Population, findings: Findings, *, trusted: bool = False, **further: float) -> Assessment:
     """Return the assessment of one model.
 
     Args:
         population: The graphs in question.
         findings: What the attacks found.
+        trusted: Whether Leakboard trained the model and asked it. The predictions then belong to their rows and have
+            all their digits, however badly they fit and however often they tie.
         **further: Figures of `Assessment` that were measured elsewhere.
     """
     target = findings.models.target
@@ -107,8 +109,9 @@ def assessment_of(population: Population, findings: Findings, **further: float) 
         figures[name] = max(highest, figures.get(name, 0))
 
     holds = {
-        "misfit": is_misfit(population, target),
-        "rounded": is_rounded(population, target),
+        "too_few": False,
+        "misfit": not trusted and is_misfit(population, target),
+        "rounded": not trusted and is_rounded(population, target),
         "shifted": shifted,
         "overlap": population.overlap,
         "rescaled": any(units != Units() for units in population.units),

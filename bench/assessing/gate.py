@@ -28,13 +28,24 @@ class Gate:
         return self.reasons
 
 
-class _Figure(NamedTuple):
-    """One of the figures that a limit applies to."""
+class Figure(NamedTuple):
+    """One of the figures that a limit applies to.
+
+    Attributes:
+        value: The figure, or NaN if there are too few graphs for it.
+        low: The lower end of its interval.
+        high: The upper end, or 1 if there are too few graphs for one.
+        group: The class or task that it is for, or None for all graphs.
+        with_weights: Whether it is for an attacker who has the weights.
+        members: The number of members that it rests on.
+        non_members: The number of non-members.
+    """
 
     value: float
+    low: float
     high: float
-    """The upper end of its interval, or 1 if there are too few graphs for one."""
-    place: str
+    group: str | None
+    with_weights: bool
     members: int
     non_members: int
 
@@ -47,19 +58,24 @@ def gate_of(result: Assessment, max_leakage: float | None, max_tpr: float | None
         if limit is not None and not 0 <= limit <= 1:
             raise InputError(f"{name} is a share from 0 to 1, not {limit}.")
 
+    if "too_few" in result.flags:
+        return Gate(False, "Gate failed: too few molecules were held out to tell. A larger table would help.")
+
     passed = result.sound
     limits = []
     reasons = [] if result.sound else ["The assessment is unsound, so its figures show no safety."]
     if max_leakage is not None:
-        figures = _figures(result, "leakage")
+        figures = figures_of(result, "leakage")
         passed = passed and all(figure.high < max_leakage for figure in figures)
         limits.append(str(max_leakage))
-        reasons.append(_reason("The leakage", figures, max_leakage, ".3f"))
+        worst = deciding_figure(figures, max_leakage)
+        reasons.append(_reason("The leakage", worst, result.group_kind, max_leakage, ".3f"))
     if max_tpr is not None:
-        figures = _figures(result, _TPR)
+        figures = figures_of(result, _TPR)
         passed = passed and all(figure.high < max_tpr for figure in figures)
         limits.append(f"a TPR of {max_tpr}")
-        reasons.append(_reason("The share of members found at 1% false positives", figures, max_tpr, ".1%"))
+        subject = "The share of members found at 1% false positives"
+        reasons.append(_reason(subject, deciding_figure(figures, max_tpr), result.group_kind, max_tpr, ".1%"))
     elif not isnan(result.tpr_at_1pct_fpr):
         found = result.weights_tpr_at_1pct_fpr if result.weights_attacked else result.tpr_at_1pct_fpr
         reasons.append(f"{found:.1%} of the members are found at 1% false positives, which only --max-tpr limits.")
@@ -71,39 +87,50 @@ def gate_of(result: Assessment, max_leakage: float | None, max_tpr: float | None
     return Gate(passed, " ".join([f"Gate at {' and '.join(limits)} {'passed' if passed else 'failed'}:", *reasons]))
 
 
-def _figures(result: Assessment, name: str) -> list[_Figure]:
-    """Return every figure of this name: overall and in each class with members, for the answers and the weights."""
+def figures_of(result: Assessment, name: str) -> list[Figure]:
+    """Return every figure of one kind: overall and in each class with members, for the answers and the weights.
+
+    Args:
+        result: The assessment.
+        name: "leakage" or "tpr_at_1pct_fpr".
+    """
     used = result.graphs[~result.graphs.left_out]
     members = int(used.member.sum())
-    tracks = {name: ""}
+    columns = {name: False}
     if result.weights_attacked:
-        tracks[f"weights_{name}"] = " with the weights"
+        columns[f"weights_{name}"] = True
 
     figures = []
-    for column, track in tracks.items():
-        high = getattr(result, f"{column}_hi")
-        figures.append(_Figure(getattr(result, column), high, f"overall{track}", members, len(used) - members))
+    for column, with_weights in columns.items():
+        value, low, high = (getattr(result, column + end) for end in ("", "_lo", "_hi"))
+        figures.append(Figure(value, low, high, None, with_weights, members, len(used) - members))
         if column not in result.classes:  # Earlier releases did not measure it.
             continue
         for row in result.classes[result.classes.members > 0].to_dict("records"):
-            high = row[f"{column}_hi"]
+            value, low, high = (row[column + end] for end in ("", "_lo", "_hi"))
             if name == "leakage" and row["class"] == getattr(result, column.replace("leakage", "worst_class")):
                 # The worst class's interval also allows for its being chosen as the worst.
                 high = max(high, getattr(result, column.replace("leakage", "worst_class_leakage_hi")))
-            place = f"in the {result.group_kind} {row['class']!r}{track}"
-            figures.append(_Figure(row[column], high, place, row["members"], row["non_members"]))
+            figures.append(Figure(value, low, high, row["class"], with_weights, row["members"], row["non_members"]))
     return [figure._replace(high=1.0) if isnan(figure.high) else figure for figure in figures]
 
 
-def _reason(subject: str, figures: list[_Figure], limit: float, number_format: str) -> str:
-    """Return the sentences on the figure that decides, and on what would help if only its interval is too wide."""
+def deciding_figure(figures: list[Figure], limit: float) -> Figure:
+    """Return the figure whose interval ends highest, of those that are at or over the limit if there are any."""
     over_the_limit = [figure for figure in figures if figure.value >= limit]
     # Among equal upper ends, that of a class too small to judge is the one to name.
-    worst = max(over_the_limit or figures, key=lambda figure: (figure.high, isnan(figure.value)))
+    return max(over_the_limit or figures, key=lambda figure: (figure.high, isnan(figure.value)))
+
+
+def _reason(subject: str, worst: Figure, group_kind: str, limit: float, number_format: str) -> str:
+    """Return the sentences on the figure that decides, and on what would help if only its interval is too wide."""
+    place = "overall" if worst.group is None else f"in the {group_kind} {worst.group!r}"
+    if worst.with_weights:
+        place += " with the weights"
     graphs = f"{worst.members} members and {worst.non_members} non-members"
     if isnan(worst.value):
-        return f"{subject} is not known {worst.place}, with {graphs}. Assess again with more of them."
-    reason = f"{subject} is {worst.value:{number_format}} {worst.place}, and may be up to {worst.high:{number_format}}."
+        return f"{subject} is not known {place}, with {graphs}. Assess again with more of them."
+    reason = f"{subject} is {worst.value:{number_format}} {place}, and may be up to {worst.high:{number_format}}."
     if worst.value < limit <= worst.high:
         scarce = "non-members" if worst.non_members <= 2 * worst.members else "members"
         reason += f" That rests on {graphs}: more {scarce} would narrow the interval."

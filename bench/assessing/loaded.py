@@ -1,26 +1,30 @@
-"""What `assess` needs to know of a model from `bench.load`: which output is which label, and its weights."""
+"""What `assess` needs of a model from `bench.load`: its answers, which output is which label, and its weights."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from torch import nn
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
-from bench.assessing.modules import GraphBatches, OpenedModule
 from bench.assessing.observers import ReadableWeights
-from bench.assessing.population import Population, dots
+from bench.assessing.population import Population
+from bench.data.cleaning import unprocessed_dataset
+from bench.data.dataset import Dataset
 from bench.data.label_types import CLASSES, LABEL_TYPES, NUMBERS, YES_NO
 from bench.data.labels import Labels
+from bench.data.pyg import read_pyg
 from bench.data.tasks import Tasks
 from bench.errors import InputError
-from bench.models.calling import call_model
-from bench.models.embedding import embed
+from bench.models.predictor import averaged
+from bench.models.queries import Queries
 from bench.sheets import listed, normalised_name
+
+_GRAPHS_AT_ONCE = 1000
+_MOST_GRAPHS_KEPT = 50_000
 
 
 @runtime_checkable
@@ -29,9 +33,82 @@ class LoadedModel(Protocol):
 
     card: Any
     modules: list[nn.Module]
+    defended: Callable[[Sequence[Data]], np.ndarray]
 
     def graphs_for(self, smiles: Iterable[object]) -> list[Data | None]:
         """Return each SMILES as the graph that `modules` take."""
+
+
+class ModelInputs:
+    """The graphs that loaded models take. The models of one assessment share them, so a SMILES is parsed only once."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[tuple[Any, ...], dict[str, Data | None]] = {}
+        self._datasets: dict[tuple[Any, ...], Dataset] = {}
+
+    def graphs(self, model: LoadedModel, smiles: Sequence[str]) -> list[Data | None]:
+        """Return the model's graph for each SMILES, or None if it is not valid. The graphs must not be changed."""
+        known = self._graphs.setdefault(_features_key(model), {})
+        if len(known) > _MOST_GRAPHS_KEPT:
+            known.clear()
+        new = [text for text in dict.fromkeys(smiles) if text not in known]
+        if new:
+            known.update(zip(new, model.graphs_for(new), strict=True))
+        return [known[text] for text in smiles]
+
+    def dataset(self, model: LoadedModel, smiles: Sequence[str]) -> Dataset:
+        """Return the molecules with just the features that the model takes. Their classes mean nothing.
+
+        Raises:
+            ValueError: If the model cannot read one of them.
+        """
+        key = (*_features_key(model), *smiles)
+        if key not in self._datasets:
+            graphs = []
+            for position, graph in enumerate(self.graphs(model, smiles)):
+                if graph is None:
+                    raise ValueError("the model cannot featurise some of the molecules")
+                graphs.append(copy.copy(graph).update({"y": torch.tensor([position % 2])}))
+            self._datasets[key] = unprocessed_dataset(read_pyg(graphs, "the molecules"), classes=2)
+        return self._datasets[key]
+
+
+def _features_key(model: LoadedModel) -> tuple[Any, ...]:
+    """Return what decides the graph that a model takes for a molecule."""
+    return model.card.model, model.card.atoms, model.card.bonds
+
+
+def answers_for(model: LoadedModel, graphs: Sequence[Data], *, defended: bool = True) -> np.ndarray:
+    """Ask a loaded model about graphs. A defense's `serve` gets copies of them, without any label.
+
+    Args:
+        model: The model.
+        graphs: At least one graph, with the model's features.
+        defended: Whether the answers pass through the defenses' `serve`, or are those of the weights alone.
+
+    Returns:
+        The answers [graphs, outputs], which `card.predictions` turns into predictions.
+    """
+    answers = []
+    for start in range(0, len(graphs), _GRAPHS_AT_ONCE):
+        chunk = list(graphs[start : start + _GRAPHS_AT_ONCE])
+        if defended and model.card.changes_answers:
+            answers.append(model.defended([graph.clone().update({"y": None}) for graph in chunk]))
+        elif defended:
+            answers.append(model.defended(chunk))
+        else:
+            answers.append(averaged(model.modules, kind=model.card.kind)(Queries(chunk))[:, 0].numpy())
+    return np.concatenate(answers)
+
+
+def predictions_of(model: LoadedModel, smiles: Sequence[str], inputs: ModelInputs, *, defended: bool) -> np.ndarray:
+    """Return what calling the model gives, [molecules, outputs]. `defended` is as for `answers_for`."""
+    graphs = {row: graph for row, graph in enumerate(inputs.graphs(model, smiles)) if graph is not None}
+    predictions = np.full((len(smiles), len(model.card.classes)), np.nan)
+    if graphs:
+        answers = answers_for(model, list(graphs.values()), defended=defended)
+        predictions[list(graphs)] = model.card.predictions(answers)
+    return predictions
 
 
 def labels_for(model: LoadedModel, labels: Labels, columns: Sequence[str]) -> Labels:
@@ -83,24 +160,29 @@ def outputs_for(model: LoadedModel, names: Sequence[str]) -> list[int]:
     return [known.index(name) if name in known else spellings.index(normalised_name(name)) for name in names]
 
 
-def weights_of(model: LoadedModel, population: Population) -> ReadableWeights:
-    """Return the model's modules with the population's labels, in the units that the modules were trained in."""
+def weights_of(model: LoadedModel, population: Population, inputs: ModelInputs) -> ReadableWeights:
+    """Return copies of the model's modules, and the population with the labels in the units of their outputs.
+
+    Numbers are in about the units that the model was trained in. Where the card has no scaling, training folded one
+    into the last layer, and an attacker would take it out again: otherwise the task with the largest units would drown
+    the others' gradients.
+    """
     data = population.data
-    graphs = [graph for graph in model.graphs_for(data.graphs.smiles) if graph is not None]
-    if len(graphs) < len(data):
-        raise ValueError("the model cannot featurise some of the molecules")
     outputs = outputs_for(model, data.class_names)
+    modules = [_with_outputs(module, outputs) for module in model.modules]
     tasks = data.tasks
     if tasks is not None and tasks.label_type is NUMBERS:
+        assert population.given_numbers is not None
         centre = np.broadcast_to(model.card.centre, len(model.card.classes))[outputs]
         scale = np.broadcast_to(model.card.scale, len(model.card.classes))[outputs]
-        assert population.given_numbers is not None
         tasks = replace(tasks, given=population.given_numbers, centre=centre, scale=scale)
+        if not centre.any() and (scale == 1).all():
+            tasks = tasks.standardised()
+            for module in modules:
+                _standardise_outputs(module, tasks)
 
-    modules = [_with_outputs(module, outputs, graphs[0]) for module in model.modules]
-    batches = GraphBatches(graphs)
-    opened = [OpenedModule(module, partial(call_model, module), batches) for module in modules]
-    return ReadableWeights(opened, replace(dots(data.y, data.classes), tasks=tasks))
+    features = inputs.dataset(model, list(data.graphs.smiles))
+    return ReadableWeights(modules, replace(features, class_names=data.class_names, tasks=tasks).relabelled(data.y))
 
 
 def _class_places(names: Sequence[str], model_names: Sequence[str]) -> list[int]:
@@ -113,11 +195,19 @@ def _class_places(names: Sequence[str], model_names: Sequence[str]) -> list[int]
 
 
 @torch.no_grad()
-def _with_outputs(module: nn.Module, outputs: list[int], graph: Data) -> nn.Module:
-    """Return a copy of the module whose last layer has only these outputs, in this order."""
-    module = copy.deepcopy(module)
-    _, head = embed(module, Batch.from_data_list([graph]))
-    head.weight = nn.Parameter(head.weight[outputs])
-    if head.bias is not None:
-        head.bias = nn.Parameter(head.bias[outputs])
-    return module
+def _with_outputs(module: nn.Module, outputs: list[int]) -> nn.Module:
+    """Return a copy of a built-in model whose last layer has only these outputs, in this order."""
+    copied: Any = copy.deepcopy(module)
+    copied.head.weight = nn.Parameter(copied.head.weight[outputs])
+    copied.head.bias = nn.Parameter(copied.head.bias[outputs])
+    copied.head.out_features = len(outputs)
+    return copied
+
+
+@torch.no_grad()
+def _standardise_outputs(module: nn.Module, tasks: Tasks) -> None:
+    """Change a built-in model in place, so that it predicts the `values` of the tasks and not their `given` numbers."""
+    centre = torch.as_tensor(tasks.centre)
+    scale = torch.as_tensor(tasks.scale)
+    module.get_parameter("head.weight").div_(scale[:, None])
+    module.get_parameter("head.bias").sub_(centre).div_(scale)

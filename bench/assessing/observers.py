@@ -17,6 +17,7 @@ from bench.attacks.calls import ask_each, differ
 from bench.attacks.edits import Edit
 from bench.attacks.experiment import LEAST_REPEATS
 from bench.attacks.observer import Observer, Reading
+from bench.attacks.oracle import Access
 from bench.checks.checklist import check_trained_model
 from bench.data.dataset import Dataset
 from bench.errors import InputError
@@ -46,6 +47,7 @@ class ModelObserver(Observer):
         conversions: For numbers, how each task's predictions were brought to the scale of its labels.
         takes_changes: Whether the model can be asked about changed graphs.
         opened: If the weights can be read, a function that returns a copy of them.
+        undefended: If a defense stands between the weights and the answers, the observer of the weights' own answers.
     """
 
     def __init__(
@@ -77,6 +79,7 @@ class ModelObserver(Observer):
         self.model = model
         self.takes_changes = predict is not None
         self.opened: Callable[[], ReadableWeights] | None = None
+        self.undefended: ModelObserver | None = None
         self.answered = data.tasks.measured if data.tasks else np.ones((len(data), 1), bool)
         self.predictions: np.ndarray | None = None
         self.conversions: Sequence[Conversion] = ()
@@ -92,6 +95,12 @@ class ModelObserver(Observer):
     def random(self) -> bool:
         """Whether the model's answers about one graph differ from call to call."""
         return self._varies
+
+    def seen_with(self, access: Access) -> "ModelObserver":
+        """Return the observer for an attacker with this access. Whoever has the weights can skip any `serve`."""
+        if access == "weights" and self.undefended is not None:
+            return self.undefended
+        return self
 
     @cached_property
     def abstained(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """An assessment's files."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from bench.version import __version__
 FORMAT = 3
 MOST_EXPOSED = 20
 _TABLES = ("attacks", "classes", "graphs", "roc")
-_SUMMARY = "assessment.json"
+SUMMARY = "assessment.json"
+DATA_FILES = (*(f"{name}.csv" for name in _TABLES), SUMMARY)
 _FIGURES = [field.name for field in fields(Assessment) if field.name not in _TABLES]
 _OWN_COLUMNS = (*GRAPH_COLUMNS, "smiles")
 
@@ -52,10 +54,25 @@ def require_free(path: Path) -> None:
         raise InputError(f"{path} holds a board, which has files of the same names. Choose another folder.")
 
 
+def data_files(result: Assessment, further: Mapping[str, Any] | None = None) -> dict[str, bytes]:
+    """Return the content of the files that `read_assessment` opens, by their names.
+
+    Args:
+        result: The assessment.
+        further: More keys for `assessment.json`.
+    """
+    files = {f"{name}.csv": _csv(getattr(result, name)) for name in _TABLES}
+    summary = {"format": FORMAT, "leakboard": __version__}
+    summary |= {name: getattr(result, name) for name in (*_FIGURES, "sound")}
+    summary |= further or {}
+    without_nan = json.loads(json.dumps(summary), parse_constant=lambda _: None)  # JSON has no NaN.
+    files[SUMMARY] = (json.dumps(without_nan, indent=1) + "\n").encode()
+    return files
+
+
 def write_assessment(result: Assessment, path: Path) -> list[str]:
     """Write the tables, `assessment.json` and the page to a folder, and return sentences that the user should see."""
-    files = {f"{name}.csv": _csv(getattr(result, name)) for name in _TABLES}
-    files[_SUMMARY] = _summary(result)
+    files = data_files(result)
     with styled():
         roc = render_figure(
             _roc(result), "figures/roc", "The ROC curve of the strongest attack. Higher means more leaks."
@@ -88,7 +105,7 @@ def read_assessment(folder: str | Path) -> Assessment:
         InputError: If the folder holds no whole assessment, or one of a later format.
     """
     try:
-        summary = json.loads(Path(folder, _SUMMARY).read_bytes())
+        summary = json.loads(Path(folder, SUMMARY).read_bytes())
         if summary["format"] not in range(1, FORMAT + 1):
             raise ValueError("it is of a later format. Upgrade Leakboard")
         tables = {name: _read_csv(Path(folder, f"{name}.csv")) for name in _TABLES}
@@ -120,14 +137,6 @@ def _read_csv(path: Path) -> pd.DataFrame:
     if "class" in table:
         table["class"] = table["class"].map(unescape_cell)
     return table
-
-
-def _summary(result: Assessment) -> bytes:
-    summary = {"format": FORMAT, "leakboard": __version__}
-    for name in (*_FIGURES, "sound"):
-        value = getattr(result, name)
-        summary[name] = None if isinstance(value, float) and pd.isna(value) else value  # JSON has no NaN.
-    return (json.dumps(summary, indent=1) + "\n").encode()
 
 
 def _roc(result: Assessment) -> Figure:

@@ -99,13 +99,12 @@ class ReferenceTrainer:
         self._target = target
         self._trained: list[ModelObserver] = []
 
-    def train(self, member: np.ndarray) -> ModelObserver:
-        """Train the next reference model on the graphs of a mask, and return its observer.
+    def train(self, number: int, member: np.ndarray) -> ModelObserver:
+        """Train the reference model of this number, from 1, on the graphs of a mask, and return its observer.
 
         Raises:
             InputError: If the loop does not return a new model that was trained on its argument.
         """
-        number = len(self._trained) + 1
         # The first two share a seed, so that only their graphs can make them differ.
         with seeded(max(number, 2)), torch.enable_grad():
             model = self._train(np.flatnonzero(member))

@@ -1,7 +1,8 @@
 """Ask a model that takes a list of SMILES."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bench.assessing.loaded import LoadedModel, outputs_for, weights_of
+from bench.assessing.loaded import LoadedModel, ModelInputs, outputs_for, predictions_of, weights_of
 from bench.assessing.molecules import smiles_of
 from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
-from bench.assessing.predictions import PredictionReader, observe_predictions, with_neutral_answers
+from bench.assessing.predictions import PredictionReader, observe_predictions, on_common_scale, with_neutral_answers
 from bench.assessing.probabilities import UnreadableError
 from bench.data.dataset import Dataset
 from bench.errors import InputError
@@ -23,27 +24,65 @@ from bench.models.union import Union
 from bench.sheets import normalised_name
 
 
+@dataclass(frozen=True)
+class Questions:
+    """How the models of one assessment are asked and read. They share it, because all get the same questions.
+
+    Attributes:
+        class_outputs: For classes, the place of each among a function's outputs. By default they are in order.
+        probabilities: False if the outputs are known to be logits.
+        written: The SMILES of the edited molecules of each call, by the call's digest.
+        inputs: The graphs that loaded models take.
+    """
+
+    class_outputs: np.ndarray | slice = field(default_factory=lambda: slice(None))
+    probabilities: bool | None = None
+    written: dict[str, list[str]] = field(default_factory=dict)
+    inputs: ModelInputs = field(default_factory=ModelInputs)
+
+
+def observe_smiles_model(
+    model: Any, population: Population, questions: Questions | None = None
+) -> tuple[Population, ModelObserver, Callable[[Any, ModelObserver | None], ModelObserver]]:
+    """Ask the model under attack about a population of molecules.
+
+    Args:
+        model: A function from SMILES to predictions, or a model from `bench.load`.
+        population: The molecules, with their labels as given.
+        questions: How the model is asked and read.
+
+    Returns:
+        The population with its labels on the predictions' scale, the model's observer, and a function that gives the
+        observer of a reference model. That function's second argument is the `like` of `observe_with_weights`.
+
+    Raises:
+        InputError: If the predictions cannot be had, or cannot be read in exactly one way.
+    """
+    shared = questions or Questions()
+    predictions = SmilesModel(model, shared).predictions(population.data)
+    scaled = on_common_scale(population, predictions, same_units=isinstance(model, LoadedModel))
+
+    def observe_reference(reference: Any, like: ModelObserver | None) -> ModelObserver:
+        return SmilesModel(reference, shared).observe_with_weights(scaled, None, like)
+
+    return scaled, SmilesModel(model, shared).observe_with_weights(scaled, predictions, None), observe_reference
+
+
 class SmilesModel:
-    """A user's function from SMILES to predictions, or a model from `bench.load`."""
+    """A user's function from SMILES to predictions, or a model from `bench.load`.
 
-    def __init__(
-        self, model: Any, class_outputs: np.ndarray, probabilities: bool | None, written: dict[str, list[str]]
-    ) -> None:
-        """Wrap the model.
+    Args:
+        model: It is called with a list of SMILES.
+        questions: How it is asked and read.
+        defended: False to ask a loaded model's weights alone, without its defenses' `serve`.
+    """
 
-        Args:
-            model: It is called with a list of SMILES.
-            class_outputs: For classes, the place of each among a function's outputs.
-            probabilities: False if the outputs are known to be logits.
-            written: The SMILES of edited molecules, for each call. All models of an assessment are asked about the
-                same ones, and share this dictionary.
-        """
+    def __init__(self, model: Any, questions: Questions, *, defended: bool = True) -> None:
         self._model = model
-        self._class_outputs = class_outputs
-        self._probabilities = probabilities
-        self._written = written
+        self._questions = questions
+        self._defended = defended
         self._reader: PredictionReader | None = None
-        self._may_vary = True
+        self._may_vary = defended
 
     def predictions(self, data: Dataset, smiles: Sequence[str] | None = None) -> np.ndarray:
         """Return the predictions [molecules, outputs] in the order of the labels, with NaN where there is none.
@@ -57,9 +96,11 @@ class SmilesModel:
         """
         asked = list(data.graphs.smiles if smiles is None else smiles)
         try:
-            # A loaded model is asked just as it is served.
-            with nullcontext() if isinstance(self._model, LoadedModel) else evaluating(self._model):
-                returned = self._model(asked.copy())
+            if isinstance(self._model, LoadedModel):
+                returned = predictions_of(self._model, asked, self._questions.inputs, defended=self._defended)
+            else:
+                with evaluating(self._model):
+                    returned = self._model(asked.copy())
             values = _as_matrix(returned)
         except Exception as error:
             raise InputError(f"The model failed on a list of SMILES: {type(error).__name__}: {error}.") from error
@@ -75,7 +116,7 @@ class SmilesModel:
         if values.shape != (len(asked), data.classes):
             what = "labels" if data.tasks else "classes"
             raise InputError(f"The model gave {values.shape} outputs for {len(asked)} SMILES of {data.classes} {what}.")
-        return values if data.tasks else values[:, self._class_outputs]
+        return values if data.tasks else values[:, self._questions.class_outputs]
 
     def observe(self, population: Population, predictions: np.ndarray | None = None) -> ModelObserver:
         """Return the model's observer. The first population that it is given decides how predictions are read.
@@ -92,18 +133,19 @@ class SmilesModel:
             predictions = self.predictions(data)
         if self._reader is None:
             try:
-                self._reader = PredictionReader(population, predictions, self._probabilities)
+                self._reader = PredictionReader(population, predictions, self._questions.probabilities)
             except UnreadableError as error:
                 raise InputError(
                     f"In the model's outputs, {error}. If they are logits, say probabilities=False."
                 ) from None
         reader = self._reader
+        written = self._questions.written
 
         def predict(queries: Queries) -> Tensor:
             call = queries.digest()
-            if call not in self._written:
-                self._written[call] = smiles_of(queries._union or Union.of(queries.graphs), canonical=False)
-            outputs = reader.outputs(self.predictions(data, self._written[call]), data)
+            if call not in written:
+                written[call] = smiles_of(queries._union or Union.of(queries.graphs), canonical=False)
+            outputs = reader.outputs(self.predictions(data, written[call]), data)
             return torch.tensor(with_neutral_answers(outputs, data))[:, None]
 
         observer = observe_predictions(
@@ -123,7 +165,10 @@ class SmilesModel:
         self._may_vary = like is None or like.random
         observer = self.observe(population, predictions)
         if isinstance(self._model, LoadedModel) and self._model.modules:
-            observer.opened = lambda: weights_of(self._model, population)
+            observer.opened = partial(weights_of, self._model, population, self._questions.inputs)
+            if self._model.card.changes_answers:
+                observer.undefended = SmilesModel(self._model, self._questions, defended=False).observe(population)
+                observer.undefended.opened = observer.opened
         return observer
 
 

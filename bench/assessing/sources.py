@@ -17,8 +17,7 @@ from bench.assessing.molecules import population_of
 from bench.assessing.observers import ModelObserver, observe_graphs
 from bench.assessing.output import passed_through
 from bench.assessing.population import Population, distinct
-from bench.assessing.predictions import on_common_scale
-from bench.assessing.smiles_model import SmilesModel
+from bench.assessing.smiles_model import Questions, observe_smiles_model
 from bench.data.cleaning import first_duplicate_in_source, unprocessed_dataset
 from bench.data.label_types import CLASSES, LABEL_TYPES, NUMBERS
 from bench.data.labels import column_names_for, read_sheet_labels
@@ -117,18 +116,12 @@ def frame_source(
 
     # scikit-learn and its like order their outputs by the sorted labels.
     class_values = label_columns[0].astype(object).groupby(labels.y).first().loc[0:].to_numpy()
-    class_outputs = class_values.argsort().argsort()
-    written: dict[str, list[str]] = {}
-
-    def wrapped(observed: Any) -> SmilesModel:
-        return SmilesModel(observed, class_outputs, probabilities, written)
-
-    predictions = wrapped(model).predictions(population.data)
-    population = on_common_scale(population, predictions, same_units=is_loaded)
+    questions = Questions(class_values.argsort().argsort(), probabilities)
+    population, target, observe = observe_smiles_model(model, population, questions)
     return AssessedInput(
         population,
-        wrapped(model).observe_with_weights(population, predictions, None),
-        lambda other, like: wrapped(other).observe_with_weights(population, None, like),
+        target,
+        observe,
         lambda positions: given.iloc[population.kept[positions]].reset_index(drop=True),
     )
 

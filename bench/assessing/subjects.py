@@ -12,7 +12,7 @@ from bench.assessing.figures import Findings, measured_of
 from bench.assessing.further_attacks import on_numbers, with_abstention
 from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
-from bench.assessing.references import Reference, ReferenceTrainer, Subset, are_of_use
+from bench.assessing.references import Reference, Subset, are_of_use
 from bench.plugins.plugin import Choice
 from bench.protocol.pipeline import Subject, evaluate_here
 from bench.results.measured import Measured
@@ -110,11 +110,13 @@ class AssessedModel(Subject[AssessedTarget, Models, list[Scored]]):
 
 
 class WithReferences(AssessedModel):
-    """One trained model, with reference models from the user's own training loop.
+    """One trained model, with reference models that are trained in the same way.
 
     Args:
-        trainer: Runs that loop.
+        train: Takes a reference model's number, from 1, and the mask [graphs] of its members. It trains that model,
+            and returns its observer.
         subsets: What each reference model is to train on.
+        trusted: Whether `train` is Leakboard's own, and not a user's loop that may ignore its argument.
 
     The other arguments are those of `AssessedModel`.
     """
@@ -125,35 +127,41 @@ class WithReferences(AssessedModel):
         observer: ModelObserver,
         named: Sequence[Choice] | None,
         say: Callable[[str], None],
-        trainer: ReferenceTrainer,
+        train: Callable[[int, np.ndarray], ModelObserver],
         subsets: Sequence[Subset],
+        *,
+        trusted: bool = False,
     ) -> None:
         super().__init__(population, observer, named, say)
-        self._trainer = trainer
+        self._train_reference = train
+        self._trusted = trusted
         self._subsets = subsets
 
     def split(self) -> list[AssessedTarget]:
         """Return the model, and then the reference models that are to be trained."""
-        self._say(f"This takes {len(self._subsets)} trainings, each on {self._population.member.sum()} graphs.")
+        if not self._trusted:
+            self._say(f"This takes {len(self._subsets)} trainings, each on {self._population.member.sum()} graphs.")
         targets = super().split()
         for number, subset in enumerate(self._subsets, 1):
             targets.append(AssessedTarget(subset.member, subset.round, partial(self._train, number, subset)))
         return targets
 
     def check(self, targets: Sequence[AssessedTarget], trained: Sequence[ModelObserver]) -> Models:
-        """Gather the models. References with no trace of their members are dropped, unless a named attack needs them.
+        """Gather the models. A user's references with no trace of their members are dropped, unless attacks are named.
 
         Raises:
             InputError: If the training loop seems to ignore its argument.
         """
         models = super().check(targets, trained)
+        if self._trusted:
+            return models
         if are_of_use(models.references, self._population, models.target) or self._named is not None:
             return models
         return Models(models.target, [])
 
     def _train(self, number: int, subset: Subset) -> ModelObserver:
         self._say(f"Training {number} of {len(self._subsets)}.")
-        return self._trainer.train(subset.member)
+        return self._train_reference(number, subset.member)
 
 
 class OnAnalogs(AssessedModel):

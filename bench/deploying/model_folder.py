@@ -32,9 +32,7 @@ def require_model_folder(out: Path) -> None:
     """
     folder = Path(os.path.realpath(out))
     require_lockable(folder, "the folder")
-    for parent in folder.parents:
-        if os.path.exists(parent / CARD) and os.path.exists(parent / WEIGHTS):
-            raise InputError(f"{out} is inside the model's folder {parent}, and would be handed on with it.")
+    require_outside_models(out)
     if not folder.is_dir():
         return
 
@@ -43,9 +41,24 @@ def require_model_folder(out: Path) -> None:
         if path not in earlier and not (path.name in _STAYING and path.is_file()):
             raise InputError(f"{out} holds {path.name}. A model's folder is handed on, so give it one of its own.")
     if earlier:
-        if os.path.ismount(folder):
-            raise InputError(f"{out} is a mounted volume, so its earlier model cannot be kept beside it. Name another.")
-        require_writable(folder.parent, f"the folder where the earlier model of {out} would be kept,")
+        require_room_beside(out, "model")
+
+
+def require_outside_models(path: Path) -> None:
+    """Raise an InputError if this path lies inside the folder of a model, with which it would be handed on."""
+    for parent in Path(os.path.realpath(path)).parents:
+        if os.path.exists(parent / CARD) and os.path.exists(parent / WEIGHTS):
+            raise InputError(f"{path} is inside the model's folder {parent}, and would be handed on with it.")
+
+
+def require_room_beside(path: Path, content: str) -> None:
+    """Raise an InputError unless `move_beside` will work for this folder. `content` says what the folder holds."""
+    folder = Path(os.path.realpath(path))
+    if os.path.ismount(folder):
+        raise InputError(
+            f"{path} is a mounted volume, so its earlier {content} cannot move beside it. Name another."
+        )
+    require_writable(folder.parent, f"the folder where the earlier {content} of {path} would be kept,")
 
 
 def save_model(out: Path, card: Card, weights: bytes) -> Path | None:
@@ -65,10 +78,14 @@ def save_model(out: Path, card: Card, weights: bytes) -> Path | None:
     folder = Path(os.path.realpath(out))
     with locked(folder):
         earlier = _earlier_files(folder)
-        kept_in = _move_beside(folder, earlier) if earlier else None
-        card_text = card.model_dump_json(indent=1) + "\n"
-        write_together({folder / WEIGHTS: weights, folder / CARD: card_text.encode()})
+        kept_in = move_beside(folder, earlier) if earlier else None
+        write_together({folder / WEIGHTS: weights, folder / CARD: card_file(card)})
     return kept_in
+
+
+def card_file(card: Card) -> bytes:
+    """Return the content of the card's file."""
+    return (card.model_dump_json(indent=1) + "\n").encode()
 
 
 def _earlier_files(folder: Path) -> list[Path]:
@@ -90,7 +107,7 @@ def _may_be_of_a_model(file: Path) -> bool:
     return file.name in (CARD, WEIGHTS) or file.name.startswith(".")
 
 
-def _move_beside(folder: Path, paths: list[Path]) -> Path:
+def move_beside(folder: Path, paths: list[Path]) -> Path:
     """Move these paths to a new folder beside `folder`, which only its owner can read, and return that folder."""
     candidates = (folder.with_name(f"{folder.name}-earlier-{number}") for number in itertools.count(1))
     destination = next(candidate for candidate in candidates if not os.path.lexists(candidate))

@@ -19,7 +19,6 @@ from bench.deploying.features import (
     graphs_of,
     has_value_without_column,
     valid_graphs,
-    without_rare_values,
 )
 from bench.deploying.public_molecules import read_public_molecules
 from bench.deploying.rehearsal import Behaviour, rehearse
@@ -43,8 +42,10 @@ class Release:
     stack: Stack
     plugins: list[Path]
     """The files of the user's own defenses."""
+    dataset: Dataset
+    """The table, with one graph for each distinct molecule."""
     recipe: Recipe
-    """It holds the members and the public molecules. Its seed is not used."""
+    """It holds all molecules of `dataset`, in its order, and the public molecules. Its seed is not used."""
     card: Card
     """The card, as far as it is known before training."""
     scaling_from_table: Scaling | None
@@ -92,9 +93,7 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
         raise _lacks_public_molecules(cell.label, public)
     if scaling_from_table is not None:
         _refuse_scaling_from_table(cell.label, behaviour, card)
-    if not behaviour.is_private:  # a private model hides rare values by its noise
-        recipe = replace(recipe, graphs=without_rare_values(members, card))
-    return Release(cell.stack, plugins, recipe, card, scaling_from_table, behaviour, notes)
+    return Release(cell.stack, plugins, dataset, recipe, card, scaling_from_table, behaviour, notes)
 
 
 def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:

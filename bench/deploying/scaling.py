@@ -76,6 +76,8 @@ def coarse_scaling(values: np.ndarray) -> Scaling:
     scales = []
     for column in values.T:
         measured = np.sort(column[~np.isnan(column)])
+        if not len(measured):  # These rows teach the model nothing of this task, so any scaling will do.
+            measured = np.zeros(1)
         ignored = min(_EXTREMES_IGNORED, len(measured) // 4)
         typical = measured.clip(measured[ignored], measured[-1 - ignored])
         spread = typical.std() if np.ptp(typical) > 0 else max(abs(typical[0]), 1.0)

@@ -10,7 +10,7 @@ from rdkit import Chem
 
 import bench
 from bench.assessing.molecules import analogs_of, population_of, smiles_of
-from bench.assessing.smiles_model import SmilesModel
+from bench.assessing.smiles_model import Questions, SmilesModel
 from bench.attacks.edits import union_of
 from bench.data.labels import Labels
 from bench.models.queries import Queries
@@ -77,11 +77,11 @@ def test_shared_smiles_are_those_of_each_call_whatever_a_model_does_to_its_list(
         return np.full(len(smiles), 0.5)
 
     unions = [union_of(population.data, population.data.take(np.arange(9) + i).graphs) for i in (0, 1, 0)]
-    written = {}
+    questions = Questions(np.arange(2), True)
     for union in unions:
-        SmilesModel(model, np.arange(2), True, written).observe(population).asker("test")(Queries._of_union(union))
+        SmilesModel(model, questions).observe(population).asker("test")(Queries._of_union(union))
         assert asked[-1] == smiles_of(union, canonical=False)
-    assert len(written) == 2
+    assert len(questions.written) == 2
 
 
 def test_a_molecule_is_written_back_as_it_was_read():

@@ -1,0 +1,139 @@
+"""Attack a trained model as it will be handed on, with reference models that are trained by the same recipe.
+
+This is an assessment, like that of `bench.assess`. Each model is first turned into the bytes of its folder and loaded
+from them, so the attacks meet just what a recipient would.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bench.assessing.assessment import Assessment, too_few_to_assess
+from bench.assessing.attack_choice import read_attacks
+from bench.assessing.figures import assessment_of
+from bench.assessing.molecules import population_of
+from bench.assessing.observers import ModelObserver
+from bench.assessing.population import Population
+from bench.assessing.references import subsets
+from bench.assessing.smiles_model import observe_smiles_model
+from bench.assessing.subjects import AssessedModel, WithReferences
+from bench.data.dataset import Dataset
+from bench.data.labels import Labels
+from bench.data.splits import judged_sample
+from bench.deploying.holdout import Split
+from bench.deploying.release import Release
+from bench.deploying.training import TrainedModel, train
+from bench.errors import InputError
+from bench.hashing import derive_seed
+from bench.training.seeded import seeded
+
+DEFAULT_REFERENCES = 10
+MOST_ATTACKED = 4000
+"""Of a table with more molecules than this, the common classes are attacked in a sample."""
+
+_MODELS_IN_A_ROUND = 5
+"""Each reference model leaves out at least one in so many molecules, and trains on at least one in so many."""
+
+
+def measure(
+    release: Release,
+    model: TrainedModel,
+    split: Split,
+    seed: int | None = None,
+    *,
+    references: int | None = None,
+    attacks: Sequence[str] | None = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> Assessment:
+    """Attack a model's answers and its weights, overall and in each class or task.
+
+    Args:
+        release: The plan that the model was trained by.
+        model: The model, whose members are the split's training molecules.
+        split: Its members and the molecules that were held out.
+        seed: A seed that makes the reference models repeatable.
+        references: The number of reference models: 0, or at least `DEFAULT_REFERENCES`, which is the default.
+        attacks: The SPECs of the attacks to run in place of the default ones.
+        say: Shows a line of progress.
+
+    Returns:
+        The assessment. If too few molecules are held out, it has no figures and the flag `too_few`.
+
+    Raises:
+        FloatingPointError: If the training of a reference model diverges.
+    """
+    if references is None:
+        references = DEFAULT_REFERENCES
+    named = None if attacks is None else read_attacks(attacks, has_references=references > 0)
+    dataset = release.dataset
+    if not len(split.held_out):
+        return too_few_to_assess()
+    attacked, stands_for = attacked_molecules(dataset, split)
+    try:
+        population = _population(dataset, split, attacked, stands_for)
+    except InputError:  # There are too few molecules on a side, or no class is on both.
+        return too_few_to_assess()
+
+    with seeded(0):
+        population, target, observe = observe_smiles_model(model.load(release), population)
+        # The members that are not attacked are in every reference model, which makes those as like the model as can be.
+        other_members = np.setdiff1d(split.training, attacked)
+
+        def train_reference(number: int, member: np.ndarray) -> ModelObserver:
+            rows = np.union1d(other_members, attacked[population.kept[member]])
+            own_seed = None if seed is None else derive_seed(seed, "reference", number)
+            return observe(train(release, own_seed, rows, is_reference=True).load(release), target)
+
+        if references:
+            training_sets = subsets(population.data.y, _size_of_a_reference(population), references)
+            subject = WithReferences(population, target, named, say, train_reference, training_sets, trusted=True)
+            findings = subject.findings()
+        else:
+            findings = AssessedModel(population, target, named, say).findings()
+        return assessment_of(population, findings, trusted=True)
+
+
+def attacked_molecules(dataset: Dataset, split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the molecules that the attacks are judged on.
+
+    They are all of a small table. Of a large one they are a sample, which has every molecule of each rare class, that
+    is, of each class or stratum with at most half as many molecules as the largest.
+
+    Returns:
+        Their rising positions in the dataset, and for each how many molecules of its class and side it stands for.
+    """
+    rows = np.union1d(split.training, split.held_out)
+    strata = dataset.y[rows]
+    stratum_and_side = 2 * strata + np.isin(rows, split.training)
+    sizes = np.bincount(strata)
+    is_attacked = sizes[strata] <= sizes.max() / 2
+    is_attacked[judged_sample(stratum_and_side, MOST_ATTACKED, seed=0)[0]] = True
+
+    groups = stratum_and_side[is_attacked]
+    return rows[is_attacked], np.bincount(stratum_and_side)[groups] / np.bincount(groups)[groups]
+
+
+def _population(dataset: Dataset, split: Split, attacked: np.ndarray, stands_for: np.ndarray) -> Population:
+    """Return the attacked molecules with their sides, each named by its first line in the table."""
+    lines = dataset.graphs.lines[attacked]
+    rows = pd.DataFrame({"line": lines, "member": np.isin(attacked, split.training)})
+    classes = np.zeros_like(dataset.y) if dataset.tasks else dataset.y
+    labels = Labels(classes, dataset.class_names, dataset.tasks).take(attacked)
+    rows["label"] = labels.texts()
+    smiles = pd.Series(dataset.graphs.smiles[attacked], lines, object)
+    population = population_of(rows, smiles, labels, Path(dataset.name))
+
+    # The split and the sample went by the whole table's strata, so it is within those that the two sides are alike.
+    data = population.data.relabelled(dataset.y[attacked[population.kept]])
+    return replace(population, data=data, stands_for=stands_for[population.kept])
+
+
+def _size_of_a_reference(population: Population) -> int:
+    """Return how many of the attacked molecules a reference model trains on: as many as the model, within limits."""
+    molecules = len(population.kept)
+    least_on_a_side = math.ceil(molecules / _MODELS_IN_A_ROUND)
+    return int(np.clip(population.member.sum(), least_on_a_side, molecules - least_on_a_side))
