@@ -67,7 +67,7 @@ def split_into_calls(feature_values: np.ndarray, copies: int) -> Iterator[tuple[
 
 def in_calls(data: Dataset, graphs: Graphs) -> Iterator[Union]:
     """Give these graphs the features that the model of `data` takes, and yield them in calls of bounded size."""
-    calls = [positions for positions, _, _ in split_into_calls(graphs.sizes * data.features, copies=1)]
+    calls = [positions for positions, _, _ in split_into_calls(data.values_in_x(graphs), copies=1)]
     for positions in calls:
         yield union_of(data, graphs if len(calls) == 1 else graphs.take(positions))
 

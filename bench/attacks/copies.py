@@ -41,7 +41,7 @@ def shared_copy(data: Dataset, positions: np.ndarray, edit: Edit, number: int, s
         number: Which of the edit's copies to return, from 0.
         seed: The run's seed.
     """
-    workload = (data.fingerprint, data.shows_edges, data.shows_codes, seed)
+    workload = (data.fingerprint, data.shows_edges, data.shows_codes, data.shows_vectors, seed)
     key = (edit.kind, edit.size, edit.stream, number, positions.tobytes())
     with _lock:
         if _kept.workload != workload:
@@ -50,8 +50,8 @@ def shared_copy(data: Dataset, positions: np.ndarray, edit: Edit, number: int, s
             _kept.bytes_used = 0
         if key not in _kept.calls:
             graphs = edited_copy(data, data.graphs.take(positions), edit, number, seed)
-            node_bytes = 4 * data.features * int(graphs.node_ptr[-1])
-            edge_bytes = (16 + 4 * data.edge_features) * int(graphs.edge_ptr[-1])
+            node_bytes = 4 * int(data.values_in_x(graphs).sum())
+            edge_bytes = 0 if data.shows_vectors else (16 + 4 * data.edge_features) * int(graphs.edge_ptr[-1])
             # The models take turns over the same copies. If old copies made way for new ones, each would be gone just
             # before it is needed again. So the first ones stay.
             if _kept.bytes_used + node_bytes + edge_bytes > MOST_BYTES:

@@ -80,7 +80,7 @@ class ChosenEdits(NamedTuple):
 def contrast_edits(oracle: Oracle, copies: int) -> tuple[Edit, ...]:
     """Return every edit that suits the oracle's data, at each of its sizes, with `copies` copies of each graph."""
     sizes_by_kind = SIZES_FOR_MOLECULES if "add_atom" in oracle.edits else SIZES
-    edits = [Edit("renumber", copies=copies), Edit("double")]
+    edits = [edit for edit in (Edit("renumber", copies=copies), Edit("double")) if edit.kind in oracle.edits]
     for kind, sizes in sizes_by_kind.items():
         if kind in oracle.edits:
             edits += [Edit(kind, size, copies) for size in sizes]

@@ -109,6 +109,8 @@ def kinds_for(data: Dataset) -> frozenset[str]:
         kinds.update(_OF_CATEGORIES)
     if data.molecules:
         kinds.update(_OF_MOLECULES)
+    if data.shows_vectors:
+        kinds.remove("renumber")  # A molecule has the same vector in any order of its atoms.
     return frozenset(kinds)
 
 
@@ -172,4 +174,6 @@ def perturbed(data: Dataset, positions: np.ndarray, edit: Edit, seed: int, first
 def union_of(data: Dataset, graphs: Graphs) -> Union:
     """Return these graphs with the dense features that the dataset's model takes."""
     x, edge_attr = data.features_of(graphs)
+    if data.shows_vectors:
+        return Union.of_single_nodes(x)
     return Union(x, graphs.ends, graphs.node_ptr, graphs.edge_ptr, edge_attr)

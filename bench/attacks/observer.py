@@ -190,7 +190,7 @@ class Observer:
             nothing = self._compact(np.empty((0, 0, data.classes)), keeps_probabilities)
             shape = (len(positions), edit.copies)
             arrays = {form: np.empty((*shape, *like.shape[2:]), like.dtype) for form, like in nothing.items()}
-            for rows, first, copies in split_into_calls(data.sizes[positions] * data.features, edit.copies):
+            for rows, first, copies in split_into_calls(data.values_in_x(data.graphs)[positions], edit.copies):
                 answers = ask(perturbed(data, positions[rows], edit, self._run_seed, first, copies))
                 for form, values in self._compact(answers, keeps_probabilities).items():
                     arrays[form][rows, first : first + copies] = values

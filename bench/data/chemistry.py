@@ -18,6 +18,7 @@ from bench.errors import InputError
 # The columns of an atom's codes, and of a bond's.
 ELEMENT, CHIRALITY, DEGREE, CHARGE, HYDROGENS, RADICALS, HYBRIDISATION, IS_AROMATIC, IN_RING = range(9)
 BOND_TYPE, STEREO, CONJUGATED = range(3)
+ATOM_PROPERTIES = IN_RING + 1
 
 # The code of a formal charge of 0.
 NEUTRAL = 5

@@ -10,10 +10,13 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from bench.cores import usable_cores
+from bench.data.chemistry import ATOM_PROPERTIES
 from bench.data.features import Columns, Encoding
 from bench.data.graphs import Graphs
 from bench.data.label_types import CLASSES, Kind, LabelType
 from bench.data.tasks import Tasks
+from bench.data.vectors.vector import WIDTH, compute_vectors
 from bench.hashing import fingerprint
 
 
@@ -23,6 +26,7 @@ class Dataset:
 
     Models differ in what they read: some take `edge_attr`, and some take a category as one column of whole numbers,
     its *codes*, in place of one-hot columns. A *view* is the dataset with those two choices made (see `view`).
+    Molecules have one more view, in which each is a single node that holds its vector (see `as_vectors`).
 
     Attributes:
         name: The name that tables and messages show.
@@ -35,6 +39,7 @@ class Dataset:
         molecules: Whether the graphs come from a table of molecules.
         shows_edges: Whether this view gives a model `edge_attr`.
         shows_codes: Whether this view gives categories as codes.
+        shows_vectors: Whether this view gives each molecule as one node, with its fingerprint and descriptors.
         coded: The same graphs for a user's own model, if that gets codes where the built-in ones get one-hot columns.
         tasks: The labels, unless they are classes. If it is set, `y` holds only the strata of a split.
     """
@@ -51,6 +56,7 @@ class Dataset:
     shows_codes: bool = False
     coded: Dataset | None = None
     tasks: Tasks | None = None
+    shows_vectors: bool = False
 
     def __len__(self) -> int:
         return len(self.graphs)
@@ -97,11 +103,15 @@ class Dataset:
     @property
     def features(self) -> int:
         """The width of `x` in this view."""
+        if self.shows_vectors:
+            return WIDTH + sum(map(len, self.node_encoding.categories[ATOM_PROPERTIES:]))  # see `marked`
         return self.node_encoding.width(self.shows_codes)
 
     @property
     def columns(self) -> Columns:
         """What each column of `x` holds in this view."""
+        if self.shows_vectors:
+            return Columns(continuous=tuple(range(self.features)))
         return self.node_encoding.columns(self.shows_codes)
 
     @property
@@ -139,7 +149,24 @@ class Dataset:
             edges: Whether the model reads `edge_attr`.
             codes: Whether it takes categories as codes, and not as one-hot columns.
         """
-        return replace(self, shows_edges=edges and self.has_edge_features, shows_codes=codes, coded=None)
+        shows_edges = edges and self.has_edge_features
+        return replace(self, shows_edges=shows_edges, shows_codes=codes, shows_vectors=False, coded=None)
+
+    def as_vectors(self) -> Dataset:
+        """Return the same molecules as `mlp` takes them: each as one node, whose features are the molecule's vector.
+
+        The vectors are computed now, on all cores, unless that was done before. `graphs` still has the atoms and bonds.
+        """
+        assert self.molecules, "only molecules have vectors"
+        if self.graphs.vectors is None:
+            vectors = compute_vectors(self.graphs, self.node_encoding, self.edge_encoding, usable_cores())
+            self.graphs.keep_vectors(vectors)
+        return replace(self, shows_edges=False, shows_codes=False, shows_vectors=True, coded=None)
+
+    def values_in_x(self, graphs: Graphs) -> np.ndarray:
+        """Return how many values each of these graphs has in the `x` of this view, [graphs]."""
+        nodes = np.ones_like(graphs.sizes) if self.shows_vectors else graphs.sizes
+        return nodes * self.features
 
     def take(self, positions: Sequence[int] | np.ndarray) -> Dataset:
         """Return the dataset of the graphs at these positions, in this order."""
@@ -156,7 +183,10 @@ class Dataset:
         """Return the same graphs with these classes, [graphs]."""
         classes = np.array(y, np.int64).reshape(len(self))
         coded = self.coded.relabelled(classes) if self.coded else None
-        return replace(self, graphs=replace(self.graphs, y=classes), coded=coded)
+        graphs = replace(self.graphs, y=classes)
+        if self.graphs.vectors is not None:
+            graphs.keep_vectors(self.graphs.vectors)
+        return replace(self, graphs=graphs, coded=coded)
 
     def marked(self, marks: np.ndarray) -> Dataset:
         """Return the same graphs with further one-hot columns in `x`, after all the others.
@@ -187,8 +217,10 @@ class Dataset:
 
         Returns:
             New float32 arrays: `x`, [nodes, features], and `edge_attr`, [edges, edge features], or None in its place
-            if this view has none.
+            if this view has none. In the view of vectors, `x` has one row for each molecule.
         """
+        if self.shows_vectors:
+            return self._vectors_of(graphs, 0, len(graphs)), None
         x = self.node_encoding.matrix(graphs.attributes, graphs.hot, self.shows_codes)
         if not self.shows_edges:
             return x, None
@@ -201,6 +233,10 @@ class Dataset:
             graphs: Graphs in this dataset's encoding. They may be edited copies.
             position: The graph's position among them.
         """
+        if self.shows_vectors:
+            row = range(len(graphs))[position]
+            vector = self._vectors_of(graphs, row, row + 1)
+            return Data(x=torch.from_numpy(vector), edge_index=torch.empty(2, 0, dtype=torch.int64))
         nodes, edges = graphs.slices(position)
         x = self.node_encoding.matrix(graphs.attributes[nodes], graphs.hot[nodes], self.shows_codes)
         edge_index = graphs.edge_index[:, edges].astype(np.int64)
@@ -222,3 +258,16 @@ class Dataset:
         if labelled:
             data.y = torch.from_numpy(np.array([self.label_values[position]], self.label_type.dtype))
         return data
+
+    def _vectors_of(self, graphs: Graphs, start: int, stop: int) -> np.ndarray:
+        """Return the vectors of the molecules from `start` up to `stop` as a new array, [molecules, features]."""
+        vectors = graphs.vectors
+        if vectors is None:
+            vectors = compute_vectors(graphs, self.node_encoding, self.edge_encoding)
+            graphs.keep_vectors(vectors)
+        x = vectors.dense(self.features, start, stop)
+        if self.features > WIDTH:
+            # The columns that `marked` added come last, as they do among an atom's one-hot columns.
+            marks = graphs.hot[graphs.node_ptr[start:stop], ATOM_PROPERTIES:]
+            np.put_along_axis(x, marks - len(self.node_encoding.values) + self.features, 1, axis=1)
+        return x

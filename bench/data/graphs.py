@@ -8,8 +8,9 @@ element, are not stored as one-hot columns: `hot` has only the number of the col
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,52 @@ def rows_of_runs(ptr: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np
 
 
 @dataclass(frozen=True, eq=False)
+class SparseRows:
+    """The entries of a matrix that are not 0, row after row, in four bytes each.
+
+    Attributes:
+        ptr: Row r has the entries from ptr[r] up to ptr[r + 1], [rows + 1].
+        columns: Each entry's column as uint16, [entries].
+        values: Each entry's value as float16, [entries].
+    """
+
+    ptr: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> SparseRows:
+        """Keep the entries of a matrix [rows, columns], rounded to float16."""
+        is_entry = matrix != 0
+        places = np.flatnonzero(is_entry)
+        columns = (places % matrix.shape[1]).astype(np.uint16)
+        return cls(pointers(is_entry.sum(axis=1)), columns, matrix.ravel()[places].astype(np.float16))
+
+    @classmethod
+    def joined(cls, parts: Sequence[SparseRows]) -> SparseRows:
+        """Put the rows of one or more matrices below each other."""
+        return cls(
+            pointers(np.concatenate([np.diff(part.ptr) for part in parts])),
+            np.concatenate([part.columns for part in parts]),
+            np.concatenate([part.values for part in parts]),
+        )
+
+    def take(self, rows: np.ndarray) -> SparseRows:
+        """Return these rows, in this order."""
+        entries, ptr = rows_of_runs(self.ptr, rows)
+        return SparseRows(ptr, self.columns[entries], self.values[entries])
+
+    def dense(self, width: int, start: int, stop: int) -> np.ndarray:
+        """Return the rows from `start` up to `stop` as a new float32 matrix, [rows, width]."""
+        ptr = self.ptr[start : stop + 1]
+        entries = slice(ptr[0], ptr[-1])
+        rows = np.arange(stop - start).repeat(ptr[1:] - ptr[:-1])
+        matrix = np.zeros((stop - start, width), np.float32)
+        matrix[rows, self.columns[entries]] = self.values[entries]
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
 class Graphs:
     """Many graphs, with their nodes and their edges laid end to end. Copying or pickling them is therefore cheap.
 
@@ -57,6 +104,8 @@ class Graphs:
         edge_hot: The same as `hot` for the edges, [edges, categories].
         smiles: Each molecule's SMILES as its table has it, [graphs], as Python strings.
         lines: Each molecule's line in its table, counted from 1, [graphs].
+        vectors: Each molecule's fingerprint and descriptors, once `keep_vectors` has been given them. `take` and
+            pickling keep them. `dataclasses.replace` does not, so an edited molecule never has its original's.
     """
 
     ids: np.ndarray
@@ -70,6 +119,7 @@ class Graphs:
     edge_hot: np.ndarray
     smiles: np.ndarray
     lines: np.ndarray
+    vectors: SparseRows | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -108,7 +158,7 @@ class Graphs:
         chosen = np.arange(len(self))[np.asarray(positions, np.int64)]
         nodes, node_ptr = rows_of_runs(self.node_ptr, chosen)
         edges, edge_ptr = rows_of_runs(self.edge_ptr, chosen)
-        return replace(
+        taken = replace(
             self.with_rows(nodes, edges),
             ids=self.ids[chosen],
             y=self.y[chosen],
@@ -117,6 +167,13 @@ class Graphs:
             smiles=self.smiles[chosen],
             lines=self.lines[chosen],
         )
+        if self.vectors is not None:
+            taken.keep_vectors(self.vectors.take(chosen))
+        return taken
+
+    def keep_vectors(self, vectors: SparseRows) -> None:
+        """Remember these molecules' vectors, so that they are computed only once."""
+        object.__setattr__(self, "vectors", vectors)
 
     def with_rows(self, nodes: np.ndarray, edges: np.ndarray) -> Graphs:
         """Keep only some rows of the arrays that have one for each node or edge.
@@ -137,14 +194,14 @@ class Graphs:
             edge_hot=self.edge_hot.take(edges, axis=0),
         )
 
-    def __getstate__(self) -> dict[str, np.ndarray]:
+    def __getstate__(self) -> dict[str, Any]:
         # The population is sent to a worker with every piece of work, and most of its whole numbers fit in a byte.
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
         for name in _INT32_FIELDS:
             smallest_type = np.min_scalar_type(state[name].max(initial=0))
             state[name] = state[name].astype(smallest_type)
         return state
 
-    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         widened = {name: state[name].astype(np.int32) for name in _INT32_FIELDS}
         vars(self).update(state | widened)

@@ -7,11 +7,12 @@ symmetric, even after one is singled out, as in strongly regular graphs.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numba import njit
 
-from bench.data.graphs import Graphs
+from bench.data.graphs import Graphs, SparseRows
 from bench.data.splitmix import compiled_with_splitmix, splitmix64
 
 # Every tied node is tried, and the least outcome kept, while ties times edges stay below this.
@@ -69,6 +70,16 @@ def first_duplicate(graphs: Graphs, *, edge_features: bool = True) -> np.ndarray
         content = (ordered.edge_index[:, edges].tobytes(), node_rows[nodes].tobytes(), edge_rows[edges].tobytes())
         first[position] = first_with_content.setdefault(content, position)
     return first
+
+
+def first_equal_row(rows: SparseRows) -> np.ndarray:
+    """Return the position of the first row that equals each row, [rows]. For a row that repeats none, it is its own."""
+    first_with_content: dict[bytes, int] = {}
+    first = []
+    for position, (start, stop) in enumerate(pairwise(rows.ptr.tolist())):
+        content = rows.columns[start:stop].tobytes() + rows.values[start:stop].tobytes()
+        first.append(first_with_content.setdefault(content, position))
+    return np.array(first, np.int64)
 
 
 def _feature_rows(graphs: Graphs) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ def _shuffled_positions(dataset: Dataset, seed: int) -> np.ndarray:
 
 def _feature_values(dataset: Dataset) -> np.ndarray:
     """Return how many values each graph has in `x` and `edge_attr` together, [graphs]."""
-    return dataset.sizes * dataset.features + np.diff(dataset.graphs.edge_ptr) * dataset.edge_features
+    return dataset.values_in_x(dataset.graphs) + np.diff(dataset.graphs.edge_ptr) * dataset.edge_features
 
 
 def _checked_train_size(dataset: Dataset, asked: int | None, public: int) -> int:

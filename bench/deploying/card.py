@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from bench.data.label_types import LABEL_TYPES, Kind
+from bench.data.vectors.vector import VECTOR_VERSION
+from bench.models.mlp import MLP_NAME
 from bench.version import __version__
 
 CARD = "card.json"
@@ -70,9 +72,16 @@ class Card(BaseModel):
     """The values that the model has a column for, for each of an atom's nine properties."""
     bonds: Annotated[Vocabulary, Field(max_length=3)]
     """The same for a bond's properties. This is empty if the model does not read bonds."""
+    vector_version: int = VECTOR_VERSION
+    """Which fingerprint and descriptors `mlp` reads, in place of `atoms` and `bonds`. Other models ignore it."""
     serve_seed: Annotated[int, Field(ge=0, lt=2**32)]
     """The seed for what a defense's `serve` draws once. Training does not use it."""
     weights_sha256: str = ""
+
+    @property
+    def reads_vectors(self) -> bool:
+        """Whether the model takes each molecule as one vector, its fingerprint and descriptors."""
+        return self.model.partition("(")[0] == MLP_NAME
 
     @property
     def columns(self) -> dict[str, int]:

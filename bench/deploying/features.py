@@ -3,11 +3,15 @@
 A board has a one-hot column for each element and bond type in its table. On a card, that list would expose the only
 member with a rare element, so every trained model gets the same fixed columns. A value without a column sets none, and
 all such values of a property are therefore one shared category, "other".
+
+`mlp` reads a molecule's fingerprint and descriptors instead, which are the same whatever the table.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -17,6 +21,7 @@ from bench.data.chemistry import AROMATIC, DOUBLE, NEUTRAL, SINGLE, SP, SP2, SP3
 from bench.data.cleaning import every_molecule
 from bench.data.dataset import Dataset
 from bench.data.molecules import is_too_large, read_structures
+from bench.data.one_hot_columns import column_map
 from bench.deploying.card import Card, Vocabulary
 
 MOLECULES_AT_ONCE = 1000
@@ -44,7 +49,7 @@ FEWEST_WITH_A_VALUE = 5
 
 
 def graphs_of(dataset: Dataset, card: Card, *, labelled: bool = False) -> list[Data]:
-    """Return a dataset's molecules with the card's one-hot columns in place of the dataset's own.
+    """Return a dataset's molecules with the features that the card names, in place of the dataset's own.
 
     Args:
         dataset: Molecules, as `prepare` or `every_molecule` gives them.
@@ -54,8 +59,11 @@ def graphs_of(dataset: Dataset, card: Card, *, labelled: bool = False) -> list[D
     Returns:
         One new graph for each molecule.
     """
-    atom_columns = _column_map(dataset.node_encoding.categories, card.atoms)
-    bond_columns = _column_map(dataset.edge_encoding.categories, card.bonds)
+    if card.reads_vectors:
+        vectors = dataset.as_vectors()
+        return [vectors.data(position, labelled=labelled) for position in range(len(vectors))]
+    atom_columns = column_map(dataset.node_encoding.categories, card.atoms)
+    bond_columns = column_map(dataset.edge_encoding.categories, card.bonds)
     view = dataset.view(edges=bool(card.bonds), codes=False)
     graphs = [view.data(position, labelled=labelled) for position in range(len(view))]
     for graph in graphs:
@@ -108,8 +116,10 @@ def without_rare_values(members: Sequence[Data], card: Card) -> list[Data]:
         card: The card of the model, whose vocabularies begin with the usual values.
 
     Returns:
-        A copy of each graph.
+        The graphs. Those that had to change are copies.
     """
+    if card.reads_vectors:
+        return _without_rare_columns(members)
     copies = [graph.clone() for graph in members]
     for attribute, vocabulary in _one_hot_attributes(card):
         start = 0
@@ -117,6 +127,22 @@ def without_rare_values(members: Sequence[Data], card: Card) -> list[Data]:
             _replace_rare_values([graph[attribute][:, start : start + len(values)] for graph in copies])
             start += len(values)
     return copies
+
+
+def _without_rare_columns(members: Sequence[Data]) -> list[Data]:
+    """Set each column of the members' vectors to 0 if it is 0 for all but a few, as that of a rare substructure is."""
+    vectors = [graph.x.numpy()[0] for graph in members]
+    members_with_column = np.zeros(len(vectors[0]), np.int64)
+    for vector in vectors:
+        members_with_column += vector != 0
+    rare_columns = np.flatnonzero(members_with_column < FEWEST_WITH_A_VALUE)
+
+    cleaned = list(members)
+    for position, vector in enumerate(vectors):
+        if vector[rare_columns].any():
+            cleaned[position] = copy.copy(members[position])
+            cleaned[position].x = members[position].x.index_fill(1, torch.from_numpy(rare_columns), 0)
+    return cleaned
 
 
 def _replace_rare_values(blocks: Sequence[Tensor]) -> None:
@@ -138,24 +164,9 @@ def _replace_rare_values(blocks: Sequence[Tensor]) -> None:
 
 
 def _one_hot_attributes(card: Card) -> Iterator[tuple[str, Vocabulary]]:
-    """Yield the name of each attribute of a graph that the model reads, with the vocabulary of its columns."""
+    """Yield the name of each one-hot attribute of a graph that the model reads, with the vocabulary of its columns."""
+    if card.reads_vectors:
+        return
     yield "x", card.atoms
     if card.bonds:
         yield "edge_attr", card.bonds
-
-
-def _column_map(source: Vocabulary, target: Vocabulary) -> Tensor:
-    """Return the matrix [source columns, target columns] that has a 1 where both stand for the same value."""
-    target_columns = _columns(target)
-    matches = []
-    for column in _columns(source):
-        matches.append([column == other for other in target_columns])
-    return torch.tensor(matches, dtype=torch.float32)
-
-
-def _columns(vocabulary: Vocabulary) -> list[tuple[int, int]]:
-    """Return what each one-hot column stands for: the position of its property, and its value."""
-    columns = []
-    for position, values in enumerate(vocabulary):
-        columns += [(position, value) for value in values]
-    return columns

@@ -1,6 +1,7 @@
-"""The built-in graph models, how any model is called, and how a trained model answers questions.
+"""The built-in models, how any model is called, and how a trained model answers questions.
 
-gnn.py        The five built-in models. PyG's layers hold their weights and define their results.
+mlp.py        The built-in model for molecules, on their fingerprints and descriptors.
+gnn.py        The five built-in GNNs. PyG's layers hold their weights and define their results.
 kernels/      Compiled loops that compute the same results several times faster on a CPU.
 fused.py      The bridge between the two: it packs a model's weights and graphs into the kernels' arrays.
 as_built.py   Notices when a defense has altered a model, so that the kernels no longer describe it.

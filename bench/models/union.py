@@ -59,6 +59,11 @@ class Union(NamedTuple):
             edge_attr = np.concatenate([rows.numpy(force=True) for rows in edge_features], dtype=np.float32)
         return cls(np.concatenate(features, dtype=np.float32), edge_index, node_ptr, edge_ptr, edge_attr)
 
+    @classmethod
+    def of_single_nodes(cls, x: np.ndarray) -> Union:
+        """Make each row of `x` [graphs, features] a graph of one node."""
+        return cls(x, np.empty((2, 0), np.int64), np.arange(len(x) + 1), np.zeros(len(x) + 1, np.int64))
+
     @property
     def size(self) -> int:
         """The number of graphs."""

@@ -4,9 +4,9 @@ from dataclasses import fields
 from typing import Any
 
 from bench.errors import InputError, match
-from bench.models.gnn import MODELS, READOUTS
+from bench.models.gnn import READOUTS
 from bench.plugins.spec import parse
-from bench.training.recipe import Architecture
+from bench.training.recipe import BUILT_IN_MODELS, Architecture
 
 _PARAMETERS = [field.name for field in fields(Architecture) if field.name != "name"]
 
@@ -28,7 +28,7 @@ def parse_models(spec: str) -> list[Architecture]:
         if len(calls) > 1:
             raise InputError(f"Models do not stack, so {spec!r} cannot have a +. Give each model on its own.")
         written_name, arguments = calls[0]
-        name = match(written_name, MODELS, "model")
+        name = match(written_name, BUILT_IN_MODELS, "model")
         settings: dict[str, Any] = {}
         for parameter, value in arguments.items():
             settings[match(parameter, _PARAMETERS, f"parameter of {name}")] = value

@@ -17,7 +17,7 @@ from bench.data.limits import require_at_most
 from bench.errors import InputError
 from bench.plugins.models import parse_models
 from bench.plugins.plugin import Choice
-from bench.plugins.registry import Registry, Stack, label_of
+from bench.plugins.registry import Registry, Stack
 from bench.protocol.attack_lists import also_on_each_task, fitted_to_rounds, takes_any_label
 from bench.protocol.cell import Cell
 from bench.protocol.datasets import load_datasets, sources_of
@@ -112,12 +112,16 @@ def make_plan(
                 # Several parts of a suite may add entries to one workload.
                 workload = workloads.setdefault((name, new_workload.model_name), new_workload)
                 _require_same_protocol(workload, new_workload)
-                new_cells = [Cell(workload, stack, chosen.extra_attacks) for stack in chosen.stacks]
+                # Canaries only add a second pool of models, so entries with and without them are ranked together.
+                own_workload = workload if workload.canaries == new_workload.canaries else new_workload
+                new_cells = [Cell(own_workload, stack, chosen.extra_attacks) for stack in chosen.stacks]
                 cells_by_workload.setdefault(workload, []).extend(new_cells)
 
     cells = []
     for cells_of_workload in cells_by_workload.values():
         cells += _distinct_cells(cells_of_workload)
+    cells, skip_notes = _without_meaningless(cells)
+    notes += skip_notes
     return Plan(suite, cells, datasets, list(dict.fromkeys(notes)))
 
 
@@ -194,9 +198,39 @@ def _distinct(items: Iterable[T], identity: Callable[[T], Hashable]) -> list[T]:
 
 def _distinct_cells(cells: Sequence[Cell]) -> list[Cell]:
     """Return one cell for each distinct stack of defenses among a workload's cells."""
-    distinct = _distinct(cells, lambda cell: tuple(choice.identity for choice in cell.stack))
-    _require_distinct_labels([label_of(cell.stack) for cell in distinct])
-    return distinct
+    by_stack: dict[Hashable, Cell] = {}
+    for cell in cells:
+        # An entry that two parts name keeps its first place, and gets the most canaries that either asks for.
+        key = tuple(choice.identity for choice in cell.stack)
+        if key not in by_stack or cell.workload.canaries > by_stack[key].workload.canaries:
+            by_stack[key] = cell
+    _require_distinct_labels([cell.label for cell in by_stack.values()])
+    return list(by_stack.values())
+
+
+def _without_meaningless(cells: Sequence[Cell]) -> tuple[list[Cell], list[str]]:
+    """Leave out the cells whose defense changes only edges and whose model reads none, with a note on each.
+
+    Raises:
+        InputError: If such a defense is left with no cell in the whole run.
+    """
+    kept = []
+    reasons = {}
+    for cell in cells:
+        on_edges = [choice.name for choice in cell.stack if choice.make().needs_edges]
+        if on_edges and cell.workload.population.shows_vectors:
+            reasons[cell] = (
+                f"{on_edges[0]} changes only edges, and {cell.workload.model_name} reads a molecule's fingerprint and "
+                "descriptors, which have none."
+            )
+        else:
+            kept.append(cell)
+
+    kept_labels = {cell.label for cell in kept}
+    for cell, reason in reasons.items():
+        if cell.label not in kept_labels:
+            raise InputError(f"{reason} Choose another defense, or use --model gine.")
+    return kept, [f"{cell}: skipped. {reason}" for cell, reason in reasons.items()]
 
 
 def _require_distinct_labels(labels: Sequence[str]) -> None:

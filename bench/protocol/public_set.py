@@ -68,6 +68,8 @@ def make_public_set(dataset: Dataset, settings: Settings, molecules: PublicMolec
 
 def _from_file(public: PublicMolecules, dataset: Dataset) -> PublicSet:
     """Show a file's molecules to the model as the dataset's own are shown."""
+    if dataset.shows_vectors:
+        return PublicSet(public.molecules.as_vectors(), public.identity, public.digest)
     molecules = public.molecules.view(edges=dataset.shows_edges, codes=dataset.shows_codes)
     values = int(molecules.sizes.sum()) * dataset.features
     limits.require_at_most(values, limits.FEATURE_VALUES, "Feature values in the public molecules", "Use a sample.")

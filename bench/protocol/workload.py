@@ -10,6 +10,7 @@ from torch import nn
 
 from bench.checks.checklist import check_untrained_model
 from bench.data.dataset import Dataset
+from bench.data.identity import first_equal_row
 from bench.data.label_types import CLASSES, NUMBERS
 from bench.data.public_molecules import PublicMolecules
 from bench.data.splits import draw_population, judged_sample, plant_canaries
@@ -23,12 +24,16 @@ from bench.protocol.versions import PROTOCOL_VERSION
 from bench.results.names import IF_WRAPPED
 from bench.training.model_builder import model_reads_edges
 from bench.training.recipe import Architecture, Recipe
+from bench.training.schedule import MLP_BATCH_SIZE, MLP_LEARNING_RATE, default_epochs
 
 MOLECULE_DEFAULTS: dict[str, Any] = {"epochs": 100, "lr": 0.001, "utility": "roc_auc", "judged": 2000}
 """The defaults for a table of molecules. The usual recipe overfits molecules so far that it costs ROC-AUC."""
 
 NUMBER_DEFAULTS: dict[str, Any] = {"epochs": 300, "utility": "r2"}
 """What replaces some of those defaults if the labels are numbers."""
+
+MLP_DEFAULTS: dict[str, Any] = {"lr": MLP_LEARNING_RATE, "batch_size": MLP_BATCH_SIZE}
+"""What replaces some of them for `mlp`. Its epochs depend on the number of its members."""
 
 _LEAST_MOLECULES_OF_A_TASK = 8
 _LEAST_CANARIES = 4
@@ -45,6 +50,11 @@ def name_of_model(model: ModelFactory) -> str:
     if isinstance(model, partial):
         return name_of_model(model.func)
     return getattr(model, "__name__", type(model).__name__)
+
+
+def reads_vectors(model: ModelFactory) -> bool:
+    """Return whether a model takes each molecule as one vector, and so sees no atoms or bonds."""
+    return isinstance(model, Architecture) and model.reads_vectors
 
 
 def name_of_attack(attack: Choice) -> str:
@@ -78,6 +88,7 @@ class PlannedWorkload:
         judged: How many graphs the costly attacks score, or None for all.
         utility: The metric of a model's quality: "accuracy", "roc_auc" or "r2".
         public: Unlabelled graphs outside the population, which defenses may use.
+        epochs_follow_size: Whether `epochs` is the default of `mlp`, which depends on the number of members.
     """
 
     dataset: str
@@ -97,6 +108,7 @@ class PlannedWorkload:
     judged: int | None = None
     utility: str = "accuracy"
     public: PublicSet | None = None
+    epochs_follow_size: bool = False
 
     @property
     def model_name(self) -> str:
@@ -112,6 +124,10 @@ class PlannedWorkload:
     def train_size(self) -> int:
         """The number of members of each model."""
         return len(self.population) // 4
+
+    def epochs_for(self, members: int) -> int:
+        """Return the epochs that this workload's settings give a model with another number of members."""
+        return default_epochs(members) if self.epochs_follow_size else self.epochs
 
     @cached_property
     def training_settings(self) -> dict[str, Any]:
@@ -138,7 +154,6 @@ class PlannedWorkload:
         attacks += [name_of_attack(attack) + IF_WRAPPED for attack in self.against_wrapped]
         return self.training_settings | {
             "rounds": self.rounds,
-            "canaries": self.canaries,
             "judged": self.judged,
             "utility": self.utility,
             "attacks": sorted(attacks),
@@ -196,13 +211,17 @@ def make_workload(
     Raises:
         InputError: If the dataset is too small for the settings, or the model or the utility does not suit it.
     """
-    settings = _with_defaults_for(dataset, settings)
-    dataset, twin_notes = dataset_for_model(
-        name_of_model(model),
-        dataset,
-        is_users_own=not isinstance(model, Architecture),
-        reads_edges=lambda view: model_reads_edges(sample_recipe(view, model, settings.batch_size)),
-    )
+    epochs_follow_size = reads_vectors(model) and "epochs" not in settings.given()
+    settings = _with_defaults_for(dataset, model, settings)
+    if reads_vectors(model):
+        dataset, twin_notes = _with_distinct_vectors(dataset, name_of_model(model))
+    else:
+        dataset, twin_notes = dataset_for_model(
+            name_of_model(model),
+            dataset,
+            is_users_own=not isinstance(model, Architecture),
+            reads_edges=lambda view: model_reads_edges(sample_recipe(view, model, settings.batch_size)),
+        )
     population = draw_population(dataset, settings.train_size, settings.seed, settings.set_aside)
     canaries = round(settings.canaries * len(population))
     if settings.canaries and canaries < _LEAST_CANARIES:
@@ -219,7 +238,7 @@ def make_workload(
         population=population,
         model=model,
         rounds=settings.rounds,
-        epochs=settings.epochs,
+        epochs=default_epochs(len(population) // 4) if epochs_follow_size else settings.epochs,
         lr=settings.lr,
         batch_size=settings.batch_size,
         seed=settings.seed,
@@ -229,6 +248,7 @@ def make_workload(
         judged=settings.judged if settings.judged and settings.judged < len(population) else None,
         utility=settings.utility or dataset.label_type.metrics[0],
         public=public,
+        epochs_follow_size=epochs_follow_size,
     )
     _require_measurable_utility(workload)
     if canaries:
@@ -246,11 +266,36 @@ def sample_recipe(dataset: Dataset, model: ModelFactory, batch_size: int) -> Rec
     return Recipe(graphs=graphs, classes=dataset.classes, kind=dataset.kind, model=model, batch_size=batch_size)
 
 
-def _with_defaults_for(dataset: Dataset, settings: Settings) -> Settings:
+def _with_distinct_vectors(dataset: Dataset, model_name: str) -> tuple[Dataset, list[str]]:
+    """Return the molecules as vectors, and a sentence for the user if any were dropped.
+
+    Two molecules with the same vector would hide a leak, with one as a member and the other not. So only the first of
+    them is kept.
+
+    Raises:
+        InputError: If the graphs are not molecules.
+    """
+    if not dataset.molecules:
+        raise InputError(
+            f"{model_name} reads a molecule's fingerprint and descriptors, and {dataset.name} is not a table of "
+            "molecules. Use a GNN, such as --model gcn."
+        )
+    view = dataset.as_vectors()
+    assert view.graphs.vectors is not None
+    kept = np.unique(first_equal_row(view.graphs.vectors))
+    if len(kept) == len(view):
+        return view, []
+    twins = f"{len(view) - len(kept)} molecules that have the fingerprint and descriptors of an earlier one"
+    return view.take(kept), [f"{dataset.name}, {model_name}: dropped {twins}."]
+
+
+def _with_defaults_for(dataset: Dataset, model: ModelFactory, settings: Settings) -> Settings:
     """Give a table of molecules its own defaults, for the settings that the user left out."""
     if not dataset.molecules:
         return settings
     defaults = MOLECULE_DEFAULTS | NUMBER_DEFAULTS if dataset.label_type is NUMBERS else MOLECULE_DEFAULTS
+    if reads_vectors(model):
+        defaults = defaults | MLP_DEFAULTS
     given = settings.given()
     return settings.model_copy(update={key: value for key, value in defaults.items() if key not in given})
 

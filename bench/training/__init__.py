@@ -9,13 +9,14 @@ Read these modules first, in this order:
 
 - `recipe` and `step` describe one run, and `defense` is the class that changes such descriptions.
 - `module` is the LightningModule that defines what a run does, and `lightning` runs it.
-- `fast_loop` and `fused_step` are its faster twins, for recipes without callbacks.
+- `fast_loop`, `fused_step` and `mlp_step` are its faster twins, for recipes without callbacks.
 - `fitting` trains all the runs that a stack asks for, through `runs`. Other folders call its `train_defended`, and get
   back what `fitted` defines.
 
 The others serve those:
 
 - `model_builder`, `batches`, `collate` and `step_adapters` prepare a run's model, batches and step.
+- `schedule` has the default settings of `mlp`, which depend on the number of its members.
 - `per_graph`, `accounting` and `guarantee` compute private gradients and their epsilon.
 - `provenance`, `public` and `edge_features` watch what a defense does with the graphs that it is given.
 - `no_effect` and `trajectory` recognise a defense that changes nothing.

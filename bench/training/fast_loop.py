@@ -11,6 +11,7 @@ from torch import nn
 from bench.models.gnn import GNN
 from bench.training.batches import TrainingBatches
 from bench.training.fused_step import FusedStep, can_fuse
+from bench.training.mlp_step import MlpStep
 from bench.training.recipe import Recipe, mean_loss
 from bench.training.step import Step, take_step
 from bench.training.trajectory import Arithmetic, is_milestone
@@ -46,8 +47,12 @@ def train_by_milestones(recipe: Recipe, step: Step, arithmetic: Arithmetic) -> I
                 yield epoch
         return
 
-    assert isinstance(step.model, GNN)
-    fused = FusedStep(recipe, step.model, batches, autograd_loss=arithmetic is Arithmetic.FUSED_WITH_AUTOGRAD_LOSS)
+    autograd_loss = arithmetic is Arithmetic.FUSED_WITH_AUTOGRAD_LOSS
+    fused: FusedStep | MlpStep
+    if isinstance(step.model, GNN):
+        fused = FusedStep(recipe, step.model, batches, autograd_loss=autograd_loss)
+    else:
+        fused = MlpStep(step, batches, autograd_loss=autograd_loss)
     for epoch in range(recipe.epochs):
         for positions in batches.next_epoch():
             fused.learn(positions, epoch)

@@ -17,6 +17,7 @@ from bench.data.label_types import CLASSES, LABEL_TYPES
 from bench.models.fused import Pass, without_subnormals
 from bench.models.gnn import GNN
 from bench.models.kernels.arrays import Input, gathered
+from bench.models.mlp import MLP
 from bench.models.union import Union
 from bench.training.batches import TrainingBatches
 from bench.training.recipe import Architecture, Recipe
@@ -24,10 +25,10 @@ from bench.training.step import Step
 
 
 def can_fuse(recipe: Recipe, model: nn.Module) -> bool:
-    """Return whether `FusedStep` can train this model by this recipe."""
+    """Return whether `FusedStep`, or `MlpStep` for an `mlp`, can train this model by this recipe."""
     if recipe.step is not Step or recipe.callbacks or type(recipe.model) is not Architecture:
         return False
-    if not isinstance(model, GNN) or not model.is_as_built():
+    if not isinstance(model, GNN | MLP) or not model.is_as_built():
         return False
     if LABEL_TYPES[recipe.kind] is CLASSES:
         usual_label: tuple[tuple[int, ...], torch.dtype] = ((1,), torch.int64)
@@ -38,7 +39,17 @@ def can_fuse(recipe: Recipe, model: nn.Module) -> bool:
             return False
         if graph.x.dtype != torch.float32 or len(graph.x) == 0:
             return False
+        if isinstance(model, MLP) and len(graph.x) > 1:
+            return False
     return True
+
+
+def loss_gradient_by_autograd(recipe: Recipe, logits: np.ndarray, batch: Batch, epoch: int) -> np.ndarray:
+    """Return the gradient of the recipe's loss on a batch with respect to its logits, [graphs, classes]."""
+    leaf = torch.from_numpy(logits).requires_grad_()
+    losses = recipe.loss(leaf.clone(), batch)  # a copy, because a loss may change its logits in place
+    recipe.reduce(losses, epoch).backward()
+    return np.asarray(leaf.grad)
 
 
 class _ArrayAdam:
@@ -107,7 +118,7 @@ class FusedStep:
         if batch is None:
             logit_gradient = LABEL_TYPES[self._recipe.kind].loss_gradient(logits, self._labels[index]) / len(index)
         else:
-            logit_gradient = self._differentiate_loss(logits, batch, epoch)
+            logit_gradient = loss_gradient_by_autograd(self._recipe, logits, batch, epoch)
         gradients = (
             forward.table_gradient(logit_gradient @ self._head_weight)[0],
             logit_gradient.T @ embeddings,
@@ -132,10 +143,3 @@ class FusedStep:
         adjacency, edge_positions = gathered(everything.adjacency, self._node_offsets, index, True)
         graphs = Input(features, adjacency, everything.edge_attr, everything.origin[edge_positions])
         return Pass(self._packed, graphs, pointers(self._node_counts[index]), self._model.dropout)
-
-    def _differentiate_loss(self, logits: np.ndarray, batch: Batch, epoch: int) -> np.ndarray:
-        """Return the gradient of the recipe's loss with respect to the logits, [graphs, classes]."""
-        leaf = torch.from_numpy(logits).requires_grad_()
-        losses = self._recipe.loss(leaf.clone(), batch)  # a copy, because a loss may change its logits in place
-        self._recipe.reduce(losses, epoch).backward()
-        return np.asarray(leaf.grad)

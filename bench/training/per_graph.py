@@ -15,6 +15,7 @@ from bench.data.label_types import LABEL_TYPES
 from bench.errors import InputError
 from bench.models.calling import call_model
 from bench.models.gnn import GNN
+from bench.models.mlp import MLP, LayerGradient
 from bench.training.collate import augmented, separate_graphs
 from bench.training.recipe import Recipe, mean_loss
 from bench.training.seeded import seeded
@@ -44,9 +45,9 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
     if batch is None:
         return {parameter: parameter.new_zeros(0, *parameter.shape) for parameter in parameters}
 
-    if type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr):
-        differentiate = _differentiate_together if loss in _PLAIN_LOSSES else _differentiate_one_by_one
-        gradients = gradients_in_one_pass(model, batch, partial(differentiate, loss))
+    if (type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr)) or _is_plain_mlp(model, batch):
+        assert isinstance(model, GNN | MLP)
+        gradients = gradients_in_one_pass(model, batch, _gradient_of(loss))
         return {parameter: gradients[parameter] for parameter in parameters}
 
     by_graph = []
@@ -57,17 +58,24 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
     return {parameter: torch.stack(rows) for parameter, rows in zip(parameters, by_parameter, strict=True)}
 
 
-def gradients_in_one_pass(model: GNN, batch: Batch, logit_gradient: LogitGradient) -> dict[Tensor, Tensor]:
-    """Return every parameter's per-graph gradients from one backward pass of the fused kernels.
+def gradients_in_one_pass(model: GNN | MLP, batch: Batch, logit_gradient: LogitGradient) -> dict[Tensor, Tensor]:
+    """Return every parameter's per-graph gradients from one backward pass.
 
     Args:
-        model: A built-in model whose `can_fuse` accepts the batch.
+        model: A GNN whose `can_fuse` accepts the batch, or an `mlp` that is as it was built.
         batch: The graphs.
         logit_gradient: Gives the gradient, by the logits, of whatever is differentiated for each graph.
 
     Returns:
         For each parameter, a tensor [graphs, *the parameter's shape].
     """
+    if isinstance(model, MLP):
+        by_parameter: dict[Tensor, Tensor] = {}
+        for layer, inputs, by_output in mlp_layer_gradients(model, batch, logit_gradient):
+            by_parameter[layer.weight] = by_output[:, :, None] * inputs[:, None]
+            by_parameter[layer.bias] = by_output
+        return by_parameter
+
     forward = model.fused_pass(batch.x, batch.edge_index, batch.batch, batch.edge_attr)
     embeddings = forward.embeddings  # [graphs, width]
     by_logit = logit_gradient(model.head(embeddings).detach().requires_grad_(), batch)
@@ -76,6 +84,23 @@ def gradients_in_one_pass(model: GNN, batch: Batch, logit_gradient: LogitGradien
     gradients[model.head.weight] = by_logit[:, :, None] * embeddings[:, None]
     gradients[model.head.bias] = by_logit
     return gradients
+
+
+def mlp_layer_gradients(model: MLP, batch: Batch, logit_gradient: LogitGradient) -> list[LayerGradient]:
+    """Return what `gradients_in_one_pass` does for an `mlp`, as each layer's two factors and so in far less memory."""
+    with torch.no_grad():
+        inputs = model.layer_inputs(batch.x)
+        logits = model.head(inputs[-1])
+    return model.layer_gradients(inputs, logit_gradient(logits.requires_grad_(), batch))
+
+
+def _is_plain_mlp(model: nn.Module, batch: Batch) -> bool:
+    """Return whether the model is an `mlp` as it was built, and the batch has one vector for each graph."""
+    return type(model) is MLP and model.is_as_built() and len(batch.x) == batch.num_graphs
+
+
+def _gradient_of(loss: Loss) -> LogitGradient:
+    return partial(_differentiate_together if loss in _PLAIN_LOSSES else _differentiate_one_by_one, loss)
 
 
 def _differentiate_together(loss: Loss, logits: Tensor, batch: Batch) -> Tensor:

@@ -13,7 +13,8 @@ from torch_geometric.data import Batch, Data
 from bench.data.label_types import CLASSES, LABEL_TYPES, Kind
 from bench.errors import InputError
 from bench.models.calling import call_model
-from bench.models.gnn import GNN
+from bench.models.gnn import GNN, MODELS
+from bench.models.mlp import MLP, MLP_NAME
 from bench.models.queries import Predictor
 from bench.training.public import PublicGraphs
 from bench.training.step import Step
@@ -21,6 +22,7 @@ from bench.training.step import Step
 if TYPE_CHECKING:
     from pytorch_lightning import Callback
 
+BUILT_IN_MODELS = (*MODELS, MLP_NAME)
 MOST_WIDTH = 1024
 MOST_LAYERS = 16
 
@@ -38,15 +40,15 @@ class Architecture:
     """The name and the size of a built-in model. Calling it with a recipe builds the model.
 
     Raises:
-        InputError: If the width or the number of layers is out of range.
+        InputError: If the width or the number of layers is out of range, or `mlp` is given a readout.
     """
 
     name: str
-    #: The numbers that a node has in each layer, up to 1024.
+    #: The numbers that a node has in each layer, up to 1024. For `mlp`, the units of each hidden layer.
     width: int = 64
-    #: The rounds of message passing, up to 16.
+    #: The rounds of message passing, up to 16. For `mlp`, the linear layers, so that 2 means one hidden layer.
     layers: int = 2
-    #: How the nodes become one vector: 'mean', 'sum' or 'max'.
+    #: How the nodes become one vector: 'mean', 'sum' or 'max'. `mlp` has no readout.
     readout: str = "mean"
 
     def __post_init__(self) -> None:
@@ -54,6 +56,8 @@ class Architecture:
             value = getattr(self, size)
             if type(value) is not int or not 1 <= value <= most:
                 raise InputError(f"The {size} of {self.name} must be a whole number from 1 to {most}, not {value!r}.")
+        if self.reads_vectors and self.readout != Architecture.readout:
+            raise InputError(f"{self.name} reads one vector for each molecule, so it has no readout.")
 
     @property
     def label(self) -> str:
@@ -70,8 +74,15 @@ class Architecture:
         """Whether the model uses the features of edges."""
         return self.name == "gine"
 
+    @property
+    def reads_vectors(self) -> bool:
+        """Whether the model takes each molecule as one node, whose features are its fingerprint and descriptors."""
+        return self.name == MLP_NAME
+
     def __call__(self, recipe: Recipe) -> nn.Module:
         """Return a new model with random weights, sized for the recipe's graphs and labels."""
+        if self.reads_vectors:
+            return MLP(recipe.features, recipe.classes, recipe.dropout, width=self.width, layers=self.layers)
         return GNN(
             self.name,
             recipe.features,
