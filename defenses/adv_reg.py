@@ -8,13 +8,12 @@ from typing import Annotated
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy.special import expit
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe, Step, call_model
+from bench import Defense, Recipe, Step, call_model, label_ops
 from defenses.early_stopping import hold_out
 
 WARM_UP_PASSES = 5
@@ -32,10 +31,11 @@ class AdvReg(Defense):
 
     name = "adv_reg"
     title = "Adversarial regularisation"
-    summary = "Trains against an attacker that learns alongside the model."
+    summary = "Trains the model to fool a second network that tries to recognise its training data."
     source = "Nasr, Shokri and Houmansadr, 2018"
     version = 1
     ranges = "strength=log(0.1, 100), holdout=linear(0.05, 0.6)"
+    any_label = True
 
     #: The weight of the attacker's belief in the loss.
     strength: NonNegativeFloat = 3.0
@@ -50,12 +50,12 @@ class AdvReg(Defense):
 
 
 class Attacker:
-    """A network of three layers, from a graph's logits and one-hot label to the belief that it is a member.
+    """A network of three layers, from a graph's outputs and its labels to the belief that it is a member.
 
     It learns in NumPy, because it takes many tiny steps and torch's cost more than their arithmetic.
 
     Args:
-        classes: The number of classes.
+        classes: The number of classes or tasks.
         width: The number of units in each hidden layer.
         lr: The learning rate of its Adam.
 
@@ -91,7 +91,7 @@ class Attacker:
         """Take one step of Adam on the mean squared error of the belief.
 
         Args:
-            rows: Each graph's logits and one-hot label, [graphs, 2 * classes].
+            rows: Each graph's outputs and labels, [graphs, 2 * classes].
             member: 1 for a member and 0 for a non-member, [graphs, 1].
         """
         weights = self.weights
@@ -120,12 +120,6 @@ def _views(flat: np.ndarray, shapes: list[tuple[int, int]]) -> list[np.ndarray]:
     return [part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)]
 
 
-def attacker_input(model: nn.Module, batch: Batch) -> Tensor:
-    """Return each graph's logits followed by its one-hot label, [graphs, 2 * classes]."""
-    logits = call_model(model, batch)
-    return torch.cat([logits, F.one_hot(batch.y, logits.shape[1])], 1)
-
-
 class AdversarialStep(Step):
     """A step that first trains the attacker, and then adds its belief in the batch's membership to the loss."""
 
@@ -145,12 +139,19 @@ class AdversarialStep(Step):
         if has_attacker:
             warm_up = WARM_UP_PASSES * len(self.member_batches) if self.attacker.steps == 0 else 0
             self.teach_attacker(self.settings.steps + warm_up)
-        rows = attacker_input(self.model, batch)
-        logits = rows[:, : self.recipe.classes]
+        logits = call_model(self.model, batch)
         loss = self.recipe.reduce(self.recipe.loss(logits, batch), epoch)
         if has_attacker:
-            loss = loss + self.settings.strength * self.attacker.belief(rows).mean()
+            loss = loss + self.settings.strength * self.attacker.belief(self.attacker_input(logits, batch)).mean()
         loss.backward()
+
+    def attacker_input(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Return each graph's outputs followed by its one-hot class or its values, [graphs, 2 * classes].
+
+        Both are 0 for a task for which the graph has no value.
+        """
+        ops = label_ops(self.recipe.kind)
+        return torch.cat([logits * ops.has_value(batch.y), ops.targets(batch.y, self.recipe.classes)], 1)
 
     @torch.no_grad()
     def teach_attacker(self, steps: int) -> None:
@@ -167,5 +168,6 @@ class AdversarialStep(Step):
     def _draw_rows(self, batches: Iterator[Batch], available: int, steps: int, size: int) -> np.ndarray:
         """Return the attacker's input for random graphs of the next few batches, [steps, size, 2 * classes]."""
         fresh_batches = islice(batches, min(available, FRESH_BATCHES))
-        rows = torch.cat([attacker_input(self.model, batch) for batch in fresh_batches]).cpu().numpy()
+        inputs = [self.attacker_input(call_model(self.model, batch), batch) for batch in fresh_batches]
+        rows = torch.cat(inputs).cpu().numpy()
         return rows[np.resize(np.random.permutation(len(rows)), (steps, size))]

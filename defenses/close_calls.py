@@ -23,11 +23,12 @@ class CloseCalls(Defense):
 
     name = "close_calls"
     title = "Close calls"
-    summary = "Fits only the last layer, and mostly to the members near the boundary between classes."
+    summary = "Fits only the last layer, mostly to the training examples that lie between two classes."
     source = "Leakboard"
     designed_on = ("ENZYMES",)
     version = 1
     ranges = "ridge=log(0.003, 30), width=log(0.3, 10), lift=linear(0, 2)"
+    takes_yes_no = True
 
     #: The penalty on the last layer's weights. More of it leaks less, and costs utility.
     ridge: PositiveFloat = 0.3
@@ -52,14 +53,20 @@ def fit_close_calls(embeddings: Tensor, labels: Tensor, ridge: float, width: flo
 
     Args:
         embeddings: The members' centred embeddings, [members, columns].
-        labels: Their one-hot labels, [members, classes].
+        labels: Their one-hot labels, [members, classes], or their 0 or 1 in one yes/no task, [members, 1].
         ridge: The penalty on the coefficients.
         width: How far from the boundary a member still counts, in standard deviations of the margins.
 
     Returns:
-        The coefficients, [columns, classes].
+        The coefficients, with a column for each column of `labels`.
     """
+    if labels.shape[1] == 1:
+        no_and_yes = torch.cat([1 - labels, labels], dim=1)
+        return fit_close_calls(embeddings, no_and_yes, ridge, width)[:, 1:]
+
     members = len(embeddings)
+    if members == 0:  # No member has a value for this task.
+        return embeddings.T @ labels
     targets = labels - labels.mean(dim=0)
     weights = torch.ones(members, dtype=embeddings.dtype)
     for _ in range(REFITS):

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from bench import Defense, Predictor, Queries, Recipe, Train
+from bench import Defense, Predictor, Queries, Recipe, Train, label_ops
 
 
 @dataclass(frozen=True)
@@ -15,20 +14,18 @@ class Constant(Defense):
 
     name = "constant"
     title = "Constant answer"
-    summary = "Gives the same answer for every graph."
+    summary = "Gives the same answer whatever is asked, which marks the lowest utility and leakage."
+    source = "Common baseline"
     version = 1
     any_label = True
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
         """Work out the one answer from the members' labels, without training a model."""
+        ops = label_ops(recipe.kind)
         labels = torch.cat([graph.y for graph in recipe.graphs])
-        if recipe.kind == "classes":
-            most_common = labels.bincount().argmax()
-            answer = F.one_hot(most_common, recipe.classes).double().log()
-        else:
-            # The labels are [members, tasks], with NaN where a member has no value for a task.
-            means = labels.double().nanmean(dim=0).nan_to_num()
-            answer = means.logit(eps=1e-6) if recipe.kind == "yes_no" else means
+        totals = ops.targets(labels, recipe.classes).double().sum(dim=0)
+        means = totals / ops.has_value(labels).sum(dim=0).clamp(min=1)
+        answer = ops.answers_from_expected(ops.votes(means) if recipe.kind == "classes" else means)
 
         def predict(queries: Queries) -> Tensor:
             return answer.repeat(len(queries), queries.copies, 1)

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe
+from bench import Defense, Recipe, choice_ops
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,12 @@ class ConvexConcave(Defense):
 
     name = "convex_concave"
     title = "Convex-concave loss"
-    summary = "Adds a concave term to the loss, which spreads the members' losses out."
+    summary = "Changes the loss so that training examples are fitted less evenly, and are harder to spot."
     source = "Liu et al., 2024"
     version = 1
     ranges = "alpha=log(1e-5, 0.8), concave=['exponential', 'quadratic']"
     dp_safe = True
+    takes_yes_no = True
 
     #: The weight of the cross-entropy. The concave term has the rest.
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.1
@@ -30,7 +31,7 @@ class ConvexConcave(Defense):
 
     def configure(self, recipe: Recipe) -> Recipe:
         """Replace the loss."""
-        return replace(recipe, loss=self.loss)
+        return replace(recipe, loss=choice_ops(recipe.kind).on_each_task(self.loss))
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         """Blend the cross-entropy with a concave function of the true class's probability.

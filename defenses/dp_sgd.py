@@ -24,7 +24,7 @@ class DPSGD(Defense):
 
     name = "dp_sgd"
     title = "DP-SGD"
-    summary = "Clips each graph's gradient and adds noise, which gives a formal privacy guarantee."
+    summary = "Limits each example's influence on training and adds noise, for a formal privacy guarantee."
     source = "Abadi et al., 2016"
     version = 2
     ranges = "epsilon=log(2, 1e6), lr=log(0.001, 0.1), epochs=log(10, 300)"

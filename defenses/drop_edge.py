@@ -16,7 +16,7 @@ class DropEdge(Defense):
 
     name = "drop_edge"
     title = "DropEdge"
-    summary = "Removes random edges at every training step."
+    summary = "Removes random edges from the graphs at every training step."
     source = "Rong et al., 2020"
     version = 1
     needs_edges = True

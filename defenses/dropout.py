@@ -14,7 +14,7 @@ class Dropout(Defense):
 
     name = "dropout"
     title = "Dropout"
-    summary = "Switches off hidden units at random during training."
+    summary = "Switches off random parts of the network at every training step."
     source = "Srivastava et al., 2014"
     version = 1
     ranges = "p=linear(0.1, 0.99)"

@@ -19,7 +19,8 @@ class EarlyStopping(Defense):
 
     name = "early_stopping"
     title = "Early stopping"
-    summary = "Stops training when held-out members stop improving."
+    summary = "Stops training once the model stops improving on examples that were set aside."
+    source = "Prechelt, 1998"
     version = 1
     ranges = "holdout=linear(0.05, 0.7), patience=log(1, 100)"
     any_label = True

@@ -15,7 +15,8 @@ class FeatureNoise(Defense):
 
     name = "feature_noise"
     title = "Feature noise"
-    summary = "Adds fresh noise to the node features at every training step."
+    summary = "Adds fresh noise to the input features at every training step."
+    source = "Bishop, 1995"
     version = 1
     ranges = "sigma=log(0.05, 30)"
     dp_safe = True

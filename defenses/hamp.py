@@ -13,7 +13,7 @@ from scipy.stats import entropy
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from bench import Defense, Predictor, Queries, Recipe
+from bench import Defense, Kind, Predictor, Queries, Recipe, choice_ops
 
 PATH = torch.tensor([[0, 1, 1, 2, 2, 3], [1, 0, 2, 1, 3, 2]])
 """The edges of the random input: a path of four nodes, in both directions."""
@@ -42,11 +42,13 @@ class Hamp(Defense):
 
     name = "hamp"
     title = "HAMP"
-    summary = "Trains for less confident answers, and serves scores that keep only their order."
+    summary = "Trains the model to be unsure, and answers with random scores that keep only the classes' order."
     source = "Chen and Pattabiraman, 2024"
     version = 1
     ranges = "gamma=linear(0.2, 0.999), alpha=log(1e-5, 0.3)"
     dp_safe = True
+    takes_yes_no = True
+
     #: The entropy of the soft labels, as a share of the greatest possible.
     gamma: Annotated[float, Field(gt=0, lt=1)] = 0.95
     #: The weight of the bonus for entropy.
@@ -54,7 +56,7 @@ class Hamp(Defense):
 
     def configure(self, recipe: Recipe) -> Recipe:
         """Train with this defense's loss."""
-        return replace(recipe, loss=self.loss)
+        return replace(recipe, loss=choice_ops(recipe.kind).on_each_task(self.loss))
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         """Return each graph's divergence from its soft label, less a bonus for its answer's entropy: [graphs]."""
@@ -67,17 +69,18 @@ class Hamp(Defense):
         negative_entropy = (log_probs.exp() * log_probs).sum(1)
         return divergence + self.alpha * negative_entropy
 
-    def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
+    def serve(self, predict: Predictor, generator: torch.Generator, kind: Kind = "classes") -> Predictor:
         """Answer each query with the scores of a random input, ranked as the query's own are."""
+        ops = choice_ops(kind)
 
         def served(queries: Queries) -> Tensor:
-            real = predict(queries)
-            decoy = predict(_random_inputs(queries, generator)).view_as(real)
+            real = ops.class_logits(predict(queries))  # [graphs, copies, tasks, classes]
+            decoy = ops.class_logits(predict(_random_inputs(queries, generator))).view_as(real)
             ranking = real.argsort(dim=-1, descending=True, stable=True)
             # A dead network ties the decoy's scores, and a tie would lose the order.
             tie_breaker = 1e-9 * torch.arange(real.shape[-1], dtype=real.dtype)
             scores = decoy.sort(descending=True).values - tie_breaker
-            return real.scatter(-1, ranking, scores).log_softmax(-1)
+            return ops.from_class_logits(real.scatter(-1, ranking, scores).log_softmax(-1))
 
         return served
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from bench import Defense, Predictor, Queries
+from bench import Defense, Kind, Predictor, Queries, choice_ops
 
 
 @dataclass(frozen=True)
@@ -16,15 +15,16 @@ class LabelOnly(Defense):
     name = "label_only"
     title = "Label only"
     summary = "Answers with the predicted class, and hides how sure the model is."
+    source = "Shokri et al., 2017"
     version = 1
     dp_safe = True
+    takes_yes_no = True
 
-    def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
-        """Wrap the predictor so that each answer is one-hot."""
+    def serve(self, predict: Predictor, generator: torch.Generator, kind: Kind = "classes") -> Predictor:
+        """Wrap the predictor so that each answer is certain of what it predicts."""
+        ops = choice_ops(kind)
 
         def predict_label(queries: Queries) -> Tensor:
-            log_probs = predict(queries)  # [graphs, copies, classes]
-            one_hot = F.one_hot(log_probs.argmax(dim=-1), num_classes=log_probs.shape[-1])
-            return one_hot.double().log()
+            return ops.answers_from_expected(ops.votes(predict(queries)))
 
         return predict_label

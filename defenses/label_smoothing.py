@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe
+from bench import Defense, Recipe, choice_ops
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,19 @@ class LabelSmoothing(Defense):
 
     name = "label_smoothing"
     title = "Label smoothing"
-    summary = "Trains on labels that give a little weight to every class."
+    summary = "Softens each training label, so that the model never becomes fully sure."
     source = "Szegedy et al., 2016"
     version = 1
     ranges = "alpha=linear(0.02, 0.99)"
     dp_safe = True
+    takes_yes_no = True
 
     #: The share of a label that is spread.
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.1
 
     def configure(self, recipe: Recipe) -> Recipe:
         """Replace the loss."""
-        return replace(recipe, loss=self.loss)
+        return replace(recipe, loss=choice_ops(recipe.kind).on_each_task(self.loss))
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         """Compute the cross-entropy against the smoothed labels.

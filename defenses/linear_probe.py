@@ -28,6 +28,7 @@ class LinearProbe(Defense):
     name = "linear_probe"
     title = "Linear probe"
     summary = "Fits only the last layer, on top of layers that keep their random weights."
+    source = "Alain and Bengio, 2016"
     version = 1
     ranges = "ridge=log(0.003, 100), lift=linear(0, 2)"
     any_label = True

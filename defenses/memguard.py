@@ -1,6 +1,6 @@
 """MemGuard, which changes answers just enough to confuse an attack."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
-from bench import Defense, Predictor, Queries, Recipe, Train
+from bench import Defense, Predictor, Queries, Recipe, Train, choice_ops
 
 MAX_LOG_SCALE = 12.0
 """An answer's logits are multiplied or divided by at most e to this power."""
@@ -24,35 +23,50 @@ class MemGuard(Defense):
     """Move each answer to where the defender's own attack cannot decide, and keep its label (Jia et al., 2019).
 
     That attack learns from the members and the public graphs. An answer is moved with the highest chance at which the
-    expected L1 change of its probabilities is within `budget`.
+    expected L1 change of its probabilities is within `budget`. Each yes/no task has an attack and a budget of its own.
     """
 
     name = "memguard"
     title = "MemGuard"
-    summary = "Changes each answer until the defender's own attack cannot decide, and keeps its class."
+    summary = "Changes how sure each answer looks until a built-in attacker is confused, and keeps its class."
     source = "Jia et al., 2019"
     version = 1
     needs_public = True
     ranges = "budget=linear(0.05, 1)"
+    takes_yes_no = True
 
     #: The greatest expected L1 change of an answer's probabilities.
     budget: Annotated[float, Field(ge=0, le=2)] = 1.0
 
     def fit(self, recipe: Recipe, train: Train) -> Predictor:
         """Train the model and an attack on it, and return a predictor whose answers mislead that attack."""
+        ops = choice_ops(recipe.kind)
         public = list(recipe.public)
         predict = train(recipe)
+        on_members = ops.class_logits(predict(Queries(recipe.graphs))[:, 0])  # [members, tasks, classes]
+        on_public = ops.class_logits(predict(Queries(public))[:, 0])
+        has_value = ops.has_value(torch.cat([graph.y for graph in recipe.graphs]))
 
-        def sorted_probs(graphs: Sequence[Data]) -> Tensor:
-            log_probs = predict(Queries(graphs))[:, 0]
-            return log_probs.exp().sort().values.float()
-
-        attack = train_attack(sorted_probs(recipe.graphs), sorted_probs(public))
-        secret_weights = 1 + torch.rand(recipe.classes, dtype=torch.float64)
+        guards = []
+        for task in range(has_value.shape[1]):
+            guards.append(self._guard(on_members[has_value[:, task], task], on_public[:, task]))
 
         def predict_guarded(queries: Queries) -> Tensor:
-            log_probs = predict(queries)  # [graphs, copies, classes]
-            moved = move_to_boundary(attack, log_probs)
+            by_task = ops.class_logits(predict(queries)).unbind(dim=2)
+            guarded = [guard(log_probs) for guard, log_probs in zip(guards, by_task, strict=True)]
+            return ops.from_class_logits(torch.stack(guarded, dim=2))
+
+        return predict_guarded
+
+    def _guard(self, on_members: Tensor, on_public: Tensor) -> Callable[[Tensor], Tensor]:
+        """Learn an attack from one task's log-probabilities, [graphs, classes], and return what changes its answers."""
+        if len(on_members) == 0:  # No member has a value for this task, so there is nothing to hide.
+            return lambda log_probs: log_probs
+        attack = train_attack(on_members.exp().sort().values.float(), on_public.exp().sort().values.float())
+        secret_weights = 1 + torch.rand(on_members.shape[1], dtype=torch.float64)
+
+        def guarded(log_probs: Tensor) -> Tensor:
+            moved = move_to_boundary(attack, log_probs)  # [graphs, copies, classes]
             change = (moved.exp() - log_probs.exp()).abs().sum(dim=-1)
 
             # The draw, from 0 to 1, is a secret function of the answer, so that asking again reveals nothing new.
@@ -61,7 +75,7 @@ class MemGuard(Defense):
             is_moved = draw * change < self.budget
             return torch.where(is_moved.unsqueeze(-1), moved, log_probs)
 
-        return predict_guarded
+        return guarded
 
 
 def train_attack(member_probs: Tensor, non_member_probs: Tensor) -> nn.Module:

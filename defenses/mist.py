@@ -12,8 +12,8 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe, Step, call_model
-from defenses.mixup import mixed
+from bench import Defense, Recipe, Step, call_model, label_ops
+from defenses.mixup import Mixup
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,11 @@ class Mist(Defense):
 
     name = "mist"
     title = "MIST"
-    summary = "Trains models on separate parts of the members, pulls them together and averages them."
+    summary = "Trains copies of the model on separate parts of the data, makes them agree, and averages them."
     source = "Li, Li and Ribeiro, 2024"
     version = 1
     ranges = "strength=log(0.3, 300), parts=log(2, 8), mixup=log(0.03, 30)"
+    any_label = True
 
     #: The weight of the pull towards the other local models.
     strength: NonNegativeFloat = 4.0
@@ -42,11 +43,6 @@ class Mist(Defense):
     def configure(self, recipe: Recipe) -> Recipe:
         """Train with `SubspaceStep`."""
         return replace(recipe, step=partial(SubspaceStep, self))
-
-
-def confidence(model: nn.Module, batch: Batch) -> Tensor:
-    """Return the probability that the model gives to each graph's true class, [graphs, 1]."""
-    return call_model(model, batch).softmax(1).gather(1, batch.y[:, None])
 
 
 class Turn(NamedTuple):
@@ -69,7 +65,11 @@ class SubspaceStep(Step):
     def __init__(self, settings: Mist, recipe: Recipe, model: nn.Module) -> None:
         super().__init__(recipe, model)
         self.strength = settings.strength
-        self.loss = partial(mixed, recipe.loss, settings.mixup) if settings.mixup else recipe.loss
+        # A batch arrives with the recipe's augmentations applied, so `_learning` has only those of mixup.
+        self._learning = replace(recipe, augmentations=())
+        if settings.mixup:
+            self._learning = Mixup(settings.mixup).configure(self._learning)
+        self._ops = label_ops(recipe.kind)
         parts = min(settings.parts, max(len(recipe.graphs), 2))
         self.local = [model] + [copy.deepcopy(model) for _ in range(parts - 1)]
         self.learnt = [copy.deepcopy(model).eval() for _ in range(parts)]
@@ -106,12 +106,19 @@ class SubspaceStep(Step):
             return
         model = self.local[self._turn.part]
         if not self._turn.pulling:
-            self.recipe.reduce(self.loss(call_model(model, batch), batch), epoch).backward()
+            for augment in self._learning.augmentations:
+                batch = augment(batch)
+            self._learning.batch_loss(model, batch, epoch).backward()
         elif self.strength:
             others = [each for part, each in enumerate(self.learnt) if part != self._turn.part]
             with torch.no_grad():
-                target = torch.stack([confidence(other, batch) for other in others]).mean(0)
-            (self.strength * (confidence(model, batch) - target).abs().mean()).backward()
+                target = torch.stack([self._confidence(other, batch) for other in others]).mean(0)
+            distances = (self._confidence(model, batch) - target).abs().sum(dim=1)
+            (self.strength * distances.mean()).backward()
+
+    def _confidence(self, model: nn.Module, batch: Batch) -> Tensor:
+        """Return the probability of each graph's true class, or the prediction in each task: [graphs, tasks]."""
+        return self._ops.confidence(call_model(model, batch), batch.y)
 
     @torch.no_grad()
     def _after_step(self) -> None:

@@ -12,6 +12,7 @@ class Undefended(Defense):
     name = "none"
     title = "No defense"
     summary = "Trains and serves the model as usual."
+    source = "Common baseline"
     version = 1
     dp_safe = True
     any_label = True

@@ -6,29 +6,32 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from bench import Defense, Predictor, Queries
+from bench import Defense, Kind, Predictor, Queries, label_ops
 
 
 @dataclass(frozen=True)
 class OutputNoise(Defense):
-    """Add fresh Gaussian noise to the logits of every answer."""
+    """Add fresh Gaussian noise to the logits of every answer, or to the number that it predicts."""
 
     name = "output_noise"
     title = "Output noise"
-    summary = "Adds fresh noise to every answer."
+    summary = "Adds fresh noise to every answer, and leaves the model as it is."
+    source = "Common baseline"
     version = 1
     ranges = "sigma=log(0.05, 50)"
     dp_safe = True
+    any_label = True
 
-    #: The noise's standard deviation.
+    #: The noise's standard deviation. For numbers, its unit is the labels' own standard deviation.
     sigma: NonNegativeFloat = 2.0
 
-    def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
+    def serve(self, predict: Predictor, generator: torch.Generator, kind: Kind = "classes") -> Predictor:
         """Wrap the predictor so that each answer gets its own noise."""
+        ops = label_ops(kind)
 
         def predict_with_noise(queries: Queries) -> Tensor:
-            log_probs = predict(queries)  # [graphs, copies, classes]
-            noise = self.sigma * torch.randn(log_probs.shape, generator=generator)
-            return (log_probs + noise).log_softmax(dim=-1)
+            answers = predict(queries)  # [graphs, copies, outputs]
+            noise = self.sigma * torch.randn(answers.shape, generator=generator)
+            return ops.answers(answers + noise)
 
         return predict_with_noise

@@ -1,41 +1,37 @@
 """Private aggregation of teacher ensembles (PATE)."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from bench import Defense, Predictor, Queries, Recipe, Step, Train, noise_for
+from bench import Defense, LabelOps, Predictor, Queries, Recipe, Step, Train, label_ops, noise_for
 
-VOTE_LENGTH = math.sqrt(2) / 2
-"""The length of one member's contribution to the vote counts, as the accountant reckons it.
-
-The accountant allows a replaced member to move a sum by twice this length. Here it changes one teacher, whose vote
-leaves one count for another, and that moves the counts by the root of 2.
-"""
+LARGEST_NUMBER = 2.0
+"""A teacher's vote on a number is clipped to so many standard deviations, which bounds what one member can change."""
 
 
 @dataclass(frozen=True)
 class Pate(Defense):
     """Serve a student model that learns only from the noisy votes of teachers (Papernot et al., 2018).
 
-    Each teacher is trained on a separate part of the members. They vote on the labels of public graphs.
+    Each teacher is trained on a separate part of the members. They vote on the labels of public graphs. For numbers,
+    the label is the noisy mean of their predictions.
     """
 
     name = "pate"
     title = "PATE"
-    summary = "Serves a student of public graphs, labelled by a noisy vote of separate teachers."
+    summary = "Labels public data by a noisy vote of models of the secret data, and trains only on those labels."
     source = "Papernot et al., 2018"
     version = 2
     needs_public = True
     ranges = "epsilon=log(4, 1e5), teachers=log(2, 40), share=linear(0.2, 1)"
+    any_label = True
 
     #: The privacy budget for one graph replaced by another. It sets the noise on the votes.
     epsilon: Annotated[float, Field(ge=0.05, le=1e6)] = 8.0
@@ -52,10 +48,9 @@ class Pate(Defense):
 
         question_count = max(round(self.share * len(recipe.public)), 1)
         questions = [recipe.public[position].clone() for position in range(question_count)]
-        votes = count_votes(teachers, questions, recipe.classes)
         noise = noise_for(self.epsilon, self.delta, 1.0, question_count)
-        noisy_votes = votes + VOTE_LENGTH * noise * torch.randn(question_count, recipe.classes)
-        for graph, label in zip(questions, noisy_votes.argmax(1), strict=True):
+        labels = noisy_labels(teachers, questions, noise, label_ops(recipe.kind))
+        for graph, label in zip(questions, labels, strict=True):
             graph.y = label[None]
 
         step = partial(StudentStep, noise, self.delta)
@@ -74,20 +69,35 @@ class Pate(Defense):
         return parts
 
 
-def count_votes(teachers: Sequence[Predictor], graphs: Sequence[Data], classes: int) -> Tensor:
-    """Return how many teachers predict each class for each graph: [graphs, classes]."""
-    votes = torch.zeros(len(graphs), classes)
-    for teacher in teachers:
-        predicted = teacher(Queries(graphs))[:, 0].argmax(1)
-        votes += F.one_hot(predicted, classes)
-    return votes
+def noisy_labels(teachers: Sequence[Predictor], graphs: Sequence[Data], noise: float, ops: LabelOps) -> Tensor:
+    """Label graphs by the teachers' votes, with Gaussian noise on their sum.
+
+    Args:
+        teachers: The models that vote. Each member has trained only one of them.
+        graphs: The graphs to label.
+        noise: The noise multiplier that the accountant is given.
+        ops: The operations for the kind of label.
+
+    Returns:
+        The labels, [graphs] for classes and otherwise [graphs, tasks].
+    """
+    queries = Queries(graphs)
+    votes = [ops.votes(teacher(queries)[:, 0]).clamp(-LARGEST_NUMBER, LARGEST_NUMBER) for teacher in teachers]
+    totals = torch.stack(votes).sum(dim=0).float()  # [graphs, outputs]
+
+    # A replaced member changes one teacher's vote, on all tasks at once. The accountant allows it to move a sum by
+    # twice the length by which the noise is multiplied.
+    length = ops.vote_distance(totals.shape[1], LARGEST_NUMBER) / 2
+    noisy_totals = totals + length * noise * torch.randn(totals.shape)
+    labels = ops.likeliest(noisy_totals / len(teachers))
+    return labels.clamp(-LARGEST_NUMBER, LARGEST_NUMBER) if labels.is_floating_point() else labels
 
 
 class StudentStep(Step):
     """An ordinary training step, whose accountant holds what its labels cost: one Gaussian mechanism for each.
 
     Args:
-        noise: The noise on the votes, as a multiple of `VOTE_LENGTH`.
+        noise: The noise multiplier of the votes.
         delta: The delta at which epsilon is stated.
         recipe: The student's run, whose graphs are the labelled public ones.
         model: The student.

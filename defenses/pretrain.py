@@ -26,15 +26,16 @@ class Pretrain(Defense):
     """
 
     name = "pretrain"
-    title = "Pretraining"
-    summary = "Starts from layers that learnt from public graphs without labels."
+    title = "Contrastive pretraining"
+    summary = "First learns from unlabelled public data, so that less has to be learnt from the secret data."
     source = "You et al., 2020"
     version = 1
     needs_public = True
     ranges = "damage=linear(0.02, 0.7), epochs=log(3, 300)"
     dp_safe = True
+    any_label = True
 
-    #: The chance that an edge is dropped from the copy, and that a node's features are zeroed.
+    #: The chance that the copy loses an edge, and a node's features. With `mlp`, that it loses any one feature.
     damage: Annotated[float, Field(ge=0, lt=1)] = 0.2
     #: The passes over the public graphs.
     epochs: PositiveInt = 20
@@ -47,6 +48,7 @@ class Pretrain(Defense):
         pretraining = Recipe(
             graphs=list(recipe.public),
             classes=recipe.classes,
+            kind=recipe.kind,
             model=recipe.model,
             start=recipe.start,
             dropout=recipe.dropout,
@@ -88,7 +90,10 @@ class ContrastStep(Step):
         if batch is None or len(batch) < 2:
             return
         damaged = DropEdge(self.damage).drop(copy.copy(batch))
-        is_kept = torch.rand(len(batch.x), 1, device=batch.x.device) >= self.damage
+        # A graph of one node would be lost whole with that node, so it loses single features.
+        has_single_nodes = len(batch.x) == len(batch)
+        draws_for_node = batch.x.shape[1] if has_single_nodes else 1
+        is_kept = torch.rand(len(batch.x), draws_for_node, device=batch.x.device) >= self.damage
         damaged.x = batch.x * is_kept
         contrast(self._projected(batch), self._projected(damaged)).backward()
 

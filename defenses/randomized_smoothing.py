@@ -3,28 +3,29 @@
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from bench import Defense, Predictor, Queries, Recipe
+from bench import Defense, Kind, Predictor, Queries, Recipe, label_ops
 
 
 @dataclass(frozen=True)
 class RandomizedSmoothing(Defense):
     """Train under Gaussian feature noise, and serve the vote of noisy copies (Cohen, Rosenfeld and Kolter, 2019).
 
-    The answer is each class's share of the votes. Unlike the paper's predictor, it never abstains.
+    The answer is each class's share of the votes, or the mean of the numbers. Unlike the paper's predictor, it never
+    abstains.
     """
 
     name = "randomized_smoothing"
     title = "Randomized smoothing"
-    summary = "Trains on noisy features, and answers by a vote of noisy copies of the graph."
+    summary = "Trains on noisy inputs, and answers by a vote of noisy copies of the input."
     source = "Cohen, Rosenfeld and Kolter, 2019"
     version = 2
     ranges = "sigma=log(0.02, 5)"
     dp_safe = True
+    any_label = True
 
     #: The noise's standard deviation, in training and in answers.
     sigma: PositiveFloat = 0.5
@@ -47,17 +48,15 @@ class RandomizedSmoothing(Defense):
         batch.x = batch.x + self.sigma * torch.randn_like(batch.x)
         return batch
 
-    def serve(self, predict: Predictor, generator: torch.Generator) -> Predictor:
+    def serve(self, predict: Predictor, generator: torch.Generator, kind: Kind = "classes") -> Predictor:
         """Wrap the predictor so that each answer is a vote of noisy copies."""
+        ops = label_ops(kind)
 
         def with_noise(features: Tensor) -> Tensor:
             return torch.normal(features, self.sigma, generator=generator)
 
         def predict_by_vote(queries: Queries) -> Tensor:
-            votes = []
-            for _ in range(self.samples):
-                log_probs = predict(queries.with_features(with_noise))  # [graphs, copies, classes]
-                votes.append(F.one_hot(log_probs.argmax(dim=-1), num_classes=log_probs.shape[-1]))
-            return torch.stack(votes).double().mean(dim=0).log()
+            votes = [ops.votes(predict(queries.with_features(with_noise))) for _ in range(self.samples)]
+            return ops.answers_from_expected(torch.stack(votes).mean(dim=0))
 
         return predict_by_vote

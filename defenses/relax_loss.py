@@ -1,6 +1,7 @@
 """RelaxLoss, which keeps the members' loss about as high as that of unseen graphs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Literal
 
 import torch
@@ -9,7 +10,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe
+from bench import ChoiceOps, Defense, LabelOps, Recipe, label_ops
 
 
 @dataclass(frozen=True)
@@ -19,16 +20,19 @@ class RelaxLoss(Defense):
     Above alpha a batch takes a normal step. Below it, even epochs ascend the loss, and odd epochs flatten: they fit
     soft labels that keep the true class's probability, up to `upper`, and spread the rest evenly. The authors' code
     for tables flattens every graph. Their code for images flattens only the misclassified, and ascends as well.
+
+    Each of several tasks is held near alpha on its own. Numbers have nothing to flatten, so they only ascend.
     """
 
     name = "relax_loss"
     title = "RelaxLoss"
-    summary = "Stops the training loss from falling below a target."
+    summary = "Stops the model from fitting its training data more closely than a set level."
     source = "Chen, Yu and Fritz, 2022"
     version = 1
     ranges = "alpha=log(0.02, 3), upper=log(0.1, 1), variant=['images', 'tables']"
+    any_label = True
 
-    #: The training loss to hold.
+    #: The training loss to hold. For numbers it is the mean squared error, as a share of the labels' variance.
     alpha: PositiveFloat = 0.5
     #: The greatest probability of the true class in a flattened label.
     upper: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -37,7 +41,9 @@ class RelaxLoss(Defense):
 
     def configure(self, recipe: Recipe) -> Recipe:
         """Replace the loss, and the way in which a batch's losses become one number."""
-        return replace(recipe, loss=self.loss, reduce=self.reduce)
+        if recipe.kind == "classes":
+            return replace(recipe, loss=self.loss, reduce=self.reduce)
+        return replace(recipe, loss=partial(self.task_losses, label_ops(recipe.kind)), reduce=self.reduce_tasks)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         """Compute both losses between which `reduce` chooses.
@@ -82,3 +88,40 @@ class RelaxLoss(Defense):
         if epoch % 2 == 0:
             return -cross_entropy
         return flattening
+
+    def task_losses(self, ops: LabelOps, outputs: Tensor, batch: Batch) -> Tensor:
+        """Compute both losses for each yes/no task or number.
+
+        Args:
+            ops: The operations for the kind of label.
+            outputs: The model's outputs, [graphs, tasks].
+            batch: The graphs, with their labels.
+
+        Returns:
+            For each graph and task, the two values of `loss` and then 1 if it has a value, [graphs, tasks, 3].
+        """
+        if isinstance(ops, ChoiceOps):
+            losses = ops.task_losses(self.loss, outputs, batch)
+        else:
+            squared_errors = (outputs - batch.y.nan_to_num()).square()
+            losses = torch.stack([squared_errors, -squared_errors], dim=-1)
+        return torch.cat([losses, ops.has_value(batch.y).unsqueeze(-1)], dim=-1)
+
+    def reduce_tasks(self, losses: Tensor, epoch: int) -> Tensor:
+        """Choose each task's step by `reduce`, among the graphs that have a value for it.
+
+        Args:
+            losses: What `task_losses` returned, or another defense's loss for each graph, [graphs].
+            epoch: The number of the epoch, from 0.
+
+        Returns:
+            The scalar to minimise. As in the usual loss, a task counts by the share of the graphs that have a value.
+        """
+        if losses.dim() == 1:
+            return losses.mean()
+        total = losses.new_zeros(())
+        for task_losses in losses.unbind(dim=1):
+            measured = task_losses[task_losses[:, 2] > 0, :2]
+            if len(measured):
+                total = total + self.reduce(measured, epoch) * len(measured) / len(losses)
+        return total

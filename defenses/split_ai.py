@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from bench import Defense, Predictor, Queries, Recipe, Train
+from bench import Defense, Predictor, Queries, Recipe, Train, label_ops
 
 NOT_A_MEMBER = -1
 
@@ -21,10 +21,11 @@ class SplitAI(Defense):
 
     name = "split_ai"
     title = "Split-AI"
-    summary = "Answers about each member with only those models of an ensemble that never saw it."
+    summary = "Answers about a training example with only those models of an ensemble that never saw it."
     source = "Tang et al., 2022"
     version = 1
     ranges = "withheld=linear(1, 23)"
+    any_label = True
 
     #: The number of teachers.
     teachers: PositiveInt = 25
@@ -42,6 +43,7 @@ class SplitAI(Defense):
         member_hashes = Queries(members).hashes()[:, 0].tolist()
         member_positions = {member_hash: position for position, member_hash in enumerate(member_hashes)}
         ensemble = Ensemble(teachers, recipe.classes)
+        ops = label_ops(recipe.kind)
 
         def predict(queries: Queries) -> Tensor:
             hashes = queries.hashes()  # [graphs, copies]
@@ -51,9 +53,8 @@ class SplitAI(Defense):
             positions = torch.where(positions == NOT_A_MEMBER, random_positions, positions)
 
             is_chosen = is_withheld[positions]  # [graphs, copies, teachers]
-            log_probs = ensemble.ask(queries, hashes, is_chosen).view(*hashes.shape, self.withheld, -1)
-            # This is the logarithm of the chosen teachers' mean probabilities.
-            return log_probs.logsumexp(dim=2).log_softmax(dim=-1)
+            answers = ensemble.ask(queries, hashes, is_chosen).view(*hashes.shape, self.withheld, -1)
+            return ops.mean_answer(answers.movedim(2, 0))
 
         return predict
 
@@ -85,7 +86,7 @@ class Ensemble:
 
     Args:
         teachers: The trained models.
-        classes: The number of classes.
+        classes: The number of classes or tasks.
     """
 
     def __init__(self, teachers: list[Predictor], classes: int) -> None:
@@ -102,16 +103,16 @@ class Ensemble:
             is_chosen: Whether each teacher is to answer about each copy, [graphs, copies, teachers].
 
         Returns:
-            Log-probabilities, with a row for each true value of `is_chosen` in turn, [rows, classes].
+            Answers, with a row for each true value of `is_chosen` in turn, [rows, classes].
         """
         if not torch.equal(hashes, self.latest_hashes):
             self.latest_hashes = hashes
-            self.log_probs = torch.empty(*is_chosen.shape, self.classes, dtype=torch.float64)
+            self.answers = torch.empty(*is_chosen.shape, self.classes, dtype=torch.float64)
             self.is_known = torch.zeros_like(is_chosen)
         is_missing = is_chosen & ~self.is_known
         for number, teacher in enumerate(self.teachers):
             wanted = is_missing[:, :, number]
             if wanted.any():
-                self.log_probs[:, :, number][wanted] = teacher(queries.select(wanted))[:, 0]
+                self.answers[:, :, number][wanted] = teacher(queries.select(wanted))[:, 0]
         self.is_known |= is_missing
-        return self.log_probs[is_chosen]
+        return self.answers[is_chosen]

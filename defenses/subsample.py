@@ -15,7 +15,8 @@ class Subsample(Defense):
 
     name = "subsample"
     title = "Subsampling"
-    summary = "Trains on only a random share of the members."
+    summary = "Trains on only a random share of the data."
+    source = "Common baseline"
     version = 1
     ranges = "share=log(0.04, 0.95)"
     any_label = True

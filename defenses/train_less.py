@@ -18,6 +18,7 @@ class TrainLess(Defense):
     name = "train_less"
     title = "Train less"
     summary = "Trains for fewer epochs, at a lower learning rate."
+    source = "Common baseline"
     version = 1
     ranges = "epochs_share=1.0, lr_share=log(0.03, 1), power=linear(0, 1)"
     dp_safe = True

@@ -14,6 +14,7 @@ class WeightDecay(Defense):
     name = "weight_decay"
     title = "Weight decay"
     summary = "Penalises large weights during training."
+    source = "Krogh and Hertz, 1991"
     version = 1
     ranges = "strength=log(1e-5, 0.3)"
     dp_safe = True

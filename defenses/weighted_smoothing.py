@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe, Step, call_model
+from bench import Defense, Recipe, Step, call_model, choice_ops
 
 PLAIN_EPOCHS = 4
 """The first epochs, which have no noise."""
@@ -25,10 +25,11 @@ class WeightedSmoothing(Defense):
 
     name = "weighted_smoothing"
     title = "Weighted smoothing"
-    summary = "Adds noise to the probabilities in training, most for the best-fitted members."
+    summary = "Adds noise to the predictions during training, most for the examples that are fitted best."
     source = "Tan et al., 2023"
     version = 1
     ranges = "sigma=log(0.003, 10)"
+    takes_yes_no = True
 
     #: The noise's standard deviation for an average member, as a multiple of its lead over the second class.
     sigma: NonNegativeFloat = 0.2
@@ -64,10 +65,11 @@ class SmoothingStep(Step):
     def __init__(self, sigma: float, recipe: Recipe, model: nn.Module) -> None:
         super().__init__(recipe, model)
         self.sigma = sigma
+        self._ops = choice_ops(recipe.kind)
         self._members = self.in_batches(recipe.graphs)
         self._epochs_begun = 0
         self._coming_weights: list[Tensor] = []
-        """The noise weights of each batch that is still to come in this epoch."""
+        """The noise weights of each batch that is still to come in this epoch, [graphs, tasks]."""
 
     @torch.no_grad()
     def batches(self) -> Sequence[Sequence[int]]:
@@ -78,22 +80,32 @@ class SmoothingStep(Step):
             self.model.eval()
             logits = torch.cat([call_model(self.model, batch) for batch in self._members])
             self.model.train()
-            weights = noise_weights(logits.softmax(1), torch.cat([batch.y for batch in self._members]))
+            weights = self._weights_by_task(logits, torch.cat([batch.y for batch in self._members]))
             self._coming_weights = [weights[list(positions)] for positions in batches]
         return batches
+
+    def _weights_by_task(self, logits: Tensor, y: Tensor) -> Tensor:
+        """Return the `noise_weights` of each task among the members that have a value for it, [members, tasks]."""
+        probabilities = self._ops.class_logits(logits).softmax(-1)  # [members, tasks, classes]
+        classes = self._ops.class_labels(y)
+        weights = torch.zeros_like(classes, dtype=logits.dtype)
+        for task, has_value in enumerate(self._ops.has_value(y).T):
+            weights[has_value, task] = noise_weights(probabilities[has_value, task], classes[has_value, task])
+        return weights
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
         """Leave the clipped gradient of the loss of the noisy probabilities."""
         assert batch is not None
         logits = call_model(self.model, batch)
         if self._coming_weights:
-            weights = self._coming_weights.pop(0)[:, None]
-            probabilities = logits.softmax(1)
-            highest, second = probabilities.detach().topk(2).values.split(1, dim=1)
+            weights = self._coming_weights.pop(0).unsqueeze(-1)
+            probabilities = self._ops.class_logits(logits).softmax(-1)  # [graphs, tasks, classes]
+            highest, second = probabilities.detach().topk(2).values.split(1, dim=-1)
             lead_over_second = highest - second
-            noisy = probabilities + self.sigma * lead_over_second * weights * torch.randn_like(logits)
+            noisy = probabilities + self.sigma * lead_over_second * weights * torch.randn_like(probabilities)
             # Noise can make a value negative, so its size is taken, and each row is scaled to add up to 1 again. The
             # clamp keeps the logarithm finite.
-            logits = F.normalize(noisy.abs(), p=1).clamp(min=math.exp(-36)).log()
+            log_probs = F.normalize(noisy.abs(), p=1, dim=-1).clamp(min=math.exp(-36)).log()
+            logits = self._ops.from_class_logits(log_probs)
         self.recipe.reduce(self.recipe.loss(logits, batch), epoch).backward()
         nn.utils.clip_grad_norm_(self.model.parameters(), LONGEST_GRADIENT)

@@ -25,6 +25,7 @@ from bench.plugins.built_in import BUILT_IN_DEFENSES
 from bench.plugins.plugin import parameters
 from bench.protocol.versions import PROTOCOL_VERSION
 from bench.results.names import names_in
+from bench.training.defense import takes_labels
 from bench.training.recipe import Architecture
 from tests.support import ROOT, assay_table, fit, random_graphs, read_table, registry, run, write_tu
 
@@ -78,8 +79,10 @@ def specs_for(classes, kind):
     """Return the SPECs to run for those of these built-ins that have a meaning for this kind of label."""
     specs = []
     for name, cls in classes.items():
-        if kind == "classes" or vars(cls).get("any_label"):
+        if takes_labels(cls, kind):
             own_specs = SETTINGS.get(name, [name])
+            if (name, kind) == ("relax_loss", "numbers"):
+                own_specs = own_specs[:1]  # Its variants differ in how they flatten, which numbers never do.
             if kind != "classes" and "each_task" in [field.name for field in parameters(cls)]:
                 specs.append(on_each_task(own_specs[0]))
             specs += own_specs

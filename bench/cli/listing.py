@@ -15,6 +15,7 @@ from bench.protocol.cell import Cell
 from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.machine import Machine
 from bench.running.preview import Preview
+from bench.training.defense import Defense, takes_labels
 from bench.training.recipe import Architecture
 
 
@@ -58,8 +59,8 @@ def show_choices(registry: Registry, machine: Machine) -> None:
     defense_rows = []
     for plugin in registry.defenses.values():
         defense = plugin.cls
-        defense_rows.append([defense.name, _signature(defense), summary(defense)])
-    _show_text_table("Defenses", ["Name", "Parameters", "Idea"], defense_rows)
+        defense_rows.append([defense.name, _signature(defense), _labels_taken(defense), summary(defense)])
+    _show_text_table("Defenses", ["Name", "Parameters", "Labels", "Idea"], defense_rows)
 
     attack_rows = []
     for plugin in registry.attacks.values():
@@ -100,6 +101,13 @@ def _show_text_table(title: str, headings: Sequence[str], rows: Iterable[Sequenc
 def _format_duration(seconds: float) -> str:
     """Write a time as hours, minutes and seconds. NaN, the time of a cell whose timing failed, is "unknown"."""
     return "unknown" if math.isnan(seconds) else str(timedelta(seconds=round(seconds)))
+
+
+def _labels_taken(defense: type[Defense]) -> str:
+    """Say in a word or two which kinds of label a defense takes."""
+    if takes_labels(defense, "numbers"):
+        return "any"
+    return "no numbers" if takes_labels(defense, "yes_no") else "classes"
 
 
 def _signature(cls: type) -> str:

@@ -48,6 +48,8 @@ class Defense:
     """True if it reads `Recipe.public`. A run without public graphs is then refused before any training."""
     needs_edges: ClassVar[bool] = False
     """True if it changes only edges, and so has no meaning for a model that reads none, such as `mlp`."""
+    needs_vectors: ClassVar[bool] = False
+    """True if it has a meaning only for a model that reads each molecule as one vector, as `mlp` does."""
     ranges: ClassVar[str] = ""
     """Where `tune` draws its parameters, as the arguments of a SPEC: "p=linear(0.1, 0.9), rate=log(1e-4, 1)"."""
     dp_safe: ClassVar[bool] = False
@@ -137,12 +139,12 @@ def affects_training(defense: Defense) -> bool:
     return overrides(defense, "configure") or overrides(defense, "fit")
 
 
-def takes_labels(defense: Defense, kind: Kind) -> bool:
-    """Return whether a defense has a meaning for a kind of label.
+def takes_labels(defense: Defense | type[Defense], kind: Kind) -> bool:
+    """Return whether a defense, or its class, has a meaning for a kind of label.
 
     Only its own class can say so, because a subclass of a built-in one may have been written for classes.
     """
-    declared = vars(type(defense))
+    declared = vars(defense if isinstance(defense, type) else type(defense))
     if kind == "classes" or declared.get("any_label"):
         return True
     return kind == "yes_no" and bool(declared.get("takes_yes_no"))

@@ -14,7 +14,9 @@ import bench
 from bench.attacks.attack import Known
 from bench.attacks.published import Lira
 from bench.results.files import read_results
+from bench.training.defense import takes_labels
 from bench.training.recipe import Architecture
+from tests import golden
 from tests.support import assay_table, cli, count_trainings, fit, observer_of, read_table, registry, run, write_plugin
 
 NUMBERS, YES_NO = ["logD", "clearance"], ["toxic", "soluble"]
@@ -48,12 +50,19 @@ def test_a_memorising_model_leaks_to_every_default_attack_and_a_constant_to_none
 
 
 @pytest.mark.parametrize("labels", [NUMBERS, YES_NO])
-def test_every_defense_that_takes_any_label_trains_and_answers(labels):
+def test_every_defense_that_takes_the_labels_answers_even_if_no_member_has_a_value_for_one_task(labels):
     graphs, settings = graphs_and_settings(labels)
-    names = [name for name in registry().defenses if registry().stacks(name)[0][0].make().any_label]
-    assert {"weight_decay", "dropout", "dp_sgd", "train_less", "subsample", "linear_probe"} < set(names)
+    members = [graph for graph in graphs if graph.y[0, 0].isfinite()][:12]
+    for graph in members:
+        graph.y[0, 1] = torch.nan
+    public = golden.without_labels(graphs[40:])
+    names = [name for name, plugin in registry().defenses.items() if takes_labels(plugin.cls, settings["kind"])]
+    assert {"weight_decay", "dp_sgd", "linear_probe", "mixup", "selena", "pate", "relax_loss"} < set(names)
     for name in names:
-        fitted = fit(name.replace("dp_sgd", "dp_sgd(noise_multiplier=1, epochs=2)"), graphs, **settings)
+        if registry().defenses[name].cls.needs_vectors:
+            continue
+        spec = golden.SETTINGS.get(name, [name])[0]
+        fitted = fit(spec, members, public=public, **settings | {"epochs": 5})
         answers = fitted.serve("test")(bench.Queries(graphs))
         assert answers.shape == (60, 1, 2) and answers.isfinite().all(), name
 
@@ -101,7 +110,7 @@ class Softmax(torch.nn.Linear):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"defenses": "dropout + label_smoothing"}, "label_smoothing is written for one class a graph"),
+        ({"defenses": "dropout + label_smoothing"}, "label_smoothing works on the prob.* no meaning for assays"),
         ({"attacks": "gap"}, "gap is written for one class a graph"),
         ({"defenses": "mine"}, "mine is written .* `any_label = True`"),
         ({"canaries": 0.1, "rounds": 3, "attacks": "lira"}, "A canary has a wrong class"),
