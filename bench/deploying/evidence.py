@@ -6,6 +6,7 @@ The files are an assessment's, and `bench.read_assessment` opens them. They hold
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import nan
 from typing import Any
 
 from bench.assessing.assessment import Assessment
@@ -27,14 +28,14 @@ class SearchReport:
     """What a search for the defense has to say in the evidence.
 
     Attributes:
-        sentences: Two or three plain sentences for the page, on how the defense was chosen and what the limit cost.
+        sentences: Two or three plain sentences for the page, on how the defense was chosen.
+        undefended: The utility of a model without a defense, with the same members and on the same held-out molecules.
         figures: What `assessment.json` is to have under `search`.
-        found: Whether some setting met the limit in the search. If none did, the gate fails.
     """
 
     sentences: Sequence[str]
+    undefended: Utility
     figures: Mapping[str, Any] = field(default_factory=dict)
-    found: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,17 @@ class Evidence:
         return hashlib.sha256(card_file(self.model.card)).hexdigest()
 
     @property
+    def is_useful(self) -> bool:
+        """Whether the whole interval of the utility lies above that of a constant answer."""
+        of_a_constant = 0.0 if self.assessment.utility_metric == "r2" else 0.5
+        return self.utility.low > of_a_constant
+
+    @property
+    def utility_cost(self) -> float:
+        """How much less utility the model has than one without a defense. It is NaN unless a search measured that."""
+        return nan if self.search is None else self.search.undefended.value - self.utility.value
+
+    @property
     def gate(self) -> Gate | None:
         """The decision on the limit, or None if there is no limit."""
         if self.max_leakage is None:
@@ -90,8 +102,8 @@ class Evidence:
             reason = "the weights could not be attacked, and whoever gets the folder has them"
         elif self.is_solvable:
             reason = LAST_LAYER_WARNING
-        elif self.search is not None and not self.search.found:
-            reason = "no setting met the limit in the search"
+        elif self.search is not None and not self.is_useful:
+            reason = "the model is not shown to predict better than a constant answer"
         else:
             return measured
         return Gate(False, f"Gate at {self.max_leakage} failed: {reason}.")
@@ -125,7 +137,18 @@ class Evidence:
             "scaffold_utility_lo": self.scaffold_utility.low,
             "scaffold_utility_hi": self.scaffold_utility.high,
             "scaffold_molecules": self.scaffold_utility.molecules,
-            "search": None if self.search is None else dict(self.search.figures),
+            "search": self._search_keys(),
+        }
+
+    def _search_keys(self) -> dict[str, Any] | None:
+        if self.search is None:
+            return None
+        return {
+            **self.search.figures,
+            "undefended_utility": self.search.undefended.value,
+            "undefended_utility_lo": self.search.undefended.low,
+            "undefended_utility_hi": self.search.undefended.high,
+            "utility_cost": self.utility_cost,
         }
 
 

@@ -74,7 +74,7 @@ def measure(
         return too_few_to_assess()
     attacked, stands_for = attacked_molecules(dataset, split)
     try:
-        population = _population(dataset, split, attacked, stands_for)
+        population = attacked_population(dataset, split, attacked, stands_for)
     except InputError:  # There are too few molecules on a side, or no class is on both.
         return too_few_to_assess()
 
@@ -89,7 +89,7 @@ def measure(
             return observe(train(release, own_seed, rows, is_reference=True).load(release), target)
 
         if references:
-            training_sets = subsets(population.data.y, _size_of_a_reference(population), references)
+            training_sets = subsets(population.data.y, size_of_a_reference(population), references)
             subject = WithReferences(population, target, named, say, train_reference, training_sets, trusted=True)
             findings = subject.findings()
         else:
@@ -117,7 +117,7 @@ def attacked_molecules(dataset: Dataset, split: Split) -> tuple[np.ndarray, np.n
     return rows[is_attacked], np.bincount(stratum_and_side)[groups] / np.bincount(groups)[groups]
 
 
-def _population(dataset: Dataset, split: Split, attacked: np.ndarray, stands_for: np.ndarray) -> Population:
+def attacked_population(dataset: Dataset, split: Split, attacked: np.ndarray, stands_for: np.ndarray) -> Population:
     """Return the attacked molecules with their sides, each named by its first line in the table."""
     lines = dataset.graphs.lines[attacked]
     rows = pd.DataFrame({"line": lines, "member": np.isin(attacked, split.training)})
@@ -132,7 +132,7 @@ def _population(dataset: Dataset, split: Split, attacked: np.ndarray, stands_for
     return replace(population, data=data, stands_for=stands_for[population.kept])
 
 
-def _size_of_a_reference(population: Population) -> int:
+def size_of_a_reference(population: Population) -> int:
     """Return how many of the attacked molecules a reference model trains on: as many as the model, within limits."""
     molecules = len(population.kept)
     least_on_a_side = math.ceil(molecules / _MODELS_IN_A_ROUND)

@@ -55,9 +55,7 @@ def require_room_beside(path: Path, content: str) -> None:
     """Raise an InputError unless `move_beside` will work for this folder. `content` says what the folder holds."""
     folder = Path(os.path.realpath(path))
     if os.path.ismount(folder):
-        raise InputError(
-            f"{path} is a mounted volume, so its earlier {content} cannot move beside it. Name another."
-        )
+        raise InputError(f"{path} is a mounted volume, so its earlier {content} cannot move beside it. Name another.")
     require_writable(folder.parent, f"the folder where the earlier {content} of {path} would be kept,")
 
 

@@ -171,12 +171,16 @@ def _training_line(release: Release, split: Split) -> str:
 
 def _say_what_was_found(evidence: Evidence, say: Say) -> None:
     say(evidence.assessment.verdict)
+    metric = "R²" if evidence.assessment.utility_metric == "r2" else "ROC-AUC"
     if len(evidence.split.held_out):
-        metric = "R²" if evidence.assessment.utility_metric == "r2" else "ROC-AUC"
         say(
             f"Its {metric} is {_utility_text(evidence.utility)} held-out molecules, and "
             f"{_utility_text(evidence.scaffold_utility)} whose scaffold it has not seen."
         )
+    if evidence.search is not None and not isnan(evidence.utility_cost):
+        cost = f"{evidence.utility_cost:.2f} of" if round(evidence.utility_cost, 2) > 0 else "no"
+        undefended = _utility_text(evidence.search.undefended)
+        say(f"The limit cost {cost} {metric}: without a defense it is {undefended} held-out molecules.")
     if evidence.gate is not None:
         say(evidence.gate.reasons)
 
