@@ -4,25 +4,15 @@ Each imports its machinery when it is called, because torch takes seconds to imp
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from bench.cli.options import Cache, DataDir, Epochs, Label, Plugins, Smiles, SuiteName, Utility
 from bench.errors import InputError
 
-if TYPE_CHECKING:
-    from bench.deploying.card import Card
-
 
 def train(
-    defense: Annotated[
-        str,
-        Option(
-            metavar="SPEC",
-            help="The defense to train with, such as 'dp_sgd(epsilon=8)', or none.",
-        ),
-    ],
     out: Annotated[
         Path,
         Option(
@@ -35,6 +25,38 @@ def train(
     label: Label = None,
     smiles: Smiles = None,
     utility: Utility = None,
+    max_leakage: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="Write the model only if its leakage is shown to be under X, for its answers and its weights and in "
+            "each class or task. Leakage is the AUC of the strongest attack: 0.5 is guessing, and 1 is certainty. "
+            "Without --defense, the most useful defense that meets the limit is chosen for you.",
+        ),
+    ] = None,
+    defense: Annotated[
+        str | None,
+        Option(
+            metavar="SPEC",
+            help="The defense to train with, such as 'dp_sgd(epsilon=8)', or none.",
+        ),
+    ] = None,
+    holdout: Annotated[
+        float,
+        Option(
+            metavar="SHARE",
+            help="The share of the molecules that the model does not train on, so that it can be measured. With 0 it "
+            "trains on all of them, and gets no evidence.",
+        ),
+    ] = 0.2,
+    evidence: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="The folder for the report on what the model leaks. By default it is the model's folder with "
+            "-evidence added to the name.",
+        ),
+    ] = None,
     ranges: Annotated[
         list[str] | None,
         Option(
@@ -48,7 +70,7 @@ def train(
         str | None,
         Option(
             metavar="SPEC",
-            help="The architecture, such as 'gin(width=128)'. The default is gine.",
+            help="The architecture, such as 'gin(width=128)'. The default is mlp.",
         ),
     ] = None,
     plugins: Plugins = None,
@@ -64,27 +86,28 @@ def train(
         int | None,
         Option(
             metavar="S",
-            help="A seed that makes training repeatable, unless the defense gives differential privacy. By default "
+            help="A seed that makes the command repeatable, unless the defense gives differential privacy. By default "
             "the seed is random and secret.",
         ),
     ] = None,
     data_dir: DataDir = None,
     cache: Cache = None,
 ) -> None:
-    """Train one defended model on all rows of a table, and save it."""
+    """Train a model on a secret table, measure what it leaks, and save it with that evidence."""
+    _require_flags_go_together(defense, max_leakage, holdout, evidence)
+
     from threadpoolctl import threadpool_limits
 
-    from bench.deploying import training
-    from bench.deploying.model_folder import require_model_folder, save_model
+    from bench.deploying.holdout import hold_out, require_share
     from bench.deploying.release import plan_release
-    from bench.plugins.registry import label_of
+    from bench.deploying.shipping import plan_folders, ship
     from bench.protocol.suite import load_suite
     from bench.running.machine import Machine
 
     flags = {
         "datasets": dataset,
         "models": model,
-        "defenses": defense,
+        "defenses": "none" if defense is None else defense,
         "plugins": plugins,
         "label": label,
         "smiles": smiles,
@@ -93,46 +116,43 @@ def train(
     }
     settings = load_suite(suite, flags)
     machine = Machine.resolve(data_dir, cache)
-    out = out.expanduser()
-    require_model_folder(out)
+    require_share(holdout)
+    folders = plan_folders(out.expanduser(), evidence.expanduser() if evidence else None, measured=holdout > 0)
 
     try:
         with threadpool_limits(1):  # as in the workers of a run
             release = plan_release(settings, machine, public.expanduser() if public else None, ranges or ())
             for note in release.notes:
-                print(note)
+                _say(note)
             if seed is not None and release.behaviour.is_private:
-                print("--seed is not used with a private defense, because anyone who knew it could remove the noise.")
-            member_count = len(release.recipe.graphs)
-            print(
-                f"Training {release.card.model} with {label_of(release.stack)} on {member_count:,} molecules.",
-                flush=True,
-            )
-            card, weights = training.train(release, seed)
+                _say("--seed is not used with a private defense, because anyone who knew it could remove the noise.")
+            split = hold_out(release.dataset, holdout, seed, private=release.behaviour.is_private)
+            is_written = ship(release, split, folders, seed=seed, max_leakage=max_leakage, say=_say)
     except FloatingPointError as error:
         raise InputError(f"With these settings, {error}.") from None
-
-    kept_in = save_model(out, card, weights)
-    if kept_in is not None:
-        print(f"What was in {out} before is kept in {kept_in}. Do not hand that folder on with this one.")
-    _print_what_the_weights_give_away(out, card, release.behaviour.fits_last_layer_alone)
+    if not is_written:
+        raise Exit(1)
 
 
-def _print_what_the_weights_give_away(out: Path, card: "Card", last_layer_alone: bool) -> None:
-    privacy = card.privacy
-    if privacy is None:
-        print("No epsilon holds for this model.")
-    else:
-        print(f"Epsilon is {privacy.epsilon} at delta {privacy.delta:g}, for {privacy.unit}.")
-        print(f"Taken as public: {privacy.public}.")
-
-    if last_layer_alone and privacy is None:
-        print(
-            f"Wrote {out}. Do not publish this folder or hand it on: the model's last layer was fitted on its own, so "
-            "its weights give its members away. Let others have only its predictions, or choose another defense."
+def _require_flags_go_together(
+    defense: str | None, max_leakage: float | None, holdout: float, evidence: Path | None
+) -> None:
+    """Raise an InputError if the flags of `train` do not say what to train, or contradict each other."""
+    if defense is None and max_leakage is None:
+        raise InputError(
+            "Say how to protect the model. Give a limit, as in --max-leakage 0.65, and a defense is chosen for you. "
+            "Or name one, as in --defense dropout or --defense none."
         )
-    else:
-        print(f"Wrote {out}. Whoever gets the folder has the weights, so judge it by a board's `weights_leakage`.")
+    if max_leakage is not None and not 0.5 < max_leakage <= 1:
+        raise InputError(f"--max-leakage is an AUC, so it must be above 0.5 and at most 1, not {max_leakage}.")
+    if holdout == 0 and max_leakage is not None:
+        raise InputError("--max-leakage is tested on held-out molecules, so it cannot go with --holdout 0.")
+    if holdout == 0 and evidence is not None:
+        raise InputError("--evidence is measured on held-out molecules, so it cannot go with --holdout 0.")
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
 
 
 def predict(

@@ -1,7 +1,7 @@
 """Work out what `leakboard train` is to do, and refuse bad input before the real training begins."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,21 +11,15 @@ from torch_geometric.data import Data
 from bench.data import limits
 from bench.data.dataset import Dataset
 from bench.data.label_types import CLASSES, NUMBERS
+from bench.data.public_molecules import read_public_molecules
 from bench.data.sources import read_source
 from bench.deploying.card import Card, StoredDefense
-from bench.deploying.features import (
-    ATOMS,
-    BONDS,
-    graphs_of,
-    has_value_without_column,
-    valid_graphs,
-)
-from bench.deploying.public_molecules import read_public_molecules
+from bench.deploying.features import ATOMS, BONDS, graphs_of, has_value_without_column
 from bench.deploying.rehearsal import Behaviour, rehearse
 from bench.deploying.scaling import Scaling, coarse_scaling, scaling_from_ranges
 from bench.errors import InputError
 from bench.plugins.plugin import Choice
-from bench.plugins.registry import Stack
+from bench.plugins.registry import Stack, label_of
 from bench.protocol.cell import Cell
 from bench.protocol.suite import Suite
 from bench.running.machine import Machine
@@ -46,6 +40,8 @@ class Release:
     """The table, with one graph for each distinct molecule."""
     recipe: Recipe
     """It holds all molecules of `dataset`, in its order, and the public molecules. Its seed is not used."""
+    epochs_for: Callable[[int], int]
+    """Returns the epochs for a model with so many members. By default, those of `mlp` depend on that number."""
     card: Card
     """The card, as far as it is known before training."""
     scaling_from_table: Scaling | None
@@ -61,7 +57,7 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
     Args:
         suite: Settings that name one table of molecules, one model and one stack of defenses.
         machine: Where datasets are found.
-        public: A table of molecules that are no secret, for a defense that needs some.
+        public: A table of molecules that are no secret, for a defense that needs some. By default it is the suite's.
         ranges: For each label that is a number, its usual range as LOW:HIGH.
 
     Returns:
@@ -80,20 +76,56 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
     members = _members(dataset, scaling, card)
     notes = [f"{dataset.name}: {note}." for note in dataset.notes] + _unfamiliar_notes(dataset.name, members, card)
 
+    if public is None and isinstance(suite.parts[0].public, Path):
+        public = suite.parts[0].public
     public_graphs: list[Data] = []
     if public is not None:
-        public_graphs, public_notes = _public_graphs(public, _every_secret_smiles(suite, machine), card)
-        notes += public_notes
+        public_molecules = read_public_molecules(public, _every_secret_smiles(suite, machine))
+        public_graphs = graphs_of(public_molecules.molecules, card)
+        notes += public_molecules.notes(str(public))
 
-    # The model gets the settings of the entry's first model on a board, but all rows of the table as its members.
+    # The model gets the settings of the entry's first model on a board, but the table's rows as its members.
     board_recipe = cell.targets("clean")[0].recipe()
-    recipe = replace(board_recipe, graphs=members, public=public_graphs)
-    behaviour = rehearse(cell.stack, recipe, card, plugins)
-    if behaviour.uses_public and not public_graphs:
-        raise _lacks_public_molecules(cell.label, public)
+    epochs_for = cell.workload.epochs_for
+    recipe = replace(board_recipe, graphs=members, public=public_graphs, epochs=epochs_for(len(members)))
+    behaviour = _checked_behaviour(cell.stack, recipe, card, plugins, scaling_from_table)
+    return Release(cell.stack, plugins, dataset, recipe, epochs_for, card, scaling_from_table, behaviour, notes)
+
+
+def with_defenses(release: Release, stack: Stack) -> Release:
+    """Return the plan for the same table and model with other defenses, which are rehearsed like the first.
+
+    Raises:
+        InputError: If a model with these defenses could not be written without giving some of the table away.
+    """
+    card = release.card.model_copy(update={"defenses": [_stored_defense(choice) for choice in stack]})
+    behaviour = _checked_behaviour(stack, release.recipe, card, release.plugins, release.scaling_from_table)
+    return replace(release, stack=stack, card=card, behaviour=behaviour)
+
+
+def with_only(release: Release, rows: np.ndarray) -> Release:
+    """Return the plan as if the table had only these rows, which are positions in its dataset."""
+    dataset = release.dataset.take(rows)
+    if dataset.tasks is not None:
+        # A stratum depends on the other rows' labels too, as a quartile does.
+        dataset = dataset.relabelled(dataset.tasks.strata())
+    members = [release.recipe.graphs[row] for row in rows.tolist()]
+    return replace(release, dataset=dataset, recipe=replace(release.recipe, graphs=members))
+
+
+def _checked_behaviour(
+    stack: Stack, recipe: Recipe, card: Card, plugins: Sequence[Path], scaling_from_table: Scaling | None
+) -> Behaviour:
+    """Rehearse the defenses, and refuse them if they need public molecules or a --range that was not given."""
+    behaviour = rehearse(stack, recipe, card, plugins)
+    if behaviour.uses_public and not recipe.public:
+        raise InputError(
+            f"{label_of(stack)} learns from public molecules, which it does not protect. Give a table of molecules "
+            "that are no secret with --public FILE."
+        )
     if scaling_from_table is not None:
-        _refuse_scaling_from_table(cell.label, behaviour, card)
-    return Release(cell.stack, plugins, dataset, recipe, card, scaling_from_table, behaviour, notes)
+        _refuse_scaling_from_table(label_of(stack), behaviour, card)
+    return behaviour
 
 
 def _single_entry(suite: Suite, machine: Machine) -> tuple[Cell, Dataset]:
@@ -143,10 +175,12 @@ def _scaling(dataset: Dataset, ranges: Sequence[str]) -> Scaling | None:
 def _first_card(cell: Cell, dataset: Dataset, label: Sequence[str] | None, scaling: Scaling | None) -> Card:
     """Return the card as far as it is known before training. It lacks the guarantee and the weights' digest."""
     workload = cell.workload
+    # Epochs that follow from the number of members would tell that number, so the card leaves them out.
+    epochs = None if workload.epochs_follow_size else workload.epochs
     card = Card(
         model=workload.model_name,
         defenses=[_stored_defense(choice) for choice in cell.stack],
-        settings={"label": label, "epochs": workload.epochs, "lr": workload.lr, "batch_size": workload.batch_size},
+        settings={"label": label, "epochs": epochs, "lr": workload.lr, "batch_size": workload.batch_size},
         kind=dataset.kind,
         classes=dataset.class_names,
         sides=dataset.tasks.sides if dataset.tasks else (),
@@ -201,28 +235,6 @@ def _every_secret_smiles(suite: Suite, machine: Machine) -> list[str]:
     )
     assert raw.rows is not None
     return list(raw.rows.every_smiles)
-
-
-def _public_graphs(path: Path, secret_smiles: Sequence[str], card: Card) -> tuple[list[Data], list[str]]:
-    """Return the graphs of the public molecules that may be used, and notes on the others."""
-    public = read_public_molecules(path, secret_smiles)
-    notes = []
-    if public.invalid_count:
-        notes.append(f"{path}: left out {public.invalid_count:,} rows whose SMILES is not valid.")
-    if public.secret_count:
-        notes.append(
-            f"{path}: removed {public.secret_count:,} molecules that are also in the secret table, which leaves "
-            f"{len(public.smiles):,}. Whoever has this file and the model may work out which ones were left out, and "
-            "no epsilon covers that. If it matters, keep the file to yourself."
-        )
-    return valid_graphs(public.smiles, card), notes
-
-
-def _lacks_public_molecules(defenses: str, public: Path | None) -> InputError:
-    problem = f"{defenses} learns from public molecules, which it does not protect."
-    if public is not None:
-        problem += f" Every valid molecule of {public} is also in the secret table, so none is left."
-    return InputError(f"{problem} Give a table of molecules that are no secret with --public FILE.")
 
 
 def _refuse_scaling_from_table(defenses: str, behaviour: Behaviour, card: Card) -> None:

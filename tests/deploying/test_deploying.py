@@ -47,8 +47,10 @@ def built_in_defenses_read_once(monkeypatch):
 
 
 def train(defense, *flags, rows=ROWS, out="model"):
+    """Train gine, unless the flags name another model, on all rows and without measuring it."""
     table = write_molecules(rows=rows)
-    return cli("train", "--dataset", table, "--defense", defense, "--out", out, "--epochs", 2, *flags)
+    flags = ("--model=gine", "--epochs=2", "--holdout=0", *flags)
+    return cli("train", "--dataset", table, "--defense", defense, "--out", out, *flags)
 
 
 def weights(folder="model"):
@@ -169,7 +171,7 @@ def test_a_model_of_numbers_answers_in_the_table_s_units_with_no_scale_on_its_ca
     table = assay_table(80)
     table.to_csv("assay.csv", index=False)
     flags = ["--label=logD", "--label=clearance", "--defense=none", "--epochs=100", "--seed=0", "--out=model"]
-    assert cli("train", "--dataset=assay.csv", *flags) == 0
+    assert cli("train", "--dataset=assay.csv", "--holdout=0", *flags) == 0
     assert (card()["centre"], card()["scale"]) == ([0, 0], [1, 1])
     predictions = bench.load("model").predict(table)
     for task in ("logD", "clearance"):
