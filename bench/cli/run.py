@@ -87,6 +87,14 @@ def run(
             help="Add to the leaderboard in --out. Only the entries that are missing or out of date are run.",
         ),
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        Option(
+            metavar="METHOD",
+            help="Run only the suite's entries of this method, such as dp_sgd or 'pretrain + dp_sgd', and the "
+            "undefended model. They keep the settings that the suite gives them. Repeat it for several.",
+        ),
+    ] = None,
     structures: Structures = False,
     dry_run: DryRun = False,
 ) -> None:
@@ -105,14 +113,14 @@ def run(
     from bench.running import api, preview
     from bench.running.machine import Machine
 
-    loaded = load_suite(suite, settings)
+    loaded = load_suite(suite, settings, only or ())
     machine = Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     out = (out or Path("leaderboards", "local", loaded.name)).expanduser()
     with machine.started(fork=may_fork) as started:
         if dry_run:
             listing.show_plan(preview.dry_run(loaded, started, out, update))
             return
-        results, failed = api.execute(loaded, started, out, update=update, structures=structures)
+        results, failed, _ = api.execute(loaded, started, out, update=update, structures=structures)
     terminal.show_board(results, out)
     if failed:
         kept = " Their earlier rows, if any, stand." if update else ""

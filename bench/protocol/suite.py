@@ -110,7 +110,8 @@ class Suite:
         description: A sentence for the top of the report.
         parts: The blocks of settings. Each gives a cell for each of its datasets, models and defenses.
         extra_attacks: Attacks that the user added to the suite's own. They are no part of its protocol.
-        command: The command that repeats the run.
+        command: The command that repeats the run. It leaves out `only`, so it may measure further entries too.
+        only: The methods whose entries are run, beside the undefended ones. If there are none, all entries are run.
         picks_attacks: Whether the parts' attacks are only an offer. Those that have no meaning for a dataset's labels
             are then left out, and not refused.
         tuning: What a tuning gives each method.
@@ -122,16 +123,18 @@ class Suite:
     extra_attacks: tuple[Any, ...] = ()
     command: str = ""
     picks_attacks: bool = False
+    only: tuple[str, ...] = ()
     tuning: TuningBudget = field(default_factory=TuningBudget)
 
 
-def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite:
+def load_suite(source: str | Path | None, overrides: Mapping[str, Any], only: str | Sequence[str] = ()) -> Suite:
     """Read a suite, and apply the user's flags to it.
 
     Args:
         source: The name of a built-in suite or the path of a suite file. With None, the flags alone make the suite.
         overrides: Settings by their keys. A value of None counts as not given. Plug-ins and attacks add to the suite's,
             and the other settings replace its values.
+        only: The method, or the methods, to which the run is limited.
 
     Returns:
         The suite.
@@ -144,8 +147,9 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
         flags["public"] = _count_or_file(flags["public"])
     flag_settings = _validated(Settings, flags)
     command = command_for(source, flag_settings.given())
+    methods = tuple(map(str, _as_list(only)))
     if source is None:
-        return Suite("custom", "", (flag_settings,), command=command)
+        return Suite("custom", "", (flag_settings,), command=command, only=methods)
 
     path = _find_file(source)
     table = _with_known_keys(_read_toml(path), _FILE_KEYS, path)
@@ -162,7 +166,7 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any]) -> Suite
         part = _validated(Settings, table | _with_known_keys(part_table, _SETTING_KEYS, path), path)
         parts.append(_with_flags(part, flag_settings, path))
     extra_attacks = tuple(flag_settings.attacks or ())
-    return Suite(path.stem, description, tuple(parts), extra_attacks, command, tuning=tuning)
+    return Suite(path.stem, description, tuple(parts), extra_attacks, command, only=methods, tuning=tuning)
 
 
 def _count_or_file(text: str) -> int | str:

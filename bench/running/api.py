@@ -9,10 +9,12 @@ from bench.errors import InputError
 from bench.files import require_lockable, require_writable
 from bench.protocol.cell_subject import CellSubject
 from bench.protocol.plan import Plan
+from bench.protocol.selection import notes_about
 from bench.protocol.suite import Suite, load_suite
 from bench.report.output import Output
 from bench.results.board import Results
 from bench.results.merging import updated
+from bench.results.names import method_of
 from bench.results.record import Record
 from bench.running.machine import Machine
 from bench.running.progress import Progress
@@ -27,10 +29,12 @@ class RunOutcome(NamedTuple):
     Attributes:
         results: The board.
         failed: How many cells failed in this run. An update keeps their earlier rows, so the board may not show it.
+        methods: The methods of which this run measured an entry, other than `none`.
     """
 
     results: Results
     failed: int
+    methods: list[str]
 
 
 def execute(
@@ -76,7 +80,7 @@ def execute(
         return "".join(f"{line}\n" for line in log) if records else ""
 
     with Progress() as progress, machine.working() as (executor, store_of):
-        progress.say(*plan.notes)
+        progress.say(*notes_about(plan, cells))
         if update:
             progress.say(*notes)
         subjects = [CellSubject(cell, plan, progress.say) for cell in cells]
@@ -98,11 +102,12 @@ def execute(
             if output and schedule.unfinished:
                 progress.say(*output.add(change, log_text()))
 
+        methods = list(dict.fromkeys(method_of(cell.label) for cell in cells if cell.label != "none"))
         if output is None:
-            return RunOutcome(Results(records), failed)
+            return RunOutcome(Results(records), failed, methods)
         results, notes = output.save(change, log_text())
         progress.say(*notes)
-        return RunOutcome(results, failed)
+        return RunOutcome(results, failed, methods)
 
 
 def _smiles_of(plan: Plan) -> list[str]:
@@ -139,6 +144,7 @@ def run(
     scheduler: str | None = None,
     timeout: float | None = None,
     update: bool = False,
+    only: str | Sequence[str] = (),
     structures: bool = False,
     **settings: Any,
 ) -> Results:
@@ -154,6 +160,7 @@ def run(
         scheduler: The address of a Dask scheduler on which to run the jobs.
         timeout: The seconds after which a job is stopped and its cell fails.
         update: Whether to run only the entries that the board in `out` lacks or has stale, and keep the others.
+        only: A method, such as "dp_sgd", or a list of them. Only their entries and the undefended ones are run.
         structures: Whether the files may hold the SMILES of the molecules most at risk.
         **settings: The keys of a suite file: datasets, models, defenses, attacks, plugins, rounds, train_size, epochs,
             lr, batch_size, seed, features, canaries, label, smiles, utility, judged and public. A dataset may also be
@@ -168,4 +175,5 @@ def run(
     """
     machine = Machine.resolve(data_dir, cache, device, jobs, scheduler, timeout)
     folder = None if out is None else Path(out).expanduser()
-    return execute(load_suite(suite, settings), machine, folder, update=update, structures=structures).results
+    loaded = load_suite(suite, settings, only)
+    return execute(loaded, machine, folder, update=update, structures=structures).results

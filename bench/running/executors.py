@@ -1,6 +1,5 @@
 """Executors, which decide where jobs run: in worker processes of this machine, or in this process."""
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -36,13 +35,6 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Stop any jobs that are still running, and give up the workers."""
-
-
-def usable_cores() -> int:
-    """Return the number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class InProcess:

@@ -11,14 +11,16 @@ from pathlib import Path
 
 import torch
 
+from bench.cores import usable_cores
 from bench.errors import InputError, match
 from bench.protocol.cell import Cell
 from bench.protocol.plan import Plan, make_plan
+from bench.protocol.selection import with_only
 from bench.protocol.suite import Suite
 from bench.protocol.workload import PlannedWorkload
 from bench.running.cluster import Cluster
 from bench.running.devices import faster_device
-from bench.running.executors import Executor, InProcess, Local, usable_cores
+from bench.running.executors import Executor, InProcess, Local
 from bench.running.store import FOLDER, Store, StoreOf
 
 
@@ -103,7 +105,7 @@ class Machine:
         Raises:
             InputError: If a dataset, a SPEC or a setting is bad.
         """
-        return make_plan(suite, self.data_dir, self.cache, self._device_for)
+        return with_only(make_plan(suite, self.data_dir, self.cache, self._device_for), suite.only)
 
     @contextmanager
     def started(self, *, fork: bool = False) -> Iterator["Machine"]:

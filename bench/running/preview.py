@@ -20,6 +20,7 @@ from bench.protocol.jobs import AttackJob, Job, TrainingJob, Work, attack_jobs
 from bench.protocol.pipeline import evaluate
 from bench.protocol.plan import Plan
 from bench.protocol.probes import PROBE, AttackProbe, EpochCount, TrainingProbe, brief_copy, timed
+from bench.protocol.selection import notes_about
 from bench.protocol.suite import Suite
 from bench.protocol.workload import PlannedWorkload
 from bench.report.output import Output
@@ -94,7 +95,7 @@ def dry_run(suite: Suite, machine: Machine, out: Path | None = None, update: boo
     for cell in cells:
         stored[cell] = len(cell.all_targets) - sum(isinstance(job, TrainingJob) for job in jobs[cell])
     return Preview(
-        plan=replace(plan, cells=cells, notes=[*plan.notes, *board.problems, *notes]),
+        plan=replace(plan, cells=cells, notes=[*notes_about(plan, cells), *board.problems, *notes]),
         stored=stored,
         seconds={cell: estimate.seconds(cell) for cell in cells},
         training_seconds={cell: estimate.training_seconds.get(cell, 0.0) for cell in cells},

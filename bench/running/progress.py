@@ -13,7 +13,10 @@ from bench.protocol.jobs import Job, TrainingJob, attack_jobs
 from bench.running.forecast import Forecast
 
 _SECONDS_BETWEEN_LINES = 30
-"""How often the progress is printed where a line cannot be redrawn, as in a log file."""
+"""How often the progress is printed at first where a line cannot be redrawn, as in a log file."""
+
+_GROWTH_BETWEEN_LINES = 0.5
+"""Later, the next line waits for this share of the time so far. So a run of eight hours prints under twenty."""
 
 # A job is named as stuck once it has run this many times as long as expected, and for at least this many seconds.
 _STUCK_FACTOR = 5
@@ -38,6 +41,7 @@ class Progress:
         self._finished_seconds = 0.0
         self._start_times: dict[Job, float] = {}
         self._named_as_stuck: set[Job] = set()
+        self._said: set[str] = set()
 
     def __enter__(self) -> "Progress":
         if self._console.is_terminal:
@@ -48,9 +52,11 @@ class Progress:
         self._live.stop()
 
     def say(self, *lines: str) -> None:
-        """Print some lines that stay on the screen."""
+        """Print some lines that stay on the screen. A line that was printed before is not repeated."""
         for line in lines:
-            self._console.print(line)
+            if line not in self._said:
+                self._said.add(line)
+                self._console.print(line)
 
     def expect(self, cell: Cell) -> None:
         """Count the jobs of a cell that is about to run."""
@@ -92,9 +98,12 @@ class Progress:
 
         if self._console.is_terminal:
             self._live.update(Text(self._line(running, compiling)), refresh=True)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif now - self._last_line >= self._seconds_to_next_line():
             self._last_line = now
             self.say(self._line(running, compiling))
+
+    def _seconds_to_next_line(self) -> float:
+        return max(_SECONDS_BETWEEN_LINES, _GROWTH_BETWEEN_LINES * (self._last_line - self._began))
 
     def _working_seconds(self) -> float:
         """Return the time since the run began, without that spent on compiling."""

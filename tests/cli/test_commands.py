@@ -30,7 +30,7 @@ def test_help_imports_no_heavy_library():
 def test_without_arguments_the_suite_quick_runs_and_its_board_is_shown(monkeypatch, capsys):
     def execute(suite, machine, out, **options):
         runs.append((suite.name, out))
-        return board_of({"none": (0.6, 0.8), "odd(x='[bold]')": (0.6, 0.7)}), 0
+        return board_of({"none": (0.6, 0.8), "odd(x='[bold]')": (0.6, 0.7)}), 0, ["odd"]
 
     runs = []
     monkeypatch.setattr("bench.running.api.execute", execute)

@@ -67,6 +67,15 @@ def test_time_spent_compiling_does_not_make_a_job_seem_stuck(progress, clock, ca
         assert ("Still running" in capsys.readouterr().err) == is_named
 
 
+def test_a_long_run_prints_few_lines_to_a_log_and_no_message_twice(progress, clock, capsys):
+    for clock.seconds in range(10, 8 * 3600, 10):
+        progress.show()
+        progress.say("The same note.")
+    printed = capsys.readouterr().err
+    assert 10 < printed.count("jobs done") < 20
+    assert printed.count("The same note.") == 1
+
+
 def test_time_remains_for_as_long_as_an_overdue_job_runs(toy):
     [cell] = cells_of(toy, [])
     finished, last, *_ = trainings_of(cell)
