@@ -16,5 +16,8 @@ these class attributes describe it:
 - `ranges` says where `leakboard tune` looks for each parameter's value.
 - `dp_safe` says that it keeps the epsilon of DP-SGD when the two are stacked.
 - `any_label` says that it also works when the labels are numbers or yes/no tasks.
+- `takes_yes_no` says that it works for yes/no tasks, though not for numbers.
 - `needs_public` says that it reads public graphs.
+- `needs_edges` and `needs_vectors` say that it suits only a model that reads edges, or only `mlp`.
+- `designed_on` names the datasets on which one of Leakboard's own methods was designed.
 """

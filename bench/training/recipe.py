@@ -132,6 +132,8 @@ class Recipe:
     """The models whose answers, with noise, became this run's labels, as in PATE. This run's step must account for that
     noise. Afterwards they refuse all queries, because the epsilon would not cover those."""
     seed: int = 0
+    undefended: Recipe | None = field(default=None, repr=False, compare=False)
+    """The recipe as it was before any defense's `configure`. Every recipe that a defense is given has it."""
 
     def __post_init__(self) -> None:
         if self.loss is cross_entropy:

@@ -50,7 +50,8 @@ class Runs:
     ) -> None:
         self.public_graphs: Sequence[Data] = base.public._graphs  # type: ignore[attr-defined]
         self.public = PublicGraphs(self.public_graphs)  # a new one, which no defense has read yet
-        self.base = with_safe_model(replace(base, public=self.public))
+        undefended = with_safe_model(replace(base, public=self.public, undefended=None))
+        self.base = replace(undefended, undefended=undefended)
         self.provenance = Provenance(base.seed, base.graphs, self.public_graphs, outside)
         self.finished: list[Run] = []
         self.own_model = False
