@@ -22,7 +22,7 @@ WATCHED_GRAPHS = 16
 class LinearProbe(Defense):
     """A baseline: fit only the last layer, by ridge regression on layers that keep their random weights.
 
-    The first layer is scaled to whiten the features. Pretrained layers are left as they are.
+    The first layer is scaled to whiten the features, except in `mlp`. Pretrained layers are left as they are.
     """
 
     name = "linear_probe"
@@ -79,15 +79,21 @@ class LastLayerStep(Step):
         if recipe.start is not None:
             return
 
-        whitening = whitener(recipe.graphs, floor)
-        first_weights = weights_that_read_features(model, self.in_batches(recipe.graphs[:WATCHED_GRAPHS])[0])
+        # The vector that `mlp` reads has over a thousand columns, and whitening them would drown the few that matter.
+        reads_vectors = all(graph.num_nodes == 1 for graph in recipe.graphs)
+        if not reads_vectors:
+            self._whiten_first_layer(floor)
         for name, parameter in model.named_parameters():
-            if not parameter.requires_grad:
-                continue
-            if name in first_weights:
-                parameter.data.copy_(parameter.data.cpu().double() @ whitening)
-            elif name.endswith("bias"):
+            if parameter.requires_grad and name.endswith("bias"):
                 parameter.data.add_(lift)
+
+    def _whiten_first_layer(self, floor: float) -> None:
+        whitening = whitener(self.recipe.graphs, floor)
+        [watched, *_] = self.in_batches(self.recipe.graphs[:WATCHED_GRAPHS])
+        first_weights = weights_that_read_features(self.model, watched)
+        for name, parameter in self.model.named_parameters():
+            if parameter.requires_grad and name in first_weights:
+                parameter.data.copy_(parameter.data.cpu().double() @ whitening)
 
     @torch.no_grad()
     def fit(self, batches: Iterable[Batch]) -> None:

@@ -18,6 +18,7 @@ from unittest import mock
 import numpy as np
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
+from torch_geometric.data import Data
 
 import bench
 from bench.hashing import derive_seed
@@ -47,6 +48,7 @@ SETTINGS = {
     "dp_sgd": ["dp_sgd(epochs=3, batch_size=16)"],
     "early_stopping": ["early_stopping(patience=1)"],
     "extra_trees": ["extra_trees(trees=10, leaf=2)"],
+    "few_features": ["few_features(rate=0.4)"],
     "linear_probe": ["linear_probe(floor=0.001)"],
     "memguard": ["memguard(budget=0.2)"],
     "pate": ["pate(teachers=2, epsilon=100, share=0.8)"],
@@ -137,8 +139,13 @@ def mixtures(values):
 
 
 @cache
-def graphs_and_settings(kind):
+def graphs_and_settings(kind, as_vectors=False):
     """Return 80 graphs with this kind of label, and the fields of a recipe that suit them."""
+    if as_vectors:
+        graphs, settings = graphs_and_settings(kind)
+        no_edges = torch.empty(2, 0, dtype=torch.int64)
+        vectors = [Data(x=graph.x.mean(0, keepdim=True), edge_index=no_edges, y=graph.y) for graph in graphs]
+        return vectors, settings | {"model": Architecture("mlp", 16)}
     if kind == "classes":
         return random_graphs(80), {"classes": 3, "model": Architecture("gcn", 16)}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -158,7 +165,8 @@ def without_labels(graphs):
 
 def defense_figures(spec, kind):
     """Train a defense on 32 graphs, and sum up its answers about those and about 28 others."""
-    graphs, settings = graphs_and_settings(kind)
+    [name] = names_in(spec)
+    graphs, settings = graphs_and_settings(kind, classes_by_name()[0][name].needs_vectors)
     fitted = fit(spec, graphs[:32], public=without_labels(graphs[60:]), epochs=6, batch_size=16, **settings)
     with torch.random.fork_rng():
         torch.manual_seed(0)
