@@ -56,12 +56,15 @@ class ModelInputs:
             known.update(zip(new, model.graphs_for(new), strict=True))
         return [known[text] for text in smiles]
 
-    def dataset(self, model: LoadedModel, smiles: Sequence[str]) -> Dataset:
-        """Return the molecules with just the features that the model takes. Their classes mean nothing.
+    def dataset(self, model: LoadedModel, molecules: Dataset) -> Dataset:
+        """Return the molecules with just the features that the model takes. Their labels mean nothing.
 
         Raises:
             ValueError: If the model cannot read one of them.
         """
+        if model.card.reads_vectors:
+            return molecules.as_vectors()
+        smiles = list(molecules.graphs.smiles)
         key = (*_features_key(model), *smiles)
         if key not in self._datasets:
             graphs = []
@@ -181,7 +184,7 @@ def weights_of(model: LoadedModel, population: Population, inputs: ModelInputs) 
             for module in modules:
                 _standardise_outputs(module, tasks)
 
-    features = inputs.dataset(model, list(data.graphs.smiles))
+    features = inputs.dataset(model, data)
     return ReadableWeights(modules, replace(features, class_names=data.class_names, tasks=tasks).relabelled(data.y))
 
 

@@ -61,7 +61,8 @@ def train(
     if rows is None:
         rows = np.arange(len(release.dataset))
     members, scaling = _members(release, rows)
-    fitted, privacy = _fit(release, replace(release.recipe, graphs=members), seed, needs_guarantee=not is_reference)
+    recipe = replace(release.recipe, graphs=members, epochs=release.epochs_for(len(members)))
+    fitted, privacy = _fit(release, recipe, seed, needs_guarantee=not is_reference)
     if is_reference:
         few_members = fitted.base.graphs[:_MEMBERS_CHECKED_IN_A_REFERENCE]
         fitted = replace(fitted, base=replace(fitted.base, graphs=few_members))
