@@ -3,6 +3,7 @@
 This module chooses what the page shows. The words are in `evidence.html.jinja`.
 """
 
+from datetime import date
 from math import isnan
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ def evidence_page(evidence: Evidence) -> bytes:
     if len(groups) == 1 and groups[0].answers.members == rows[0].answers.members:
         groups = []  # A lone task would repeat the first row.
 
+    highest_end = max((figure.high for figure in leakages), default=1.0)
     deciding = None
     if leakages and evidence.max_leakage is not None:
         deciding = deciding_figure(leakages, evidence.max_leakage)
@@ -60,7 +62,9 @@ def evidence_page(evidence: Evidence) -> bytes:
         gate=evidence.gate,
         worst=max(known, key=lambda figure: figure.value, default=None),
         deciding=deciding,
-        is_inconclusive=any(figure.high >= _WIDEST_USEFUL_END for figure in leakages),
+        highest_end=highest_end,
+        is_inconclusive=highest_end >= _WIDEST_USEFUL_END,
+        today=date.today().isoformat(),
         rows=rows[:1] + groups[:MOST_GROUPS],
         groups_not_shown=len(groups[MOST_GROUPS:]),
         version=__version__,
