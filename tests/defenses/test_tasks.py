@@ -1,7 +1,9 @@
 """The defining property of each defense on numbers and on yes/no tasks with gaps."""
 
 import math
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,13 +12,14 @@ from torch_geometric.data import Batch, Data
 
 from bench import InputError, Queries, Recipe, call_model, choice_ops, label_ops
 from bench.plugins.built_in import BUILT_IN_DEFENSES
+from bench.plugins.registry import Registry
 from bench.training.defense import serve_all, takes_labels
 from bench.training.recipe import Architecture
 from defenses.close_calls import fit_close_calls
 from defenses.mixup import draw_partners
 from defenses.pate import noisy_labels
 from defenses.weighted_smoothing import noise_weights
-from tests.support import fit, random_graphs, registry, stack_of
+from tests.support import ROOT, fit, random_graphs, registry, stack_of
 
 NAN = math.nan
 KINDS = ["numbers", "yes_no"]
@@ -328,3 +331,14 @@ def test_memguard_keeps_each_yes_or_no_and_makes_members_look_like_public_graphs
     on_others = predict(Queries(list(recipe.public)))
     assert (on_members > 0).all() and (on_others < 0).all()
     assert on_members[0, 0].tolist() == pytest.approx(on_others[0, 0].abs().tolist(), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_example_of_the_manual_moves_every_answer_towards_the_average_label(kind):
+    page = (ROOT / "docs" / "writing-a-defense.md").read_text()
+    Path("shrinking.py").write_text(re.search(r"```python\n(# shrinking.py.*?)```", page, re.DOTALL)[1])
+    [[choice]] = Registry([Path("shrinking.py")]).stacks("shrinking(share=1.0)")
+    graphs = with_tasks(kind)
+    answers = fitted([choice.make()], kind, epochs=1).predict(Queries(graphs))[:, 0]
+    predictions = answers if kind == "numbers" else answers.sigmoid()
+    torch.testing.assert_close(predictions.float(), labels_of(graphs).nanmean(0).expand(24, 2))
