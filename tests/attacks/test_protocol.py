@@ -49,7 +49,8 @@ class Saturated(Defense):
 
 def test_every_attack_is_at_chance_against_models_that_never_saw_the_population():
     every = [*EVERY, *(f"{name}(knowledge='shadow')" for name in ("stacked", "stacked_weights"))]
-    attacks = run(random_graphs(240), defenses=[Blind()], attacks=every, rounds=3, epochs=25).attacks
+    settings = {"models": ["gcn(width=12)"], "rounds": 3, "epochs": 60, "lr": 0.03}
+    attacks = run(random_graphs(320), defenses=[Blind()], attacks=every, **settings).attacks
     blind, none = (attacks[attacks.defense == name].set_index("attack") for name in ("blind", "none"))
     assert sorted(blind.index) == sorted(every)
     assert (blind.auc - 0.5).abs().max() < 0.04 and (blind.acc - 0.5).abs().max() < 0.04
@@ -59,7 +60,7 @@ def test_every_attack_is_at_chance_against_models_that_never_saw_the_population(
 @pytest.fixture(scope="module")
 def board(toy, tmp_path_factory):
     defenses = ["label_only", "constant", "output_noise(sigma=10)", Saturated()]
-    attacks = [*PLAIN, "contrast(copies=2)", "label_contrast(copies=1, further=2)"]
+    attacks = [*PLAIN, "contrast(copies=1, queries=4)", "label_contrast(copies=1, further=1, queries=4)"]
     return run(toy, defenses=defenses, attacks=attacks, rounds=3, epochs=40, cache=tmp_path_factory.mktemp("cache"))
 
 
