@@ -8,11 +8,10 @@ import typing
 from pydantic import TypeAdapter
 
 from bench.attacks.built_in import adaptive_attacks, default_attacks
-from bench.models.gnn import MODELS
 from bench.plugins.plugin import parameters
 from bench.plugins.spec import parse_terms
 from bench.results.names import method_of
-from bench.training.recipe import Architecture
+from bench.training.recipe import BUILT_IN_MODELS, Architecture
 from tests.support import ROOT, registry
 
 PAGE = ROOT / "docs" / "parameters.md"
@@ -112,7 +111,7 @@ def attack_blocks():
 
 def model_blocks():
     """Return the heading, the paragraph and the table about the models."""
-    names = ", ".join(f"`{name}`" for name in MODELS)
+    names = ", ".join(f"`{name}`" for name in BUILT_IN_MODELS)
     return ["## Models", f"{names} have the same parameters.", *parameter_table(Architecture, skip=["name"])]
 
 

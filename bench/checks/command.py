@@ -15,15 +15,17 @@ import pandas as pd
 from bench.checks.answer_checks import ServedAnswers, answer_identically
 from bench.checks.checklist import CHECKS, findings
 from bench.checks.short_runs import SHORT_RUN_MEMBERS, CheckSetup, ShortRun
+from bench.checks.stack_checks import why_meaningless
 from bench.data.cleaning import prepare
 from bench.data.dataset import Dataset
 from bench.data.digits import read_digits
 from bench.data.label_types import LABEL_TYPES
 from bench.data.molecules import read_structures
 from bench.errors import InputError
-from bench.models.gnn import MODELS
+from bench.models.mlp import MLP_NAME
 from bench.plugins.registry import Registry, Stack, label_of
 from bench.training.epoch_limit import EpochLimit
+from bench.training.recipe import BUILT_IN_MODELS as MODELS
 
 LONGER_EPOCHS = 80
 """The epochs of the training whose answers are inspected. They are enough for a model to memorise its members."""
@@ -56,21 +58,31 @@ def check_spec(spec: str, plugins: Iterable[Path], dataset: Dataset | None = Non
     Args:
         spec: A defense, a stack or a sweep, as `--defense` takes it.
         plugins: The files that define defenses of the user's own.
-        dataset: The graphs to check on. By default they are digits, and made-up molecules for `gine`.
+        dataset: The graphs to check on. By default they are digits, and made-up molecules for `gine` and `mlp`.
 
     Yields:
         The findings, as soon as each is made.
 
     Raises:
-        InputError: If the SPEC is not valid, or the dataset is too small or has labels that are not classes.
+        InputError: If the SPEC is not valid, or the dataset is too small or has labels that are not classes,
+            or if the defenses have a meaning for no model that can read it.
     """
     stacks = Registry(plugins).stacks(spec)
-    data_by_model = {model: _data_for(model, dataset) for model in MODELS}
+    has_molecules = dataset.molecules if dataset else find_spec("rdkit") is not None
+    all_data = {model: _data_for(model, dataset) for model in MODELS if has_molecules or model != MLP_NAME}
     for stack in stacks:
+        reasons = {model: why_meaningless(stack, model, data.shows_vectors) for model, data in all_data.items()}
+        data_by_model = {model: data for model, data in all_data.items() if not reasons[model]}
+        if not data_by_model:
+            raise InputError(f"{next(iter(reasons.values()))} Check it on a table of molecules.")
+        if reasons.get(MLP_NAME):
+            yield CheckLine(f"{label_of(stack)} is not tried with {MLP_NAME}: {reasons[MLP_NAME]}", note=True)
+
         first_findings = _try_with_each_model(stack, data_by_model)
         yield from first_findings
         if not any(finding.problem for finding in first_findings):
-            model = "gine" if dataset and dataset.molecules else "gcn"
+            usual_models = (MLP_NAME, "gine") if dataset and dataset.molecules else ("gcn", MLP_NAME)
+            model = next(name for name in (*usual_models, *data_by_model) if name in data_by_model)
             yield from _try_for_longer(CheckSetup(stack, model, data_by_model[model]))
 
 
@@ -124,7 +136,7 @@ def _answers_as_undefended(served: ServedAnswers, setup: CheckSetup) -> bool:
 def _data_for(model: str, given: Dataset | None) -> Dataset:
     """Return the graphs to try a model on, in a random order."""
     if given is None:
-        data = _molecules() if model == "gine" and find_spec("rdkit") else _digits()
+        data = _molecules() if model in ("gine", MLP_NAME) and find_spec("rdkit") else _digits()
     elif given.tasks:
         labels = LABEL_TYPES[given.kind].description
         raise InputError(f"A check needs one label of classes, and {given.name} has {labels}.")
@@ -133,7 +145,8 @@ def _data_for(model: str, given: Dataset | None) -> Dataset:
     else:
         data = given
     order = np.random.default_rng(0).permutation(len(data))
-    return data.take(order[:MOST_GRAPHS]).view(edges=model == "gine", codes=False)
+    sample = data.take(order[:MOST_GRAPHS])
+    return sample.as_vectors() if model == MLP_NAME else sample.view(edges=model == "gine", codes=False)
 
 
 @cache

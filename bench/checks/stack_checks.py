@@ -20,6 +20,26 @@ from bench.training.step import take_step
 _REHEARSAL_GRAPHS = 16
 
 
+def why_meaningless(stack: Stack, model_name: str, reads_vectors: bool) -> str:
+    """Find a defense that declares that it has no meaning for a model.
+
+    Args:
+        stack: The defenses.
+        model_name: The model's name, for the message.
+        reads_vectors: Whether the model takes each molecule as one vector, as `mlp` does.
+
+    Returns:
+        A sentence that says which defense and why, or an empty string.
+    """
+    for choice in stack:
+        defense = choice.make()
+        if defense.needs_edges and reads_vectors:
+            return f"{choice.name} changes only edges, and {model_name} reads a molecule's fingerprint, which has none."
+        if defense.needs_vectors and not reads_vectors:
+            return f"{choice.name} works on a molecule's fingerprint and descriptors, which {model_name} does not read."
+    return ""
+
+
 def find_conflicts(stack: Stack, base: Recipe) -> str:
     """Find defenses that cannot go together or with the model, or that need what the run lacks.
 

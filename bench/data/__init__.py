@@ -17,5 +17,7 @@ deals the graphs out. `label_types` has the formulas for each kind of label. A n
 `RawGraphs`, and a branch in `sources.read_source`.
 
 For a table of molecules, `smiles_column` and `label_search` choose the columns, and `chemistry` parses the SMILES.
-`labels` reads the labels, and leads to the modules for classes, measurements, units and the like.
+`labels` reads the labels, and leads to the modules for classes, measurements, units and the like. `vectors` gives
+each molecule the fingerprint and descriptors that `mlp` reads. `public_molecules` reads a file of public molecules,
+with `molecule_forms` to find the secret ones in it and `one_hot_columns` to give them a model's columns.
 """

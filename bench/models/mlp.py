@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.nn import global_mean_pool
 
 from bench.models.as_built import AsBuilt
 
@@ -30,6 +31,18 @@ class LayerGradient(NamedTuple):
     layer: nn.Linear
     inputs: Tensor
     by_output: Tensor
+
+
+def one_row_each(x: Tensor, batch: Tensor | None) -> Tensor:
+    """Return each graph's vector, [graphs, features]. A graph of several nodes, as a defense may make, has their mean.
+
+    Args:
+        x: The nodes' features, [nodes, features].
+        batch: The position of each node's graph, [nodes]. Without it, each node is a graph.
+    """
+    if batch is None or torch.equal(batch, torch.arange(len(batch), device=batch.device)):
+        return x
+    return global_mean_pool(x, batch)
 
 
 class MLP(nn.Module):
@@ -70,13 +83,13 @@ class MLP(nn.Module):
         Args:
             x: The molecules' vectors, [molecules, features].
             edge_index: Not read. It is accepted so that this model is called as the other built-in ones are.
-            batch: Not read.
+            batch: The position of each row's graph, as `one_row_each` takes it.
             edge_attr: Not read.
 
         Returns:
             The logits, or the output for each task, [molecules, classes].
         """
-        return self.head(self.layer_inputs(x)[-1])
+        return self.head(self.layer_inputs(one_row_each(x, batch))[-1])
 
     def layer_inputs(self, x: Tensor) -> list[Tensor]:
         """Return what reaches each linear layer, [molecules, its inputs]: `x` first, and the embeddings last."""
@@ -112,3 +125,8 @@ class MLP(nn.Module):
         if not (weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(self._as_built)):
             return False
         return all(summary.holds_for(module) for summary, module in zip(self._as_built, modules, strict=True))
+
+
+def is_plain_mlp(model: nn.Module) -> bool:
+    """Return whether a model is an `mlp` that the fast paths describe."""
+    return type(model) is MLP and model.is_as_built()

@@ -112,6 +112,13 @@ class Queries:
         edge_attr = self._graphs[0].edge_attr if self._table is None else self._table.union.edge_attr
         return 0 if edge_attr is None else math.prod(edge_attr.shape[1:])
 
+    @property
+    def has_single_nodes(self) -> bool:
+        """Whether every graph is one node, as a molecule is for `mlp`. Reading it is much cheaper than `graphs`."""
+        if self._table is None:
+            return all(graph.num_nodes == 1 for graph in self._graphs)
+        return len(self._table.union.x) == self._table.union.size
+
     def with_features(self, change: Callable[[Tensor], Tensor]) -> Queries:
         """Return the same queries with every node's features changed. This is faster than a loop over the graphs.
 

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
 from bench.attacks.built_in import adaptive_attacks, default_attacks
+from bench.checks.stack_checks import why_meaningless
 from bench.data.dataset import Dataset
 from bench.data.limits import require_at_most
 from bench.errors import InputError
+from bench.models.mlp import MLP_NAME
 from bench.plugins.models import parse_models
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Registry, Stack
@@ -160,7 +162,7 @@ def _choose_attacks(specs: Sequence[Any], rounds: int, registry: Registry) -> li
 def _fit_to_dataset(chosen: _Chosen, suite: Suite, part: Settings, name: str, dataset: Dataset) -> _Chosen:
     """Apply the defaults that depend on the dataset: the model for molecules, and the attacks that suit tasks."""
     if dataset.molecules and "models" not in part.given():
-        chosen = chosen._replace(models=list(parse_models("gine")))
+        chosen = chosen._replace(models=list(parse_models(MLP_NAME)))
     if not dataset.tasks:
         return chosen
 
@@ -209,27 +211,25 @@ def _distinct_cells(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def _without_meaningless(cells: Sequence[Cell]) -> tuple[list[Cell], list[str]]:
-    """Leave out the cells whose defense changes only edges and whose model reads none, with a note on each.
+    """Leave out the cells whose defenses have no meaning for their model, and return the rest with a note on each.
 
     Raises:
-        InputError: If such a defense is left with no cell in the whole run.
+        InputError: If such a stack of defenses is left with no cell in the whole run.
     """
     kept = []
     reasons = {}
     for cell in cells:
-        on_edges = [choice.name for choice in cell.stack if choice.make().needs_edges]
-        if on_edges and cell.workload.population.shows_vectors:
-            reasons[cell] = (
-                f"{on_edges[0]} changes only edges, and {cell.workload.model_name} reads a molecule's fingerprint and "
-                "descriptors, which have none."
-            )
+        reason = why_meaningless(cell.stack, cell.workload.model_name, cell.workload.population.shows_vectors)
+        if reason:
+            reasons[cell] = reason
         else:
             kept.append(cell)
 
     kept_labels = {cell.label for cell in kept}
     for cell, reason in reasons.items():
         if cell.label not in kept_labels:
-            raise InputError(f"{reason} Choose another defense, or use --model gine.")
+            other_model = "gine" if cell.workload.population.shows_vectors else MLP_NAME
+            raise InputError(f"{reason} Choose another defense, or for a table of molecules use --model {other_model}.")
     return kept, [f"{cell}: skipped. {reason}" for cell, reason in reasons.items()]
 
 

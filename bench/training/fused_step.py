@@ -39,8 +39,6 @@ def can_fuse(recipe: Recipe, model: nn.Module) -> bool:
             return False
         if graph.x.dtype != torch.float32 or len(graph.x) == 0:
             return False
-        if isinstance(model, MLP) and len(graph.x) > 1:
-            return False
     return True
 
 

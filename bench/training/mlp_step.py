@@ -10,7 +10,7 @@ import torch
 
 from bench.data.label_types import LABEL_TYPES
 from bench.models.fused import without_subnormals
-from bench.models.mlp import MLP
+from bench.models.mlp import MLP, one_row_each
 from bench.training.batches import TrainingBatches
 from bench.training.fused_step import loss_gradient_by_autograd
 from bench.training.step import Step
@@ -34,13 +34,14 @@ class MlpStep:
         self._batches = batches
         self._autograd_loss = autograd_loss
         if not autograd_loss:
-            self._vectors = torch.cat([graph.x for graph in step.recipe.graphs]).detach().numpy()
+            rows = [graph.x if len(graph.x) == 1 else graph.x.mean(0, keepdim=True) for graph in step.recipe.graphs]
+            self._vectors = torch.cat(rows).detach().numpy()
             self._labels = torch.cat([graph.y for graph in step.recipe.graphs]).numpy()
 
     def learn(self, positions: Sequence[int], epoch: int) -> None:
         """Take one step of Adam on the molecules at these positions of the recipe."""
         batch = self._batches.batch_at(positions) if self._autograd_loss else None
-        x = torch.from_numpy(self._vectors[positions]) if batch is None else batch.x
+        x = torch.from_numpy(self._vectors[positions]) if batch is None else one_row_each(batch.x, batch.batch)
         with torch.no_grad(), without_subnormals():
             inputs = self._model.layer_inputs(x)
             logits = self._model.head(inputs[-1]).numpy()

@@ -15,7 +15,7 @@ from bench.data.label_types import LABEL_TYPES
 from bench.errors import InputError
 from bench.models.calling import call_model
 from bench.models.gnn import GNN
-from bench.models.mlp import MLP, LayerGradient
+from bench.models.mlp import MLP, LayerGradient, is_plain_mlp, one_row_each
 from bench.training.collate import augmented, separate_graphs
 from bench.training.recipe import Recipe, mean_loss
 from bench.training.seeded import seeded
@@ -45,7 +45,7 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
     if batch is None:
         return {parameter: parameter.new_zeros(0, *parameter.shape) for parameter in parameters}
 
-    if (type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr)) or _is_plain_mlp(model, batch):
+    if (type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr)) or is_plain_mlp(model):
         assert isinstance(model, GNN | MLP)
         gradients = gradients_in_one_pass(model, batch, _gradient_of(loss))
         return {parameter: gradients[parameter] for parameter in parameters}
@@ -89,14 +89,9 @@ def gradients_in_one_pass(model: GNN | MLP, batch: Batch, logit_gradient: LogitG
 def mlp_layer_gradients(model: MLP, batch: Batch, logit_gradient: LogitGradient) -> list[LayerGradient]:
     """Return what `gradients_in_one_pass` does for an `mlp`, as each layer's two factors and so in far less memory."""
     with torch.no_grad():
-        inputs = model.layer_inputs(batch.x)
+        inputs = model.layer_inputs(one_row_each(batch.x, batch.batch))
         logits = model.head(inputs[-1])
     return model.layer_gradients(inputs, logit_gradient(logits.requires_grad_(), batch))
-
-
-def _is_plain_mlp(model: nn.Module, batch: Batch) -> bool:
-    """Return whether the model is an `mlp` as it was built, and the batch has one vector for each graph."""
-    return type(model) is MLP and model.is_as_built() and len(batch.x) == batch.num_graphs
 
 
 def _gradient_of(loss: Loss) -> LogitGradient:

@@ -1,6 +1,6 @@
 """Descriptors: numbers that describe a whole molecule, such as its size, its logP and its counts of functional groups.
 
-Each is brought to a scale of about 1 by a fixed formula, so none depends on any other molecule.
+Each is brought to a scale of about 1 or less by a fixed formula, so none depends on any other molecule.
 """
 
 import numpy as np
@@ -20,6 +20,10 @@ _ROLES = ("donor", "acceptor", "acid", "base", "hydrophobe", "aromatic")
 
 _RANGE_OF_DISTANCE = np.array([0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 4])
 """Pairs of atoms are counted at 1 or 2 bonds apart, at 3 or 4, at 5 or 6, at 7 or 8, and at 9 to 11."""
+
+# The more columns a family of counts has, the smaller they are made, so that no family drowns the others.
+_ATOM_COUNT_SCALE = 0.5
+_PAIR_COUNT_SCALE = 0.2
 
 _LARGEST_RING_COUNTED = 8
 """Larger rings are counted with those of this size."""
@@ -41,9 +45,9 @@ def descriptors(atoms: AtomTable) -> np.ndarray:
         [
             properties,
             np.log1p(group_counts),
-            np.log1p(crippen.type_counts),
-            np.log1p(ring_atoms[:, 3:]),
-            0.3 * np.log1p(pair_counts),
+            _ATOM_COUNT_SCALE * np.log1p(crippen.type_counts),
+            _ATOM_COUNT_SCALE * np.log1p(ring_atoms[:, 3:]),
+            _PAIR_COUNT_SCALE * np.log1p(pair_counts),
         ]
     )
 

@@ -19,7 +19,7 @@ VECTOR_VERSION = 1
 WIDTH = BITS + DESCRIPTORS
 """The length of a vector. Its first `BITS` columns are the fingerprint."""
 
-_FINGERPRINT_SCALE = 0.4
+_FINGERPRINT_SCALE = 0.2
 """A thousand columns of substructures are easy to memorise. At this scale a model learns from the descriptors first."""
 
 _MOLECULES_AT_ONCE = 1000
