@@ -194,6 +194,7 @@ class CellSubject(Subject[Target, TrainedCell, Outcomes]):
             "delta": delta,
             "utility_metric": workload.utility,
             "rounds": workload.rounds,
+            "canaries": workload.canaries,
             "members": workload.train_size,
             "epochs": workload.epochs,
             "version": __version__,

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from bench.results import methods
 from bench.results.earlier_protocols import as_read_today
+from bench.results.guarantees import guarantees_table
+from bench.results.method_tables import methods_table, overall_table
 from bench.results.names import setting_of
 from bench.results.ranks import ranked_rows
 from bench.results.record import Record, by_workload, stacked
@@ -54,7 +55,7 @@ class Results:
     @cached_property
     def methods(self) -> pd.DataFrame:
         """The table `methods.csv`: each method's protection on each workload."""
-        return methods.methods(self.workloads, self.leaderboard)
+        return methods_table(self.workloads, self.leaderboard, self._descriptions)
 
     @cached_property
     def pooled(self) -> dict[tuple[str, str], Workload]:
@@ -65,12 +66,26 @@ class Results:
     @cached_property
     def overall(self) -> pd.DataFrame:
         """The table `overall.csv`: each method's protection over all workloads. It is empty if there is only one."""
-        return methods.overall(list(self.pooled.values()))
+        return overall_table(self.pooled, self.leaderboard, self._descriptions)
+
+    @cached_property
+    def guarantees(self) -> pd.DataFrame:
+        """The table `guarantees.csv`: the entries whose epsilon is small enough to guarantee something."""
+        return guarantees_table(self.leaderboard)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """The table `scores.csv.gz`: every attack's score for every graph and target."""
         return unpacked(scores_file([record.scores for record in self.records]))
+
+    @cached_property
+    def _descriptions(self) -> dict[str, dict[str, str]]:
+        """The titles, summaries and sources of the defenses and attacks by their names. The latest record's count."""
+        descriptions: dict[str, dict[str, str]] = {"titles": {}, "summaries": {}, "sources": {}}
+        for record in sorted(self.records, key=lambda record: record.about.get("date", "")):
+            for key, texts in descriptions.items():
+                texts.update(record.about.get(key, {}))
+        return descriptions
 
     @cached_property
     def about(self) -> dict[str, Any]:
@@ -83,16 +98,13 @@ class Results:
         suites = distinct("suite")
         descriptions = distinct("description")
         has_one_description = descriptions and (len(suites) == 1 or len(descriptions) == 1)
-        summaries: dict[str, str] = {}
-        for record in records:
-            summaries |= record.about.get("summaries", {})
         return {
             "suite": " + ".join(suites),
             "description": descriptions[-1] if has_one_description else "",
             "commands": distinct("command"),
             "protocols": {record.entry["protocol"]: record.about["protocol"] for record in records},
             "datasets": {record.entry["dataset"]: record.about.get("dataset", {}) for record in records},
-            "summaries": summaries,
+            **self._descriptions,
             "device": " + ".join(distinct("device")),
             "libraries": records[-1].about.get("libraries", {}),
         }

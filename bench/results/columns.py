@@ -43,6 +43,49 @@ _CLASS = {"class": Column("string", "The class, or the task, or TASK = SIDE for 
 _GRAPH = {"graph": Column("integer", "The graph's position in the dataset's files, from 0.")}
 _CHANCE = {"chance_sd": Column("number", "The standard deviation that auc would have if the scores were random.")}
 _METHOD = {"method": Column("string", "A defense with all the settings of it that were run.", "Method")}
+_TITLE = {"title": Column("string", "The method's published name.")}
+_UTILITY = _with_interval(
+    "utility", "How well the model predicts for graphs that it did not train on.", "Utility", "number"
+)
+_UTILITY_KEPT = {
+    "utility_kept": Column("number", "Its utility on a scale where a constant answer has 0 and the undefended model 1.")
+}
+_UTILITY_METRIC = {"utility_metric": Column("string", "accuracy, roc_auc or r2. Over several tasks it is their mean.")}
+_LEAKAGE = _with_interval(
+    "leakage",
+    "The chance that the strongest attack on the model's answers scores a member above a non-member (AUC): "
+    "0.5 is guessing, and 1 is certainty.",
+    "Leakage",
+)
+_WEIGHTS_LEAKAGE = _with_interval(
+    "weights_leakage", "The leakage if the attacker gets the weights.", "Leakage of weights"
+)
+_EPSILON = {
+    "epsilon": Column(
+        "number",
+        "The differential privacy guarantee, for one member replaced by another graph. Smaller is stronger, and "
+        "above 8 it guarantees nothing. Rows of protocols 1 and 2 give it for one graph added or removed.",
+        "Epsilon",
+    ),
+    "delta": Column("number", "The delta of that guarantee."),
+}
+_TUNED = {
+    "tuned": Column(
+        "verdict",
+        "True if the tuner chose this setting, and False if it is a default or was picked by hand. It is empty if "
+        "there is nothing to tune, or the record does not say.",
+    )
+}
+_PUBLIC = "It also used unlabelled graphs from outside the population."
+_HARM = (
+    "How much more it leaks than a coin toss between no defense and no model, at equal utility, as a share of the "
+    "undefended model's leak. Above 0 it makes things worse."
+)
+_DESCRIPTION = {
+    **_TITLE,
+    "summary": Column("string", "What the method does, in one line."),
+    "source": Column("string", "The method's paper."),
+}
 _PROTECTIONS = {
     **_with_interval(
         "protection",
@@ -51,21 +94,50 @@ _PROTECTIONS = {
         "Protection",
     ),
     **_with_interval(
-        "weights_protection", "The protection if the attacker gets the weights.", "With weights published"
+        "weights_protection",
+        "The protection if the attacker gets the weights. Each setting counts with what its weights leak overall, or "
+        "within their worst class or task if that is more.",
+        "With weights published",
     ),
     **_with_interval(
         "tail_protection", "The protection of the members whom answers expose at 1% false positives.", "In the tail"
     ),
-}
-_BEATS = "Its {} exceeds that of the best baseline, by the paired interval."
-_VERDICTS = {
-    "tied_with_best": Column(
-        "verdict", "The paired interval cannot show that the first protects more.", "Tied for first"
+    **_with_interval(
+        "worst_class_protection",
+        "The protection if each setting counts with the class or task that its answers leak most.",
+        "Worst-class protection",
     ),
-    "weights_tied_with_best": Column("verdict", "The same for the method with the highest weights_protection."),
-    "beats_baselines": Column("verdict", _BEATS.format("protection"), "Beats baselines"),
-    "weights_beats_baselines": Column("verdict", _BEATS.format("weights_protection")),
-    "public_data": Column("verdict", "It also used unlabelled graphs from outside the population."),
+    **_with_interval("harm", f"{_HARM} It is that of the least harmful setting.", type_="number"),
+    **_with_interval("weights_harm", "The harm if the attacker gets the weights.", type_="number"),
+}
+_AT_LEVEL = "The least leakage of any mix of its entries and none that keeps {}% of the utility."
+_FOR_WEIGHTS = "The same if the attacker gets the weights."
+_STANDING = {
+    "rank": Column("integer", "Its place among all defenses, by protection. 1 is best, and none has no rank."),
+    "weights_rank": Column("integer", _FOR_WEIGHTS),
+    "tied_with_best": Column(
+        "verdict",
+        "The paired interval cannot show that the first protects more, and it is not collapsed.",
+        "Tied for first",
+    ),
+    "weights_tied_with_best": Column("verdict", _FOR_WEIGHTS),
+    "public_data": Column("verdict", f"{_PUBLIC} This puts it in one of the two divisions."),
+    "division_rank": Column("integer", "Its place among the defenses of its division."),
+    "weights_division_rank": Column("integer", _FOR_WEIGHTS),
+    "tied_in_division": Column("verdict", "Like tied_with_best, against the first of its division."),
+    "weights_tied_in_division": Column("verdict", _FOR_WEIGHTS),
+    "beats_baselines": Column(
+        "verdict",
+        "Its protection exceeds that of the best baseline, by the paired interval. With public data it must also "
+        "exceed that of pseudo_label. It is empty if a baseline that would decide is not on the board.",
+        "Beats baselines",
+    ),
+    "weights_beats_baselines": Column("verdict", _FOR_WEIGHTS),
+    "collapsed": Column("verdict", "None of its entries can be told from a constant answer."),
+    "tuned": Column("verdict", "False if any of its entries is untuned, and empty if none of them says."),
+    "guarantee": Column("verdict", "False if any of its entries has an epsilon above 8, and empty if none has one."),
+    "epsilon": Column("number", "The largest epsilon among its entries."),
+    "training_cost": Column("number", "Its training time as a multiple of none's: the median over its entries."),
 }
 LEVELS = (100, 90, 75, 50)
 """The percentages of the utility at which `methods.csv` gives each method's least leakage."""
@@ -78,50 +150,56 @@ ATTACK_KEY = [*_CELL, *_POOL, *_ATTACK]
 TABLES: dict[str, dict[str, Column]] = {
     "leaderboard": {
         **_CELL,
+        "method": Column("string", "The defense without its parameters. All its settings form one curve."),
         "rank": Column("integer", "Its rank by protection, on its dataset and model. 1 is best.", "Rank"),
         "protection": Column("rate", "The protection that this one setting gives, from 0 to 1.", "Protection"),
-        **_with_interval(
-            "utility", "How well the model predicts for graphs that it did not train on.", "Utility", "number"
-        ),
-        **_with_interval(
-            "leakage",
-            "The chance that the strongest attack on the model's answers scores a member above a non-member (AUC): "
-            "0.5 is guessing, and 1 is certainty.",
-            "Leakage",
-        ),
+        **_UTILITY,
+        **_LEAKAGE,
         "leaks": Column("boolean", "The interval of leakage, or of worst_class_leakage, lies above 0.5."),
         **_with_interval(
-            "rare_class_leakage", "The leakage within the class or task that has the fewest graphs.", "Rarest class"
+            "rare_class_leakage",
+            "The leakage within the class or task that has the fewest graphs.",
+            "Rarest-class leakage",
         ),
         "rare_class": Column("string", "The class or task that rare_class_leakage is about."),
-        **_with_interval("worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst class"),
+        **_with_interval(
+            "worst_class_leakage", "The leakage within the class or task that leaks most.", "Worst-class leakage"
+        ),
         "worst_class": Column("string", "The class or task that worst_class_leakage is about."),
-        **_with_interval("weights_leakage", "The leakage if the attacker gets the weights.", "Leakage of weights"),
+        **_WEIGHTS_LEAKAGE,
         **_with_interval(
             "weights_worst_class_leakage",
             "The leakage if the attacker gets the weights, within the class or task for which that is highest.",
-            "Weights, worst class",
+            "Worst-class leakage of weights",
         ),
         "weights_worst_class": Column("string", "The class or task that weights_worst_class_leakage is about."),
+        "weights_highest_leakage": Column(
+            "rate", "The higher of weights_leakage and weights_worst_class_leakage. weights_protection rests on it."
+        ),
         "weights_utility": Column("number", "The utility of those weights alone, without the rest of the defense."),
         "label_only_leakage": Column(
             "rate", "The leakage if the attacker sees only the predicted class.", "Labels only"
         ),
-        "tpr_at_1pct_fpr": Column("rate", f"{_TPR}, by the attack on answers that finds most.", "Found at 1%"),
+        **_with_interval("tpr_at_1pct_fpr", f"{_TPR}, by the attack on answers that finds most.", "Found at 1%"),
         "tpr_at_01pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, at 0.1%."),
         "weights_tpr_at_1pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, if the attacker gets the weights."),
+        "canaries": Column(
+            "integer", "The number of graphs that were mislabelled on purpose, in a second pool of models."
+        ),
         "canary_auc": Column("rate", "The leakage of graphs that were mislabelled on purpose.", "Canaries"),
         "canary_tpr_at_1pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, for those graphs."),
-        "epsilon": Column(
-            "number",
-            "The differential privacy guarantee, for one member replaced by another graph. Smaller is stronger, and "
-            "above 10 it says little. Rows of protocols 1 and 2 give it for one graph added or removed.",
-            "Epsilon",
+        **_EPSILON,
+        "guarantee": Column(
+            "verdict", "True if epsilon is at most 8, False if it is larger and so guarantees nothing, and else empty."
         ),
-        "delta": Column("number", "The delta of that guarantee."),
+        **_TUNED,
+        "public_data": Column("boolean", _PUBLIC),
         "worst_attack": Column("string", "The attack on answers with the highest mean AUC.", "Worst attack"),
         "flags": Column("string", "What a reader must not miss, separated by spaces.", "Flags"),
-        "utility_metric": Column("string", "accuracy, roc_auc or r2. Over several tasks it is their mean."),
+        **_TITLE,
+        "harm": Column("number", _HARM),
+        **_UTILITY_KEPT,
+        **_UTILITY_METRIC,
         "trivial_utility": Column(
             "rate", "The utility of a constant answer: majority_acc, 0.5 for roc_auc, or 0 for r2."
         ),
@@ -159,29 +237,62 @@ TABLES: dict[str, dict[str, Column]] = {
         **_WORKLOAD,
         **_METHOD,
         **_PROTECTIONS,
-        **_with_interval(
-            "worst_class_protection", "The protection of the class that leaks most without a defense.", "Worst class"
-        ),
-        **_VERDICTS,
+        **_STANDING,
         "best_entry": Column("string", "The method's entry with the best rank."),
         "utility": Column("number", "The utility of its best entry.", "Utility"),
         "leakage": Column("rate", "The leakage of its best entry.", "Leakage"),
         "worse_than_none": Column(
             "verdict", "That entry is shown to leak more than the undefended model.", "Leaks more"
         ),
-        **{
-            f"leakage_at_{kept}": Column(
-                "rate", f"The least leakage of any mix of its entries and none that keeps {kept}% of the utility."
-            )
-            for kept in LEVELS
-        },
+        "leakage_at_100": Column("rate", _AT_LEVEL.format(100)),
+        **_with_interval("leakage_at_90", _AT_LEVEL.format(90), "Leakage at 90% of the utility"),
+        "leakage_at_75": Column("rate", _AT_LEVEL.format(75)),
+        "leakage_at_50": Column("rate", _AT_LEVEL.format(50)),
+        **_with_interval("weights_leakage_at_90", "Like leakage_at_90, for weights_highest_leakage."),
         "entries": Column("integer", "How many settings were measured. More can only raise protection.", "Entries"),
+        "designed_here": Column("verdict", "The method declares that it was designed on this dataset."),
+        **_DESCRIPTION,
     },
     "overall": {
         **_METHOD,
         "workloads": Column("integer", "The pairs of a dataset and a model that its figures rest on.", "Workloads"),
         **_PROTECTIONS,
-        **_VERDICTS,
+        **_STANDING,
+        "incomplete": Column(
+            "verdict", "It lacks some workloads. Its figures rest on the others, and it ranks after complete methods."
+        ),
+        "weights_incomplete": Column("verdict", _FOR_WEIGHTS),
+        "collapsed_workloads": Column("integer", "The workloads on which all its entries are collapsed."),
+        "worse_than_none": Column(
+            "verdict", "On some workload, its best entry is shown to leak more than the undefended model."
+        ),
+        **_with_interval(
+            "leakage_at_90",
+            f"{_AT_LEVEL.format(90)} It is the mean over its workloads.",
+            "Leakage at 90% of the utility",
+        ),
+        **_with_interval("weights_leakage_at_90", "Like leakage_at_90, for weights_highest_leakage."),
+        "designed_on": Column("string", "The datasets on which the method declares that it was designed."),
+        "unseen_workloads": Column("integer", "How many of its workloads have other datasets than those."),
+        **_with_interval("unseen_protection", "Its protection on those workloads alone."),
+        **_with_interval("unseen_weights_protection", _FOR_WEIGHTS),
+        **_DESCRIPTION,
+    },
+    "guarantees": {
+        **_CELL,
+        **_METHOD,
+        **_TITLE,
+        "budget": Column("integer", "The smallest of 1, 3 and 8 that its epsilon stays within."),
+        **_EPSILON,
+        **_UTILITY,
+        **_UTILITY_KEPT,
+        **_UTILITY_METRIC,
+        **_LEAKAGE,
+        **_WEIGHTS_LEAKAGE,
+        "leakage_bound": Column("rate", "The highest leakage that its epsilon and delta allow to any attack."),
+        "collapsed": Column("boolean", "Its utility cannot be told from a constant answer's."),
+        "public_data": Column("boolean", _PUBLIC),
+        **_TUNED,
     },
     "attacks": {
         **_CELL,
@@ -286,6 +397,7 @@ ROWS = {
     "leaderboard": "entry",
     "methods": "method on a dataset and model",
     "overall": "method, if the board has several datasets or models",
+    "guarantees": "entry with an epsilon of at most 8",
     "attacks": "attack on an entry",
     "runs": "attack on a target",
     "scores": "graph that an attack scored for a target",

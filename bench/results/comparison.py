@@ -3,15 +3,13 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pandas as pd
 
 from bench.errors import InputError, match
 from bench.results.board import Results
 from bench.results.columns import LEVELS
-from bench.results.frontier import frontier
-from bench.results.methods import PREFIXES, Comparison, Estimate
-from bench.results.metrics import interval
+from bench.results.intervals import Estimate, mean_with_interval
+from bench.results.methods import PREFIXES, Comparison
 from bench.results.names import group_word, method_of
 from bench.results.weight_leaks import class_excess
 from bench.results.workload import Workload
@@ -90,9 +88,8 @@ def _winner(difference: Estimate, if_positive: str, if_negative: str) -> str | N
 
 
 def _compare_entries(workload: Workload, first: str, second: str) -> Iterator[str]:
-    differences = workload.by_target(first) - workload.by_target(second)
-    utility = Estimate(*interval(differences.utility))
-    leakage = Estimate(*interval(differences.leakage))
+    utility = mean_with_interval(workload.difference(first, second, "utility"))
+    leakage = mean_with_interval(workload.difference(first, second, "leakage"))
     yield _line("utility", utility)
     yield _line("leakage", leakage)
     more_useful = _winner(utility, first, second)
@@ -102,7 +99,7 @@ def _compare_entries(workload: Workload, first: str, second: str) -> Iterator[st
 
 
 def _worst_weight_leaks(workload: Workload, specs: Sequence[str]) -> Iterator[str]:
-    """Name each class or task that an entry's weights give away more than overall, which protection does not show."""
+    """Name each class or task that an entry's weights give away more than they give away overall."""
     for spec in specs:
         record = workload.records[spec]
         overall = record.figure("weights_leakage")
@@ -127,13 +124,11 @@ def _compare_methods(workloads: Sequence[Workload], first: str, second: str) -> 
         if difference.low <= difference.high:  # an interval that could not be worked out is NaN
             yield _line(f"{PREFIXES[track]}protection", difference)
     if len(workloads) == 1:
-        levels = np.array(LEVELS) / 100
-        first_frontier = frontier(*comparisons["served"].points(first)[0], levels)
-        second_frontier = frontier(*comparisons["served"].points(second)[0], levels)
-        for level, draws in zip(LEVELS, (first_frontier - second_frontier).T, strict=True):
-            yield _line(f"leakage_at_{level}", Estimate.from_draws(draws))
+        for level in LEVELS:
+            yield _line(f"leakage_at_{level}", comparisons["served"].leakage_at(level / 100, first, minus=second))
 
-    if winner := _winner(differences["served"], first, second):
+    winner = _winner(differences["served"], first, second)
+    if winner:
         yield f"{winner} protects more at equal utility."
     else:
         yield "The intervals cannot separate them on protection. More rounds would narrow the intervals."

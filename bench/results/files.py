@@ -14,7 +14,7 @@ from bench.results.tables import FILES, PACKAGE, csv_bytes, scores_file
 
 ALWAYS_WRITTEN = ("leaderboard", "attacks", "runs", "roc", "methods")
 """The other tables have a file only if they have rows."""
-BRIEF = ("leaderboard", "methods", "overall", "attacks", "costs")
+BRIEF = ("leaderboard", "methods", "overall", "guarantees", "attacks", "costs")
 """The tables of a board that is written with `--brief`."""
 
 

@@ -58,3 +58,12 @@ def protection(kept: np.ndarray, leakage: np.ndarray, undefended: np.ndarray) ->
     area_left = np.trapezoid(frontier(kept, leakage, undefended, corners) - 0.5, corners)
     whole_area = (undefended - 0.5) * (1 - LEAST_KEPT**2) / 2
     return np.clip(1 - area_left / np.maximum(whole_area, 1e-12), 0, 1)
+
+
+def excess_leak(kept: np.ndarray, leakage: np.ndarray, undefended: np.ndarray) -> np.ndarray:
+    """Return how much more than the coin toss even the best of some entries leaks, or 0 if any of them leaks less.
+
+    The arguments are those of `frontier`. Entries that have an excess leak have no protection, and the reverse.
+    """
+    excess = leakage - coin_toss(kept.clip(min=0), np.asarray(undefended)[..., None])
+    return excess.min(-1).clip(min=0)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -45,35 +46,50 @@ def united(first: Record, second: Record) -> Record:
 
     Args:
         first: The record whose figures are kept.
-        second: The record from which further attacks are taken.
+        second: The record from which further attacks and canaries are taken.
 
     Returns:
-        The first record, with the attacks that only the second has. If just one of them failed, the other one.
+        The first record, with the attacks that only the second has, and with the second's canaries if the first has
+        none. It is tuned if either is. If just one of them failed, the result is the other one.
     """
     if second.failed:
         return first
     if first.failed:
         return second
-    adaptive_by_attack = _further_attacks(first, second)
-    if not adaptive_by_attack:
+    if second.entry.get("tuned"):
+        first = replace(first, entry={**first.entry, "tuned": True})
+
+    further_attacks = _further_attacks(first, second)
+    takes_canaries = not first.entry.get("canaries") and bool(second.entry.get("canaries"))
+    if not further_attacks and not takes_canaries:
         return first
+    has_same_canaries = first.entry.get("canaries") == second.entry.get("canaries")
+
+    def further_rows(rows: pd.DataFrame) -> pd.DataFrame:
+        is_further = rows.attack.isin(further_attacks)
+        if "pool" not in rows or has_same_canaries:
+            return rows[is_further]
+        return rows[is_further.where(rows.pool == "clean", takes_canaries)]
 
     tables = {name: first.table(name) for name in OWN_TABLES}
     for name in _TABLES_BY_ATTACK:
-        rows = second.table(name)
-        rows = rows[rows.attack.isin(adaptive_by_attack)]
-        tables[name] = pd.concat([tables[name], rows.assign(adaptive=rows.attack.map(adaptive_by_attack))])
+        rows = further_rows(second.table(name))
+        if name == "attacks":
+            rows = rows.assign(adaptive=[beyond(row, first.about["protocol"]) for row in rows.to_dict("records")])
+        tables[name] = pd.concat([tables[name], rows])
 
     scores = first.scores
-    further_scores = unpacked(scores_file([second.scores]))
-    further_scores = further_scores[further_scores.attack.isin(adaptive_by_attack)]
+    further_scores = further_rows(unpacked(scores_file([second.scores])))
     if len(further_scores):
         scores += packed(further_scores.assign(**first.names))
 
+    entry = dict(first.entry)
+    if takes_canaries:
+        entry["canaries"] = second.entry["canaries"]
     about = dict(first.about)
     about["attacks"] = sorted({*first.about["attacks"], *second.about["attacks"]})
     about["summaries"] = {**second.about.get("summaries", {}), **first.about.get("summaries", {})}
-    return Record.of(first.entry, tables, about, scores)
+    return Record.of(entry, tables, about, scores)
 
 
 def updated(records: Sequence[Record], new: Record) -> list[Record]:
@@ -179,16 +195,12 @@ def _command_with_attacks(record: Record, attacks: Sequence[str], folder: str) -
     return f"{command} {shlex.join([*flags, '--out', folder])}"
 
 
-def _further_attacks(first: Record, second: Record) -> dict[str, bool]:
-    """Return the attacks that only the second record has, each with whether it goes beyond the first's protocol."""
+def _further_attacks(first: Record, second: Record) -> set[str]:
+    """Return the attacks that only the second record has."""
     present = set()
     for row in first.rows["attacks"]:
         present |= _spellings(row)
-    further = {}
-    for row in second.rows["attacks"]:
-        if not present & _spellings(row):
-            further[row["attack"]] = beyond(row, first.about["protocol"])
-    return further
+    return {row["attack"] for row in second.rows["attacks"] if not present & _spellings(row)}
 
 
 def _spellings(attack: Row) -> set[str]:

@@ -1,52 +1,48 @@
 """Compare methods at equal utility, on one workload or over several. A method is a defense with all of its settings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy import integrate, special
 
-from bench.results.columns import LEVELS
-from bench.results.frontier import coin_toss, frontier, protection
-from bench.results.names import method_of
-from bench.results.tables import Row, table
+from bench.results.earlier_intervals import earlier_protection
+from bench.results.frontier import excess_leak, frontier, protection
+from bench.results.intervals import Estimate, StandardError, error_of_sum, standard_error
 from bench.results.workload import Points, Track, Workload
 
-BASELINES = ("train_less", "subsample", "linear_probe")
-"""The plain methods that a new defense should beat."""
+PLAIN_BASELINES = ("train_less", "subsample", "linear_probe")
+"""The methods without public data that every new defense should beat."""
+PUBLIC_BASELINE = "pseudo_label"
+"""The method that a defense which uses public data should beat as well."""
+BASELINES = (*PLAIN_BASELINES, PUBLIC_BASELINE)
 
 PREFIXES: dict[Track, str] = {"served": "", "weights": "weights_", "tail": "tail_", "worst_class": "worst_class_"}
 """What the names of each track's columns start with."""
 
+_Tables = Mapping[Workload, np.ndarray]
+"""Each workload's term of a sum over workloads, as a table [targets, blocks]."""
 
-class Estimate(NamedTuple):
-    """A figure, and the ends of its 95% interval."""
 
-    value: float
-    low: float
-    high: float
+class _Gain(NamedTuple):
+    """What a method does to the leak of `none`, as shares of that leak.
 
-    @classmethod
-    def from_draws(cls, draws: np.ndarray) -> "Estimate":
-        """Make an estimate from the measured value followed by its draws.
+    Attributes:
+        protection: The share that it removes.
+        harm: The share that it adds. On any one workload, either this or the protection is 0.
+        tables: The tables of protection minus harm, which unlike either of them keeps varying as it passes 0.
+    """
 
-        The best of several entries is biased, and a bounded figure is skewed. So each end is the wider of the draws'
-        percentile and the reflection of the other percentile about the value.
-        """
-        value = draws[0]
-        low, high = np.quantile(draws[1:], [0.025, 0.975])
-        return cls(value, np.minimum(low, 2 * value - high), np.maximum(high, 2 * value - low))
-
-    @property
-    def positive(self) -> bool:
-        """Whether the whole interval lies above 0."""
-        return bool(self.low > 1e-9)
+    protection: float
+    harm: float
+    tables: _Tables
 
 
 class Comparison:
     """The protection of methods on one track, over one or more workloads.
 
-    A method gains nothing on a workload where it has no entry, so leaving a workload out cannot help it.
+    A method is judged on the workloads where it has an entry, and two methods are compared on those where both have.
 
     Attributes:
         workloads: Those of the given workloads on which protection has a meaning.
@@ -55,128 +51,132 @@ class Comparison:
     def __init__(self, workloads: Iterable[Workload], track: Track = "served") -> None:
         self.workloads = [workload for workload in workloads if workload.meaningful(track)]
         self._track = track
-        self._remembered: dict[str, tuple[np.ndarray, Estimate]] = {}
+        self._points = cache(self._points_on)
+        self._gain = cache(self._gain_on)
+        self._protection = cache(self._protection_on)
 
     def covers(self, method: str) -> int:
         """Return the number of workloads on which the method has an entry."""
-        return sum(bool(workload.entries(method, self._track)) for workload in self.workloads)
+        return len(self._shared_by(method))
 
     def points(self, method: str) -> list[Points]:
-        """Return the method's entries as points of a frontier, for each workload."""
-        return [workload.points(workload.entries(method, self._track), self._track) for workload in self.workloads]
+        """Return the method's entries as points of a frontier, for each workload on which it has some."""
+        return [self._points(method, workload) for workload in self._shared_by(method)]
 
     def interval(self, method: str) -> Estimate:
-        """Return the method's protection."""
-        return self._protection(method)[1]
+        """Return the protection of a method that has an entry on at least one workload."""
+        return self._protection(method, self._shared_by(method))
+
+    def harm(self, method: str) -> Estimate:
+        """Return how much more than the coin toss the method leaks, as a share of the leak of `none`."""
+        gain = self._gain(method, self._shared_by(method))
+        return _error_of(gain.tables).around(gain.harm).clipped(0, np.inf)
 
     def difference(self, method: str, other: str) -> Estimate:
-        """Return one method's protection less another's, paired by target.
+        """Return one method's protection minus another's, paired, or NaN if they share no workload.
 
         A method whose own interval reaches 0 is never shown to be ahead.
         """
-        draws, estimate = self._protection(method)
-        other_draws, other_estimate = self._protection(other)
-        value, low, high = Estimate.from_draws(draws - other_draws)
-        if not estimate.low > 0:
+        shared = self._shared_by(method, other)
+        if not shared:
+            return Estimate(np.nan, np.nan, np.nan)
+        first = self._gain(method, shared)
+        second = self._gain(other, shared)
+        tables = {workload: first.tables[workload] - second.tables[workload] for workload in shared}
+        value, low, high = _error_of(tables).around(first.protection - second.protection)
+        if not self._protection(method, shared).positive:
             low = min(low, 0)
-        if not other_estimate.low > 0:
+        if not self._protection(other, shared).positive:
             high = max(high, 0)
         return Estimate(value, low, high)
 
+    def leakage_at(self, kept: float, method: str, minus: str | None = None) -> Estimate:
+        """Return a method's least leakage at some utility, as a mean over the workloads.
+
+        Args:
+            kept: The share of the utility to keep.
+            method: The method.
+            minus: Another method, whose figure is subtracted from the first one's.
+        """
+        shared = self._shared_by(method, minus or method)
+        tables = {}
+        for workload in shared:
+            least = frontier(*self._points(method, workload), at=np.array([kept]))
+            if minus:
+                least = least - frontier(*self._points(minus, workload), at=np.array([kept]))
+            tables[workload] = workload.table_of(least[:, 0]) / len(shared)
+        return _error_of(tables).around(sum(table.mean() for table in tables.values()))
+
     @property
     def baseline(self) -> str | None:
-        """The baseline with the highest protection, or None if no baseline was run."""
-        return max(filter(self.covers, BASELINES), key=lambda name: self.interval(name).value, default=None)
+        """The baseline without public data that has the highest protection, or None if none of them was run."""
+        return max(filter(self.covers, PLAIN_BASELINES), key=lambda name: self.interval(name).value, default=None)
 
-    def figures(self, method: str) -> Row:
-        """Return the method's columns for this track: its protection, and whether it beats the baselines."""
-        if not self.covers(method):
-            return {}
-        prefix = PREFIXES[self._track]
-        value, low, high = self.interval(method)
-        row: Row = {f"{prefix}protection": value, f"{prefix}protection_lo": low, f"{prefix}protection_hi": high}
-        if baseline := self.baseline:
-            row[f"{prefix}beats_baselines"] = self.difference(method, baseline).positive
-        return row
+    def beats_baselines(self, method: str, *, uses_public_data: bool) -> bool | None:
+        """Tell whether a method is shown to be ahead of the baselines of its division.
 
-    def _protection(self, method: str) -> tuple[np.ndarray, Estimate]:
-        """Return the draws of a method's protection, and the estimate that follows from them."""
-        if method not in self._remembered:
-            points = self.points(method)
-            draws = _pooled_protection(points)
-            value, low, high = Estimate.from_draws(draws)
-            # Noise alone gives useless entries some protection. The lower end allows for what it gives in 5% of runs.
-            by_luck = np.quantile(_pooled_protection([_as_coin_tosses(each) for each in points]), 0.95)
-            low, high = np.clip([np.minimum(low, value - by_luck), high], 0, 1)
-            self._remembered[method] = (draws, Estimate(value, low, high))
-        return self._remembered[method]
+        Returns:
+            False if it is not shown to be ahead of one that was run. Otherwise None if one is missing, or else True.
+        """
+        rivals = [self.baseline, PUBLIC_BASELINE] if uses_public_data else [self.baseline]
+        present = [rival for rival in rivals if rival and self._shared_by(method, rival)]
+        if not all(self.difference(method, rival).positive for rival in present):
+            return False
+        return True if present == rivals else None
 
+    def _shared_by(self, *methods: str) -> tuple[Workload, ...]:
+        """Return the workloads on which all of these methods have an entry."""
+        shared = []
+        for workload in self.workloads:
+            if all(workload.entries(method, self._track) for method in methods):
+                shared.append(workload)
+        return tuple(shared)
 
-def _pooled_protection(by_workload: Sequence[Points]) -> np.ndarray:
-    """Return the draws of the mean protection, in which each workload counts in proportion to the leak of `none`."""
-    leaks = np.maximum([points.undefended - 0.5 for points in by_workload], 1e-12)
-    protections = [protection(*points) for points in by_workload]
-    return (leaks * protections).sum(0) / leaks.sum(0)
+    def _points_on(self, method: str, workload: Workload) -> Points:
+        return workload.points(workload.entries(method, self._track), self._track)
 
+    def _gain_on(self, method: str, workloads: tuple[Workload, ...]) -> _Gain:
+        """Add up what a method removes and adds on each workload, and divide by the sum of the leaks of `none`."""
+        by_workload = [self._points(method, workload) for workload in workloads]
+        leaks = [points.undefended - 0.5 for points in by_workload]
+        removed = [protection(*points) * leak for points, leak in zip(by_workload, leaks, strict=True)]
+        added = [excess_leak(*points) for points in by_workload]
 
-def _as_coin_tosses(points: Points) -> Points:
-    """Move each entry onto the line of the coin toss, where it protects nothing. Its draws keep their spread."""
-    kept = points.kept - np.maximum(points.kept[0] - 1, 0)
-    leakage = points.leakage - points.leakage[0] + coin_toss(kept[0], points.undefended[0])
-    return Points(kept, leakage, points.undefended)
+        whole_leak = sum(leak[0] for leak in leaks)
+        share_removed = sum(each[0] for each in removed) / whole_leak
+        share_added = sum(each[0] for each in added) / whole_leak
+        tables = {}
+        for index, workload in enumerate(workloads):
+            # A ratio changes with its numerator, and against its denominator in proportion to its own size.
+            change = removed[index] - added[index] - (share_removed - share_added) * leaks[index]
+            tables[workload] = workload.table_of(change) / whole_leak
+        return _Gain(share_removed, share_added, tables)
 
+    def _protection_on(self, method: str, workloads: tuple[Workload, ...]) -> Estimate:
+        if not all(workload.has_blocks for workload in workloads):
+            return earlier_protection(workloads, method, self._track)
+        gain = self._gain(method, workloads)
+        estimate = _error_of(gain.tables).around(gain.protection)
 
-def methods(workloads: dict[tuple[str, str], Workload], board: pd.DataFrame) -> pd.DataFrame:
-    """Return the table `methods.csv`, from a board's workloads and its leaderboard in the order of rank."""
-    rows = []
-    for (dataset, model), workload in workloads.items():
-        entries = board[(board.dataset == dataset) & (board.model == model)]
-        for row in _method_rows([workload], entries.defense):
-            specs = workload.entries(row["method"])
-            row |= {"dataset": dataset, "model": model, "entries": len(specs)}
-            if specs:
-                best = entries[entries.defense.isin(specs)].iloc[0]
-                row |= {"best_entry": best.defense, "utility": best.utility, "leakage": best.leakage}
-                row["worse_than_none"] = best.leakage_diff_lo > 0
-            if "protection" in row:
-                least = frontier(*workload.points(specs).measured(), at=np.array(LEVELS) / 100)
-                row |= {f"leakage_at_{level}": leakage for level, leakage in zip(LEVELS, least, strict=True)}
-            rows.append(row)
-    return table("methods", rows)
+        # Noise gives the best of several useless entries some protection, and over many workloads that adds up.
+        by_luck = 0.0
+        for workload, table in gain.tables.items():
+            by_luck += _mean_of_luckiest(len(workload.entries(method, self._track))) * standard_error(table).size
+        if estimate.low <= by_luck:
+            estimate = estimate._replace(low=0)
+        return estimate.clipped(0)
 
 
-def overall(workloads: Sequence[Workload]) -> pd.DataFrame:
-    """Return the table `overall.csv`. It has no rows unless there are several workloads."""
-    specs = [spec for workload in workloads for spec in workload.records]
-    return table("overall", _method_rows(workloads, specs) if len(workloads) > 1 else [])
+def _error_of(tables: _Tables) -> StandardError:
+    """Return the standard error of a sum over workloads. Those of one dataset share graphs, and so one table."""
+    by_graphs: dict[tuple[str, tuple[int, ...]], np.ndarray] = {}
+    for workload, table in tables.items():
+        key = (workload.dataset, table.shape)
+        by_graphs[key] = by_graphs.get(key, 0) + table
+    return error_of_sum(standard_error(table) for table in by_graphs.values())
 
 
-def _method_rows(workloads: Sequence[Workload], specs: Iterable[str]) -> list[Row]:
-    """Return the columns that both tables share, for the methods of these SPECs, the best first."""
-    comparisons = {track: Comparison(workloads, track) for track in PREFIXES}
-    rows = []
-    for method in sorted({method_of(spec) for spec in specs}):
-        records = [workload.records[spec] for workload in workloads for spec in workload.entries(method)]
-        row: Row = {
-            "method": method,
-            "workloads": comparisons["served"].covers(method),
-            "public_data": any("public_data" in record.entry.get("flags", "") for record in records),
-        }
-        for comparison in comparisons.values():
-            row |= comparison.figures(method)
-        rows.append(row)
-    rows.sort(key=lambda row: -round(row.get("protection", -1), 6))
-
-    _mark_ties(rows, comparisons["served"], PREFIXES["served"])
-    _mark_ties(rows, comparisons["weights"], PREFIXES["weights"])
-    return rows
-
-
-def _mark_ties(rows: Sequence[Row], comparison: Comparison, prefix: str) -> None:
-    """Say in each row whether the intervals fail to show that the best method on this track protects more."""
-    column = f"{prefix}protection"
-    measured = [row for row in rows if column in row]
-    if measured:
-        best = max(measured, key=lambda row: round(row[column], 6))["method"]
-        for row in measured:
-            row[f"{prefix}tied_with_best"] = not comparison.difference(best, row["method"]).positive
+@cache
+def _mean_of_luckiest(count: int) -> float:
+    """Return the mean of the largest of 0 and so many standard normal numbers."""
+    return integrate.quad(lambda x: 1 - special.ndtr(x) ** count, 0, np.inf)[0]

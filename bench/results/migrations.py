@@ -31,7 +31,7 @@ _NEEDED_COLUMNS = {
     "roc": "pool attack fpr tpr",
 }
 """The tables that every folder has, with the columns that they cannot do without."""
-_DEPENDING_ON_OTHER_ENTRIES = ("rank", "pareto", "protection")
+_DEPENDING_ON_OTHER_ENTRIES = ("rank", "pareto", "protection", "harm", "utility_kept")
 _FOLLOWING_FROM_RUNS = ("test_acc", "leakage", "label_only_leakage", "tpr_at_1pct_fpr", "canary_auc")
 _ROUNDING = 6e-4
 """How far a figure may be off because a spreadsheet kept only three decimals."""
@@ -160,6 +160,7 @@ def _about(row: Row, package: Mapping[str, Any], attacks: pd.DataFrame) -> dict[
         command = f"leakboard run {run['suite']}"
 
     about = {key: run[key] for key in ("suite", "description", "device", "libraries") if key in run}
+    about |= {key: package[key] for key in ("titles", "sources") if key in package}
     return about | {
         "command": command,
         "protocol": protocol,

@@ -28,6 +28,27 @@ def method_of(spec: str) -> str:
     return " + ".join(names_in(spec))
 
 
+def description_of(method: str, about: Mapping[str, Any]) -> dict[str, str]:
+    """Describe a method by what its defenses declare about themselves.
+
+    Args:
+        method: The method, which may be a stack.
+        about: The `about` of a record or of a board. A defense without a title there is called by its name.
+
+    Returns:
+        The columns `title`, `summary` and `source`.
+    """
+    names = names_in(method)
+    titles = [about.get("titles", {}).get(name) or name for name in names]
+    summaries = [about.get("summaries", {}).get(name) for name in names]
+    sources = [about.get("sources", {}).get(name) for name in names]
+    return {
+        "title": " + ".join(titles),
+        "summary": " ".join(filter(None, summaries)),
+        "source": "; ".join(filter(None, sources)),
+    }
+
+
 def setting_of(spec: str, params: str) -> str:
     """Return the setting of a SPEC, given all of its parameters as JSON."""
     return f"{method_of(spec)} {json.dumps(json.loads(params), sort_keys=True)}"

@@ -102,6 +102,10 @@ def _parse(path: Path, key: str, column: Column, text: pd.Series, mark: str) -> 
         values = text.str.lower().map(TRUTH)
         valid = values.notna()
         expected = "TRUE or FALSE"
+    elif column.type == "verdict":
+        values = text.str.lower().map(TRUTH)
+        valid = values.notna() | (text == "")
+        expected = "TRUE, FALSE or empty"
     else:
         values = numbers(text, mark, column.type == "integer")
         missing_words = [cell for cell in text[values.isna()].unique() if is_missing(cell)]

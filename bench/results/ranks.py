@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from bench.results.entry import flag_text, on_track
-from bench.results.frontier import coin_toss, protection
-from bench.results.metrics import mirrored, with_interval
+from bench.results.frontier import coin_toss, excess_leak, protection
+from bench.results.guarantees import budget_of
+from bench.results.intervals import mean_with_interval
+from bench.results.metrics import mirrored
+from bench.results.names import description_of, method_of
 from bench.results.record import Record
 from bench.results.tables import Row
 from bench.results.workload import Workload
@@ -38,7 +41,15 @@ def _own_columns(record: Record) -> Row:
     flags = [record.entry.get("flags", "")]
     if any(row["adaptive"] for row in record.rows["attacks"]):
         flags.append("adaptive")
-    return record.entry | {"flags": flag_text(*flags)}
+    method = method_of(record.entry["defense"])
+    return record.entry | {
+        "flags": flag_text(*flags),
+        "method": method,
+        "title": description_of(method, record.about)["title"],
+        "public_data": "public_data" in flags[0],
+        "guarantee": budget_of(record.entry["epsilon"]) is not None if "epsilon" in record.entry else None,
+        "weights_highest_leakage": record.weights_highest_leakage,
+    }
 
 
 def _columns_against_none(row: Row, workload: Workload) -> Row:
@@ -48,10 +59,15 @@ def _columns_against_none(row: Row, workload: Workload) -> Row:
 
     columns: Row = {}
     least = -np.inf if record.entry["utility_metric"] == "r2" else -1
-    for name, differences in (workload.by_target(spec) - workload.by_target("none")).items():
-        columns |= with_interval(f"{name}_diff", differences, least)
-    if workload.meaningful():
-        columns["protection"] = round(float(protection(*workload.points([spec]))[0]), 6)
+    for figure in ("utility", "test_acc", "leakage"):
+        difference = mean_with_interval(workload.difference(spec, "none", figure))
+        columns |= difference.clipped(least, -least).columns(f"{figure}_diff")
+    if not none.collapsed and none.figure("utility") > none.figure("trivial_utility"):
+        point = workload.points([spec]).measured()
+        columns["utility_kept"] = point.kept[0]
+        if workload.meaningful():
+            columns["protection"] = round(float(protection(*point)), 6)
+            columns["harm"] = excess_leak(*point) / (point.undefended - 0.5)
 
     flags = [row["flags"]]
     if _lead_of_labels(record) > np.maximum(_lead_of_labels(none) + MASKING_MARGIN, 0):
@@ -80,17 +96,18 @@ def _lead_of_labels(record: Record) -> float:
 
 
 def _sort_key(row: Row, workload: Workload) -> tuple[float, ...]:
-    """Order entries by protection. Among equals the collapsed come last, and the others go by their excess leak.
+    """Order entries: those that protect, by their protection, then `none`, then the others, then the collapsed.
 
-    That excess is over a coin toss between `none` and a constant answer. Where `none` shows no leak, it is only
-    whether the entry shows one.
+    The others go by how much more they leak than a coin toss between `none` and a constant answer. Where `none` shows
+    no leak, they go by whether they show one.
     """
-    excess_leak = float(row["leaks"])
+    excess = float(row["leaks"])
     if workload.meaningful():
-        point = workload.points([row["defense"]]).measured()
-        expected = coin_toss(point.kept[0].clip(max=1), point.undefended)
-        excess_leak = round(float(point.leakage[0] - expected), 6)
-    return -row.get("protection", 0), "collapsed" in row["flags"], excess_leak, -row["utility"], row["leakage"]
+        expected = coin_toss(min(row["utility_kept"], 1), workload.leakage("none", "served"))
+        excess = round(float(row["leakage"] - expected), 6)
+    is_defense = row["defense"] != "none"
+    is_collapsed = is_defense and "collapsed" in row["flags"]
+    return is_collapsed, -row.get("protection", 0), is_defense, excess, -row["utility"], row["leakage"]
 
 
 def _dominates(row: Row, other: Row) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bench.hashing import digest
@@ -137,6 +138,32 @@ class Record:
         """Whether training, an attack or a check failed, so that the entry has no leakage."""
         return "failed" in self.entry.get("flags", "")
 
+    @property
+    def collapsed(self) -> bool:
+        """Whether its utility cannot be told from that of a constant answer."""
+        return "collapsed" in self.entry.get("flags", "")
+
+    @property
+    def weights_highest_leakage(self) -> float:
+        """What its weights leak overall, or within their worst class or task if that is more. NaN if it has none."""
+        return float(np.fmax(self.figure("weights_leakage"), self.figure("weights_worst_class_leakage")))
+
+    @property
+    def training_seconds(self) -> float:
+        """The core-seconds that its targets took to train, or 0 if the record does not say."""
+        return sum(row.get("training_seconds", 0) for row in self.rows["costs"])
+
+    @property
+    def block_tables(self) -> list[Row]:
+        return []
+
+    def block_table(self, name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def has_canaries(self, count: int) -> bool:
+        """Return whether the entry was measured with so many canaries. Every entry has the 0 that most runs ask for."""
+        return count == 0 or self.entry.get("canaries") == count
+
     def figure(self, column: str) -> float:
         """Return the entry's number in this column of the leaderboard, or NaN if it has none."""
         return self.entry.get(column, float("nan"))
@@ -200,9 +227,10 @@ class Record:
         return set(map(spec_of, other_attacks)) & set(map(spec_of, own_attacks))
 
     def measures_as_fully(self, earlier: Record) -> bool:
-        """Return whether this is the earlier entry, finished under the same settings and with all of its attacks."""
+        """Tell whether this is the earlier entry, finished under the same settings, with its attacks and canaries."""
         same_entry = self.identity == earlier.identity and self.comparable(earlier)
-        return same_entry and not self.failed and not self.lacks(earlier.about["attacks"])
+        has_all = not self.lacks(earlier.about["attacks"]) and self.has_canaries(earlier.entry.get("canaries", 0))
+        return same_entry and has_all and not self.failed
 
     def supersedes(self, earlier: Record) -> bool:
         """Return whether nothing is lost if this record takes the place of the earlier one.

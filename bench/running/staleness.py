@@ -118,4 +118,6 @@ def _measures(record: Record, cell: Cell) -> bool:
 
 
 def _is_current(record: Record, cell: Cell) -> bool:
+    if not record.has_canaries(cell.workload.canaries):
+        return False
     return not record.failed and _measures(record, cell) and not record.lacks(cell.attack_names)

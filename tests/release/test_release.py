@@ -22,7 +22,7 @@ def require_the_published_figures(folder, results):
     """All but `rank`, which now follows protection, and the first release's rule of thumb for `leaks`."""
     for path in folder.glob("*.csv*"):
         name = path.name.partition(".")[0]
-        keys = [key for key in (*CELL_KEY, "method") if key in TABLES[name]]
+        keys = [key for key in (*CELL_KEY, "method") if key in pd.read_csv(path, nrows=0)]
         written, now = (f.sort_values(keys, kind="stable") for f in (pd.read_csv(path), getattr(results, name)))
         written = written.drop(columns=["rank", "flags"], errors="ignore").dropna(axis=1, how="all")
         for column in written.select_dtypes(["number", "bool"]):

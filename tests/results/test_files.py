@@ -226,7 +226,7 @@ def test_the_data_package_describes_every_column_and_the_run(results):
     package = json.loads((saved(results) / "datapackage.json").read_text())
     report = frictionless.validate("out/datapackage.json")
     assert report.valid, report.flatten(["message"])
-    assert {resource["name"] for resource in package["resources"]} == set(FILES) - {"overall"}
+    assert {resource["name"] for resource in package["resources"]} == set(FILES) - {"overall", "guarantees"}
     about = package["leakboard"]
     assert about["format"] == 2 and about["protocols"][results.leaderboard.protocol[0]]["epochs"] == 20
     assert about["datasets"]["TOY"]["graphs"] == 80 and "torch" in about["libraries"]

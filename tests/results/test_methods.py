@@ -74,14 +74,14 @@ def test_the_tail_is_protection_with_the_members_found_at_one_percent(board):
     )
 
 
-def test_over_workloads_the_areas_add_and_leaving_one_out_gains_nothing():
+def test_over_workloads_the_areas_add_and_a_method_is_judged_on_those_that_it_ran_on():
     leaky = list(records_of({"none": (0.6, 0.9), "all": (0.6, 0.8 + NOISE), "picky": (0.6, 0.8)}))
     faint = records_of({"none": (0.6, 0.6), "all": (0.6, 0.5)}, dataset="E")
     results = Results([*leaky, *faint])
     overall = results.overall.set_index("method")
-    assert overall.protection.to_dict() == pytest.approx({"all": 0.2 / 0.5, "picky": 0.1 / 0.5, "none": 0})
+    assert overall.protection.to_dict() == pytest.approx({"all": 0.2 / 0.5, "picky": 0.1 / 0.4, "none": 0})
     assert overall.workloads.to_dict() == {"all": 2, "picky": 1, "none": 2}
-    assert overall.tied_with_best.tolist() == [True, False, False]
+    assert overall.incomplete.to_dict() == {"all": False, "picky": True, "none": False}
     assert any(line.startswith("Over all 2 workloads") for line in compare(results, "all", "none"))
     assert compare(results, "all", "none", ["e"]) == compare(Results(leaky), "all", "none")
 

@@ -48,7 +48,7 @@ def test_entries_rank_by_their_own_protection_which_is_also_that_of_a_method_of_
     entries = {"none": (0.6, 0.9), "mild": (0.6, 0.8), "cheap": (0.4, 0.5), "idle": (0.6, 0.9), "worse": (0.6, 0.95)}
     results = board_of(entries | {"constant": (0.2, 0.5)})
     board = results.leaderboard.set_index("defense")
-    assert board["rank"].to_dict() == {"cheap": 1, "mild": 2, "none": 3, "idle": 3, "worse": 5, "constant": 6}
+    assert board["rank"].to_dict() == {"cheap": 1, "mild": 2, "none": 3, "idle": 4, "worse": 5, "constant": 6}
     assert board.protection.tolist() == pytest.approx([1 / 3, 0.25, 0, 0, 0, 0], abs=1e-6)
     assert results.methods.set_index("method").protection.to_dict() == board.protection.to_dict()
     assert list(board.index[~board.pareto]) == ["none", "idle", "worse", "constant"]
