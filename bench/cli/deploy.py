@@ -3,6 +3,9 @@
 Each imports its machinery when it is called, because torch takes seconds to import and `--help` does not need it.
 """
 
+import shutil
+import sys
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +13,8 @@ from typer import Argument, Exit, Option
 
 from bench.cli.options import Cache, DataDir, Epochs, Label, Plugins, Smiles, SuiteName, Utility
 from bench.errors import InputError
+
+_WIDEST_TEXT = 100
 
 
 def train(
@@ -100,6 +105,7 @@ def train(
 
     from bench.deploying.holdout import hold_out, require_share
     from bench.deploying.release import plan_release
+    from bench.deploying.search.command import choose_and_ship
     from bench.deploying.shipping import plan_folders, ship
     from bench.protocol.suite import load_suite
     from bench.running.machine import Machine
@@ -127,7 +133,12 @@ def train(
             if seed is not None and release.behaviour.is_private:
                 _say("--seed is not used with a private defense, because anyone who knew it could remove the noise.")
             split = hold_out(release.dataset, holdout, seed, private=release.behaviour.is_private)
-            is_written = ship(release, split, folders, seed=seed, max_leakage=max_leakage, say=_say)
+            if defense is None and max_leakage is not None:
+                is_written = choose_and_ship(
+                    release, split, folders, limit=max_leakage, share=holdout, seed=seed, say=_say
+                )
+            else:
+                is_written = ship(release, split, folders, seed=seed, max_leakage=max_leakage, say=_say)
     except FloatingPointError as error:
         raise InputError(f"With these settings, {error}.") from None
     if not is_written:
@@ -151,8 +162,15 @@ def _require_flags_go_together(
         raise InputError("--evidence is measured on held-out molecules, so it cannot go with --holdout 0.")
 
 
-def _say(text: str) -> None:
-    print(text, flush=True)
+def _say(paragraph: str) -> None:
+    """Print a paragraph. It is wrapped in a terminal, and stays one line in a log, where it can be searched for."""
+    if sys.stdout.isatty():
+        indent = "    " if paragraph.startswith(" ") else ""
+        width = min(shutil.get_terminal_size().columns, _WIDEST_TEXT)
+        paragraph = textwrap.fill(
+            paragraph, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+    print(paragraph, flush=True)
 
 
 def predict(
