@@ -78,7 +78,7 @@ class Assessment:
     flags: tuple[str, ...]
     verdict: str = ""
     skipped: str = ""
-    """A sentence on the costly attacks that were not worth their queries, if there are any."""
+    """A sentence on the costly attacks that were not worth their queries, and on one on weights that failed."""
     attacks: pd.DataFrame
     classes: pd.DataFrame
     graphs: pd.DataFrame

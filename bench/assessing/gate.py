@@ -106,11 +106,15 @@ def figures_of(result: Assessment, name: str) -> list[Figure]:
         figures.append(Figure(value, low, high, None, with_weights, members, len(used) - members))
         if column not in result.classes:  # Earlier releases did not measure it.
             continue
-        for row in result.classes[result.classes.members > 0].to_dict("records"):
+        classes = result.classes[result.classes.members > 0]
+        for row in classes.to_dict("records"):
             value, low, high = (row[column + end] for end in ("", "_lo", "_hi"))
             if name == "leakage" and row["class"] == getattr(result, column.replace("leakage", "worst_class")):
-                # The worst class's interval also allows for its being chosen as the worst.
-                high = max(high, getattr(result, column.replace("leakage", "worst_class_leakage_hi")))
+                # The worst class's interval also allows for its being chosen as the worst. Where it only repeats the
+                # end of another class, that class is the one to name.
+                as_the_worst = getattr(result, column.replace("leakage", "worst_class_leakage_hi"))
+                if as_the_worst > classes[f"{column}_hi"].fillna(1).max():
+                    high = as_the_worst
             figures.append(Figure(value, low, high, row["class"], with_weights, row["members"], row["non_members"]))
     return [figure._replace(high=1.0) if isnan(figure.high) else figure for figure in figures]
 

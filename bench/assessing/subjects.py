@@ -55,12 +55,14 @@ class AssessedModel(Subject[AssessedTarget, Models, list[Scored]]):
         self._say = say
         self._plan = AttackPlan(())
         self._judged_attacks: Sequence[Scored] = ()
+        self._failure_on_weights = ""
 
     def findings(self) -> Findings:
         """Take the model through the protocol, and return what that found."""
         models, _, record = evaluate_here(self)
         assert record is not None
-        return Findings(models, self._judged_attacks, record, self._plan.skipped, self._named is not None)
+        skipped = f"{self._plan.skipped} {self._failure_on_weights}".strip()
+        return Findings(models, self._judged_attacks, record, skipped, self._named is not None)
 
     def split(self) -> list[AssessedTarget]:
         """Return the model, whose members are given."""
@@ -90,6 +92,8 @@ class AssessedModel(Subject[AssessedTarget, Models, list[Scored]]):
     def measured(self, models: Models, scores: Sequence[list[Scored]]) -> Measured:
         """Set the scores beside the membership, after allowing for the graphs that the model did not answer about."""
         self._judged_attacks = [scored for of_job in scores for scored in of_job]
+        if self._failure_on_weights:  # The other attacks on weights may have missed just what that one would find.
+            self._judged_attacks = [scored for scored in self._judged_attacks if scored.attack.access != "weights"]
         if models.target.abstained.any():
             self._judged_attacks = with_abstention(self._population, models.target, self._judged_attacks)
         return measured_of(self._population, models.target.log_probs, self._judged_attacks)
@@ -102,7 +106,8 @@ class AssessedModel(Subject[AssessedTarget, Models, list[Scored]]):
         except Exception as error:
             if choice.make().access != "weights":
                 raise
-            self._say(f"The weights could not be attacked: {type(error).__name__}: {error}")
+            self._failure_on_weights = f"The weights could not be attacked: {type(error).__name__}: {error}"
+            self._say(self._failure_on_weights)
             return []
         if is_optional(scored.attack):
             scored = scored._replace(note=f"{self._plan.reason} {scored.note}".strip())

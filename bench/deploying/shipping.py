@@ -171,6 +171,8 @@ def _training_line(release: Release, split: Split) -> str:
 
 def _say_what_was_found(evidence: Evidence, say: Say) -> None:
     say(evidence.assessment.verdict)
+    if evidence.assessment.skipped and not evidence.assessment.weights_attacked:
+        say(evidence.assessment.skipped)
     metric = "R²" if evidence.assessment.utility_metric == "r2" else "ROC-AUC"
     if len(evidence.split.held_out):
         say(

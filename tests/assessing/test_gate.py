@@ -66,6 +66,12 @@ def test_an_interval_that_is_too_wide_in_one_class_fails_and_says_what_would_hel
     assert "more non-members" in str(gate)
 
 
+def test_the_gate_names_the_class_whose_own_interval_is_too_wide_and_not_the_worst(few_exposed):
+    classes = few_exposed.classes.assign(leakage=[0.6, 0.55], leakage_hi=[0.63, 0.9])
+    result = replace(few_exposed, classes=classes, worst_class="0", worst_class_leakage_hi=0.9)
+    assert "0.550 in the class '1', and may be up to 0.900" in str(result.gate(0.68))
+
+
 def test_the_gate_holds_for_the_weights_in_each_class(few_exposed):
     overall = {f"weights_leakage{end}": 0.6 for end in ("", "_lo", "_hi")}
     classes = few_exposed.classes.assign(**overall)
