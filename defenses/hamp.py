@@ -36,8 +36,8 @@ class Hamp(Defense):
     """Train for high entropy, and answer with a random graph's probabilities (Chen and Pattabiraman, 2024).
 
     Those probabilities are rearranged so that the classes rank as they do for the real graph. The random graph is a
-    path of four nodes. Its features are random bits, which the authors use for tabular data, and which are also valid
-    as category codes.
+    path of four nodes, or one node for `mlp`. Its features are random bits, which the authors use for tabular data,
+    and which are also valid as category codes.
     """
 
     name = "hamp"
@@ -86,8 +86,9 @@ class Hamp(Defense):
 
 
 def _random_inputs(queries: Queries, generator: torch.Generator) -> Queries:
-    """Return one path with a copy for every copy in the queries. Each has random bits as its node features."""
-    shape = (len(queries) * queries.copies, PATH_NODES, queries.features)
-    x = torch.randint(2, shape, generator=generator).float()
-    edge_attr = torch.zeros(PATH.shape[1], queries.edge_features) if queries.edge_features else None
-    return Queries([Data(x=x[0], edge_index=PATH, edge_attr=edge_attr)], [x])
+    """Return one graph with a copy for every copy in the queries. Each has random bits as its node features."""
+    nodes = 1 if queries.has_single_nodes else PATH_NODES
+    edges = PATH[:, :0] if queries.has_single_nodes else PATH
+    x = torch.randint(2, (len(queries) * queries.copies, nodes, queries.features), generator=generator).float()
+    edge_attr = torch.zeros(edges.shape[1], queries.edge_features) if queries.edge_features else None
+    return Queries([Data(x=x[0], edge_index=edges, edge_attr=edge_attr)], [x])

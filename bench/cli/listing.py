@@ -8,7 +8,6 @@ from datetime import timedelta
 from bench.cli.terminal import show_table
 from bench.data.catalogue import KNOWN_DATASETS
 from bench.data.sources import on_disk
-from bench.models.gnn import MODELS
 from bench.plugins.plugin import parameters, summary
 from bench.plugins.registry import Registry
 from bench.protocol.cell import Cell
@@ -16,7 +15,7 @@ from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.machine import Machine
 from bench.running.preview import Preview
 from bench.training.defense import Defense, takes_labels
-from bench.training.recipe import Architecture
+from bench.training.recipe import BUILT_IN_MODELS, Architecture
 
 
 def show_plan(preview: Preview) -> None:
@@ -54,7 +53,7 @@ def show_choices(registry: Registry, machine: Machine) -> None:
     _show_text_table("Datasets", ["Where", "Names"], dataset_rows)
 
     model_parameters = _signature(Architecture).removeprefix("name, ")
-    _show_text_table("Models", ["Names", "Parameters"], [[", ".join(MODELS), model_parameters]])
+    _show_text_table("Models", ["Names", "Parameters"], [[", ".join(BUILT_IN_MODELS), model_parameters]])
 
     defense_rows = []
     for plugin in registry.defenses.values():

@@ -54,7 +54,7 @@ Models = Annotated[
         "--model",
         metavar="SPEC",
         help="An architecture, with any parameters in brackets, such as 'gin(width=128)'. Repeat it for several. "
-        "The default is gcn, or gine for molecules that are given as SMILES.",
+        "The default is gcn, or mlp for molecules that are given as SMILES.",
     ),
 ]
 Plugins = Annotated[

@@ -41,7 +41,8 @@ def copies(graph, count):
 
 @pytest.mark.parametrize("name", registry().defenses)
 def test_every_defense_passes_the_conformance_checks_also_on_molecules(name, monkeypatch):
-    monkeypatch.setattr("bench.checks.command.MODELS", ("gcn", "gine"))
+    needs_vectors = registry().defenses[name].cls.needs_vectors
+    monkeypatch.setattr("bench.checks.command.MODELS", ("mlp",) if needs_vectors else ("gcn", "gine"))
     findings = list(check_spec(BRIEFER.get(name, name), []))
     assert [finding.problem for finding in findings if not finding.note] == [""] * 5
     assert name == "split_ai" or not [finding for finding in findings if finding.note]

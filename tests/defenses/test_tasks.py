@@ -131,7 +131,7 @@ def test_hamp_trains_each_task_towards_its_entropy_and_serves_only_which_side_is
     assert gradient(recipe, [[math.log(3), -math.log(3)]], [[1.0, 0.0]]).abs().max() < 1e-6
 
     def predict(queries):
-        is_decoy = queries.graphs[0].num_nodes > 1
+        is_decoy = queries.x[0].any()
         return always(0.5, 2.0)(queries) if is_decoy else always(-7.0, 9.0)(queries)
 
     assert served("hamp", predict, "yes_no").tolist() == [pytest.approx([-0.5, 2.0])]

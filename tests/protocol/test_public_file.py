@@ -60,6 +60,13 @@ def test_a_public_molecule_gets_the_features_that_it_would_have_as_a_row_of_the_
     assert sorted(selenide.x.sum(1).tolist()) == [8, 9, 9]
 
 
+def test_mlp_gets_the_vector_that_a_public_molecule_would_have_as_a_row_of_the_table():
+    larger_table = write_molecules("larger.csv", [*SECRET, ("C[Se]CCO", 1)])
+    as_row = plan(0, datasets=[larger_table]).datasets["larger"].as_vectors().data(40)
+    [as_public] = first_recipe(write_public(smiles=["OCC[Se]C", SECRET[3][0]]), models=["mlp"]).public
+    assert torch.equal(as_public.x, as_row.x)
+
+
 def test_boards_merge_and_share_the_store_only_if_their_public_molecules_are_the_same(monkeypatch):
     def board(public, defense):
         return run(write_molecules(rows=SECRET), models=["gine"], defenses=[defense], public=public, epochs=1)
