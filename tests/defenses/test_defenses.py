@@ -17,6 +17,9 @@ from bench.training.recipe import cross_entropy
 from tests.support import ROOT, fit, random_graphs, registry, stack_of
 
 BRIEFER = {name: f"{name}(teachers=3, withheld=1)" for name in ("selena", "split_ai")} | {
+    "adv_reg": "adv_reg(steps=2)",
+    "dp_sgd": "dp_sgd(epochs=3)",
+    "extra_trees": "extra_trees(trees=10)",
     "pate": "pate(teachers=2)",
     "pretrain": "pretrain(epochs=2)",
 }
