@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DRAFTS ?= leaderboards/drafts
 
-.PHONY: bench test lint speed docs golden boards
+.PHONY: bench test lint speed docs golden boards remake publish
 
 bench: .venv/installed
 	$(BIN)/leakboard run quick
@@ -30,6 +31,12 @@ golden: .venv/installed
 boards: .venv/installed
 	for package in leaderboards/*/datapackage.json; do board=$$(dirname $$package); rm -f $$board/report.html; $(BIN)/leakboard merge $$board --out $$board --brief || exit; done
 	$(BIN)/leakboard report leaderboards
+
+remake: .venv/installed
+	$(BIN)/python leaderboards/remake.py run "$(DRAFTS)" $(SUITES)
+
+publish: .venv/installed
+	$(BIN)/python leaderboards/remake.py publish "$(DRAFTS)" $(SUITES)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

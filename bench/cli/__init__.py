@@ -1,7 +1,7 @@
 """The `leakboard` command.
 
 `commands` lists the subcommands, and `options` has the flags that they share. The subcommands are in `run`, `tune`,
-`assess`, `deploy`, `defenses` and `boards`. `terminal` and `listing` print their tables.
+`submit`, `assess`, `deploy`, `defenses` and `boards`. `terminal` and `listing` print their tables.
 
 Terms:
     entry: One setting of a defense on one dataset and model. It is one row of a leaderboard, or *board*.

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from bench.cli import assess, boards, defenses, deploy, run, tune
+from bench.cli import assess, boards, defenses, deploy, run, submit, tune
 from bench.version import __version__
 
 app = typer.Typer(
@@ -40,6 +40,7 @@ def leakboard(
 app.command()(run.run)
 app.command("list")(run.list_)
 app.command()(tune.tune)
+app.command()(submit.submit)
 app.command()(boards.compare)
 app.command()(assess.assess)
 app.command()(deploy.train)

@@ -31,7 +31,7 @@ def show_plan(preview: Preview) -> None:
 
     model_count = sum(len(cell.all_targets) for cell in cells)
     stored_count = sum(preview.stored.values())
-    duration = _format_duration(preview.total_seconds)
+    duration = format_duration(preview.total_seconds)
     at_once = max(preview.at_once.values(), default=1)
     print(f"\n{len(cells)} entries and {model_count} models, of which {stored_count} are stored.")
     print(f"By a short timing, that takes about {duration} with {at_once} at a time. Nothing was saved.")
@@ -79,7 +79,7 @@ def _show_workload(cells: Sequence[Cell], preview: Preview) -> None:
     on_gpu = ", on the GPU" if workload.device == "cuda" else ""
     rows = []
     for cell in cells:
-        duration = _format_duration(preview.seconds[cell])
+        duration = format_duration(preview.seconds[cell])
         rows.append([cell.label, str(len(cell.all_targets)), str(preview.stored[cell]), duration])
     show_table(
         f"{workload.dataset}, {workload.model_name}: {workload.train_size} members, {workload.epochs} epochs{on_gpu}",
@@ -97,7 +97,7 @@ def _show_text_table(title: str, headings: Sequence[str], rows: Iterable[Sequenc
     show_table(title, [(heading, True) for heading in headings], rows)
 
 
-def _format_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Write a time as hours, minutes and seconds. NaN, the time of a cell whose timing failed, is "unknown"."""
     return "unknown" if math.isnan(seconds) else str(timedelta(seconds=round(seconds)))
 

@@ -56,12 +56,14 @@ class Cell:
         stack: The defenses, in their order.
         extra_attacks: Attacks that the user added to the suite's.
         epoch_limit: Cuts every training short. It is set only on the copy of a cell that a dry run times.
+        was_chosen: Whether the tuner chose this setting, for this workload and this code.
     """
 
     workload: PlannedWorkload
     stack: Stack
     extra_attacks: tuple[Choice, ...] = ()
     epoch_limit: EpochLimit | None = None
+    was_chosen: bool = False
 
     def __str__(self) -> str:
         return f"{self.workload.dataset}, {self.workload.model_name}, {self.label}"
@@ -80,6 +82,11 @@ class Cell:
             for key, value in choice.params.items():
                 parameters[prefix + key] = value
         return json.dumps(parameters)
+
+    @property
+    def tuned(self) -> bool | None:
+        """Whether the tuner chose its parameters. It is None if it has none, so that there is nothing to tune."""
+        return self.was_chosen if any(choice.params for choice in self.stack) else None
 
     @property
     def defense_hash(self) -> str:

@@ -200,6 +200,7 @@ class CellSubject(Subject[Target, TrainedCell, Outcomes]):
             "version": __version__,
             "protocol_version": PROTOCOL_VERSION,
             "params": self.cell.params,
+            "tuned": self.cell.tuned,
             "defense_hash": self.cell.defense_hash,
             "protocol": fingerprint(workload.protocol),
         }

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloa
 from bench.data.limits import require_at_most
 from bench.errors import InputError, match
 from bench.protocol.command import command_for, looks_like_count
+from bench.protocol.tunings import TuningBudget, TuningFolder
 
 FORMAT = 1
 """The version of the suite file's format. Raise it when a key changes its meaning."""
@@ -85,22 +86,6 @@ _SETTING_KEYS = tuple(Settings.model_fields)
 _FILE_KEYS = (*_SETTING_KEYS, "description", "format", "part", "tuning")
 
 
-class TuningBudget(BaseModel):
-    """What `leakboard tune` gives each method, as the suite's `[tuning]` table says.
-
-    The rest of that table is the account of an earlier tuning, which nothing reads.
-
-    Attributes:
-        trials: The number of settings to try.
-        attacks: The SPECs of the attacks that judge them.
-    """
-
-    model_config = ConfigDict(strict=True, frozen=True)
-
-    trials: PositiveInt | Literal["8 a parameter"] = "8 a parameter"
-    attacks: _Names | None = None
-
-
 @dataclass(frozen=True)
 class Suite:
     """All settings of one run.
@@ -115,6 +100,7 @@ class Suite:
         picks_attacks: Whether the parts' attacks are only an offer. Those that have no meaning for a dataset's labels
             are then left out, and not refused.
         tuning: What a tuning gives each method.
+        picks_defenses: Whether a defense that changes only edges is left out, and not refused, if no model reads any.
     """
 
     name: str
@@ -125,6 +111,7 @@ class Suite:
     picks_attacks: bool = False
     only: tuple[str, ...] = ()
     tuning: TuningBudget = field(default_factory=TuningBudget)
+    picks_defenses: bool = False
 
 
 def load_suite(source: str | Path | None, overrides: Mapping[str, Any], only: str | Sequence[str] = ()) -> Suite:
@@ -157,14 +144,16 @@ def load_suite(source: str | Path | None, overrides: Mapping[str, Any], only: st
     if table.pop("format", FORMAT) != FORMAT:
         raise InputError(f"{path} is not in suite format {FORMAT}, the one that this version reads.")
     description = str(table.pop("description", ""))
+    if tuning.cuts_in_words not in description:
+        description = f"{description} {tuning.cuts_in_words}".strip()
     part_tables = table.pop("part", [{}])
     if not isinstance(part_tables, list) or not part_tables or not all(isinstance(part, dict) for part in part_tables):
         raise InputError(f"{path}: start each part with the line [[part]].")
 
-    parts = []
-    for part_table in part_tables:
-        part = _validated(Settings, table | _with_known_keys(part_table, _SETTING_KEYS, path), path)
-        parts.append(_with_flags(part, flag_settings, path))
+    parts = [_validated(Settings, table | _with_known_keys(part, _SETTING_KEYS, path), path) for part in part_tables]
+    if tuning.folder:
+        parts = _with_submitted_methods(parts, TuningFolder(tuning.folder))
+    parts = [_with_flags(part, flag_settings, path) for part in parts]
     extra_attacks = tuple(flag_settings.attacks or ())
     return Suite(path.stem, description, tuple(parts), extra_attacks, command, only=methods, tuning=tuning)
 
@@ -204,7 +193,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _tuning_budget(table: Any, path: Path) -> TuningBudget:
     if not isinstance(table, dict):
         raise InputError(f"{path}: start the tuning's settings with the line [tuning].")
-    return _validated(TuningBudget, {key.lower(): value for key, value in table.items()}, path)
+    budget = _validated(TuningBudget, {key.lower().replace("-", "_"): value for key, value in table.items()}, path)
+    return budget.with_folder(path.parent / budget.folder.expanduser()) if budget.folder else budget
+
+
+def _with_submitted_methods(parts: list[Settings], folder: TuningFolder) -> list[Settings]:
+    """Add to every part the methods that have tunings in the suite's folder, though no part names them."""
+    submitted = folder.unlisted_methods(str(spec) for part in parts for spec in part.defenses)
+    return [part.model_copy(update={"defenses": [*part.defenses, *submitted]}) for part in parts]
 
 
 def _with_flags(part: Settings, flags: Settings, suite_file: Path) -> Settings:

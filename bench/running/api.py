@@ -1,12 +1,13 @@
 """Carry out one run, from its settings to its board."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.errors import InputError
 from bench.files import require_lockable, require_writable
+from bench.protocol.cell import Cell
 from bench.protocol.cell_subject import CellSubject
 from bench.protocol.plan import Plan
 from bench.protocol.selection import notes_about
@@ -16,11 +17,12 @@ from bench.results.board import Results
 from bench.results.merging import updated
 from bench.results.names import method_of
 from bench.results.record import Record
+from bench.running.executors import Executor
 from bench.running.machine import Machine
 from bench.running.progress import Progress
 from bench.running.schedule import Schedule, preflight
 from bench.running.staleness import left_to_do, replaced_records
-from bench.running.store import FOLDER
+from bench.running.store import FOLDER, StoreOf
 
 
 class RunOutcome(NamedTuple):
@@ -83,14 +85,7 @@ def execute(
         progress.say(*notes_about(plan, cells))
         if update:
             progress.say(*notes)
-        subjects = [CellSubject(cell, plan, progress.say) for cell in cells]
-        schedule = Schedule(subjects, executor, store_of, progress)
-        if any(cell.storable for cell in schedule.unfinished):
-            require_writable(machine.cache / FOLDER, "the store")
-        if machine.scheduler and executor.slots(machine.device) == 1:
-            progress.say("The cluster has no workers yet. Waiting for them.")
-        preflight(cells, executor, store_of)
-
+        schedule = _checked_schedule(plan, cells, machine, executor, store_of, progress)
         for finished in schedule.run():
             for models, scores, record in finished:
                 assert record is not None
@@ -108,6 +103,42 @@ def execute(
         results, notes = output.save(change, log_text())
         progress.say(*notes)
         return RunOutcome(results, failed, methods)
+
+
+def measure(plan: Plan, cells: Sequence[Cell], machine: Machine) -> Iterator[tuple[Cell, Record, list[str]]]:
+    """Train and attack some cells, and save nothing outside the store.
+
+    Args:
+        plan: The plan whose suite and datasets the records describe.
+        cells: The cells, in the order in which they should finish.
+        machine: Where they are computed.
+
+    Yields:
+        Each cell as soon as it is finished, with its record and its lines for a log.
+
+    Raises:
+        InputError: Before any training, if a cell's defenses cannot work.
+        MachineError: If the disk is full or the workers are lost.
+    """
+    with Progress() as progress, machine.working() as (executor, store_of):
+        for finished in _checked_schedule(plan, cells, machine, executor, store_of, progress).run():
+            for models, scores, record in finished:
+                assert record is not None
+                yield models.cell, record, models.log(scores)
+
+
+def _checked_schedule(
+    plan: Plan, cells: Sequence[Cell], machine: Machine, executor: Executor, store_of: StoreOf, progress: Progress
+) -> Schedule:
+    """Return the schedule of some cells, once it is known that they can work and that their results can be stored."""
+    subjects = [CellSubject(cell, plan, progress.say) for cell in cells]
+    schedule = Schedule(subjects, executor, store_of, progress)
+    if any(cell.storable for cell in schedule.unfinished):
+        require_writable(machine.cache / FOLDER, "the store")
+    if machine.scheduler and executor.slots(machine.device) == 1:
+        progress.say("The cluster has no workers yet. Waiting for them.")
+    preflight(cells, executor, store_of)
+    return schedule
 
 
 def _smiles_of(plan: Plan) -> list[str]:

@@ -17,6 +17,7 @@ from bench.protocol.cell import Cell
 from bench.protocol.plan import Plan, make_plan
 from bench.protocol.selection import with_only
 from bench.protocol.suite import Suite
+from bench.protocol.tuned_settings import with_tuned_marks, with_tuned_settings
 from bench.protocol.workload import PlannedWorkload
 from bench.running.cluster import Cluster
 from bench.running.devices import faster_device
@@ -94,7 +95,7 @@ class Machine:
         return cls(data_folder, Path(cache).expanduser(), device, jobs, scheduler, timeout)
 
     def plan(self, suite: Suite) -> Plan:
-        """Load a suite's datasets and plug-ins, and list its cells.
+        """Load a suite's datasets and plug-ins, and list its cells, with the settings that its tunings chose.
 
         Args:
             suite: The settings of the run.
@@ -105,7 +106,8 @@ class Machine:
         Raises:
             InputError: If a dataset, a SPEC or a setting is bad.
         """
-        return with_only(make_plan(suite, self.data_dir, self.cache, self._device_for), suite.only)
+        plan = make_plan(with_tuned_settings(suite), self.data_dir, self.cache, self._device_for)
+        return with_only(with_tuned_marks(plan), suite.only)
 
     @contextmanager
     def started(self, *, fork: bool = False) -> Iterator["Machine"]:

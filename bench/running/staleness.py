@@ -120,4 +120,6 @@ def _measures(record: Record, cell: Cell) -> bool:
 def _is_current(record: Record, cell: Cell) -> bool:
     if not record.has_canaries(cell.workload.canaries):
         return False
+    if cell.tuned and not record.entry.get("tuned"):
+        return False  # The setting was run by hand before the tuner chose it.
     return not record.failed and _measures(record, cell) and not record.lacks(cell.attack_names)

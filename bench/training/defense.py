@@ -69,6 +69,18 @@ class Defense:
             if _inherits_description(cls, attribute):
                 setattr(cls, attribute, default)
 
+    @classmethod
+    def ranges_for(cls, classes: int) -> str:
+        """Give the ranges that depend on the number of classes. Each takes the place of its parameter's in `ranges`.
+
+        Args:
+            classes: The number of classes of the dataset that `tune` searches on. It is 2 for tasks and for numbers.
+
+        Returns:
+            Ranges in the form of `ranges`. By default there are none.
+        """
+        return ""
+
     def configure(self, recipe: Recipe) -> Recipe:
         """Decide what one training run does.
 

@@ -2,70 +2,29 @@
 
 import typing
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from scipy.stats import qmc
 
-from bench.errors import match
+from bench.errors import InputError, match
 from bench.plugins.plugin import parameters
 from bench.plugins.registry import Registry, label_of
 from bench.plugins.spec import Range, parse_terms
+from bench.tuning.axis import Axis, NumberType
 
-_POINTS_PER_SETTING = 20
-"""How many points are tried for each setting that is wanted. With lists or integers, many give the same setting."""
+Drawn = dict[str, list[Any]]
+"""Some settings of a method: for the SPEC of each, its value on every axis."""
 
-_ROUNDING_STEPS = 200
-"""A drawn number is rounded by no more than its range divided by this."""
+EDGE = 0.1
+"""A trial is at the edge of a range if it lies within this share of an end, or no other trial lies beyond it."""
 
+REACH = 0.15
+"""A trial near the best one differs from it by at most this share of each range, unless the range was widened."""
 
-@dataclass(frozen=True)
-class Axis:
-    """The values that one parameter may take.
-
-    Attributes:
-        defense: The name of the defense that has the parameter.
-        parameter: The parameter's name.
-        values: A range of numbers, or a list to choose from. A list of one fixes the parameter.
-        is_integer: Whether the parameter takes only whole numbers.
-    """
-
-    defense: str
-    parameter: str
-    values: list[object] | Range
-    is_integer: bool
-
-    def __str__(self) -> str:
-        return f"{self.parameter}={self.values}" if self.varies else f"{self.parameter}={self.values[0]!r}"
-
-    @property
-    def varies(self) -> bool:
-        """Whether there is more than one value to try."""
-        return isinstance(self.values, Range) or len(self.values) > 1
-
-    def value_at(self, share: float) -> Any:
-        """Return the value that lies a share of the way along the axis, from 0 up to but not including 1."""
-        if not isinstance(self.values, Range):
-            return self.values[int(share * len(self.values))]
-        scale, low, high = self.values
-        if scale == "log":
-            value = low * (high / low) ** share
-        else:
-            value = low + share * (high - low)
-            if self.is_integer:
-                value += share - 0.5  # This gives the integers at the two ends as much room as the others.
-        if self.is_integer:
-            return round(min(max(value, low), high))
-        return min(max(_with_few_digits(value, (high - low) / _ROUNDING_STEPS), low), high)
-
-
-def _with_few_digits(value: float, tolerance: float) -> float:
-    """Round a number to three significant digits, or to as many more as keep it within the tolerance."""
-    for digits in range(3, 17):
-        rounded = float(f"{value:.{digits}g}")
-        if abs(rounded - value) <= tolerance:
-            return rounded
-    return value
+_CANDIDATES = 256
+"""How many points are looked at to find further settings. With lists or integers, many give the same setting."""
 
 
 @dataclass(frozen=True)
@@ -75,20 +34,23 @@ class Space:
     Attributes:
         defenses: The names of the method's defenses, in the order of their stack.
         axes: The parameters that are tuned or fixed. The others keep their defaults.
+        registry: It checks each setting, and gives its SPEC as a board would show it.
     """
 
     defenses: list[str]
     axes: list[Axis]
+    registry: Registry = field(compare=False)
 
     @classmethod
-    def from_spec(cls, spec: str, registry: Registry) -> "Space":
+    def from_spec(cls, spec: str, registry: Registry, classes: int = 2) -> "Space":
         """Read a SPEC that may hold ranges, such as `dropout(p=linear(0.1, 0.9))`.
 
-        A defense that is given no range and no list takes its own `ranges`, for the parameters that are left out.
+        A defense that is given no range and no list takes its own ranges, for the parameters that are left out.
 
         Args:
             spec: The SPEC.
             registry: The defenses that it may name.
+            classes: The workload's number of classes, on which a defense's own ranges may depend.
 
         Raises:
             InputError: If the SPEC is malformed, or names an unknown defense or parameter.
@@ -99,19 +61,22 @@ class Space:
             name = match(written_name, registry.defenses, "defense")
             defenses.append(name)
             defense = registry.defenses[name].cls
-            known = [field.name for field in parameters(defense)]
+            known = [parameter.name for parameter in parameters(defense)]
             given = {match(key, known, f"parameter of {name}"): values for key, values in arguments.items()}
-            if all(len(values) == 1 for values in given.values()):
-                _, own_ranges = parse_terms(f"{name}({defense.ranges})")[0]
-                given = own_ranges | given
-            types = typing.get_type_hints(defense)
+            values = given
+            if all(len(each) == 1 for each in given.values()):
+                values = _own_ranges(defense, known, classes) | given
+            annotations = typing.get_type_hints(defense, include_extras=True)
             for parameter in known:
-                if parameter in given:
-                    axes.append(Axis(name, parameter, given[parameter], types[parameter] in (int, int | None)))
-        return cls(defenses, axes)
+                if parameter not in values:
+                    continue
+                is_range = isinstance(values[parameter], Range)
+                number_type = NumberType.from_annotation(annotations[parameter]) if is_range else NumberType()
+                axes.append(Axis(name, parameter, values[parameter], number_type, is_given=parameter in given))
+        return cls(defenses, axes, registry)
 
     def __str__(self) -> str:
-        return self._spec_with([str(axis) for axis in self.axes])
+        return self._spec_with({index: str(axis) for index, axis in enumerate(self.axes)})
 
     @property
     def method(self) -> str:
@@ -123,35 +88,137 @@ class Space:
         """The number of parameters that vary."""
         return sum(axis.varies for axis in self.axes)
 
-    def draw(self, count: int, registry: Registry) -> dict[str, list[Any]]:
-        """Draw distinct settings that cover the space evenly. A smaller count gives the first of the same settings.
+    def defaults(self) -> Drawn:
+        """Return the setting that has every default, except where the user's SPEC gave a value or a list without it.
+
+        There is none if a parameter has no default, or the defaults do not go with the given values.
+        """
+        fixed = {}
+        for index, axis in enumerate(self.axes):
+            if axis.is_given and not axis.varies:
+                fixed[index] = str(axis)
+        try:
+            stack = self.registry.stacks(self._spec_with(fixed))[0]
+            defenses = {choice.name: choice.make() for choice in stack}
+            values = []
+            for axis in self.axes:
+                value = getattr(defenses[axis.defense], axis.parameter)
+                is_ruled_out = axis.is_given and isinstance(axis.values, list) and value not in axis.values
+                values.append(axis.values[0] if is_ruled_out else value)
+            return {self._label(values): values}
+        except InputError:
+            return {}
+
+    def draw(self, count: int) -> Drawn:
+        """Draw distinct settings that cover the space evenly: each has a slice of every range to itself.
 
         Args:
             count: How many are wanted. There are fewer if the space has no more.
-            registry: It checks each setting, and gives its SPEC as a board would show it.
-
-        Returns:
-            For each setting's SPEC, its value on every axis.
 
         Raises:
             InputError: If a range holds a value that its defense refuses.
         """
-        point_count = _POINTS_PER_SETTING * count if self.dimensions else 1
-        settings: dict[str, list[Any]] = {}
-        for point in qmc.Halton(max(self.dimensions, 1), seed=0).random(point_count):
-            shares = iter(point.tolist())
-            values = [axis.value_at(next(shares) if axis.varies else 0) for axis in self.axes]
-            arguments = [f"{axis.parameter}={value!r}" for axis, value in zip(self.axes, values, strict=True)]
-            stack = registry.stacks(self._spec_with(arguments))[0]
-            settings.setdefault(label_of(stack), values)
-            if len(settings) == count:
-                break
-        return settings
+        slices = self._halton_points(count).argsort(axis=0).argsort(axis=0)
+        drawn: Drawn = {}
+        for point in (slices + 0.5) / max(count, 1):
+            values = self._values_at(point)
+            drawn.setdefault(self._label(values), values)
+        return drawn | self.draw_further(count - len(drawn), drawn)
 
-    def _spec_with(self, arguments: Sequence[str]) -> str:
-        """Write the method as a SPEC, given the text of one argument for each axis."""
+    def draw_further(self, count: int, tried: Drawn) -> Drawn:
+        """Draw settings from the whole space, each as far as can be from those that were tried."""
+        return self._farthest(count, tried, self._halton_points(_CANDIDATES))
+
+    def draw_near(self, best: str, count: int, tried: Drawn, before: "Space") -> Drawn:
+        """Draw settings around the best one, each as far as can be from those that were tried.
+
+        Args:
+            best: The SPEC of the best setting.
+            count: How many are wanted. If there are too few around the best, the rest are from the whole space.
+            tried: The settings that were tried, with the best.
+            before: This space before it was last widened. The draws reach to any end that has moved.
+        """
+        lowest = []
+        highest = []
+        for axis, earlier, value in zip(self.axes, before.axes, tried[best], strict=True):
+            position = min(max(axis.position_of(value), 0), 1)
+            is_range = isinstance(axis.values, Range)
+            reach = REACH if is_range else 0
+            lowest.append(0 if is_range and axis.values[1] != earlier.values[1] else max(position - reach, 0))
+            highest.append(1 if is_range and axis.values[2] != earlier.values[2] else min(position + reach, 1))
+        points = lowest + self._halton_points(_CANDIDATES) * np.subtract(highest, lowest)
+        near = self._farthest(count, tried, points)
+        return near | self.draw_further(count - len(near), tried | near)
+
+    def widened(self, best: str, tried: Drawn) -> "Space":
+        """Return this space with each range widened at whose edge the best of the tried settings lies."""
+        axes = []
+        for index, axis in enumerate(self.axes):
+            position = axis.position_of(tried[best][index])
+            positions = [axis.position_of(values[index]) for values in tried.values()]
+            is_at_lower_edge = position < 0.5 and position <= max(EDGE, min(positions))
+            is_at_upper_edge = position > 0.5 and position >= min(1 - EDGE, max(positions))
+            axes.append(axis.widened_past(position) if is_at_lower_edge or is_at_upper_edge else axis)
+        return replace(self, axes=axes)
+
+    def _halton_points(self, count: int) -> np.ndarray:
+        """Return evenly spread positions, [count, axes]. The parameters that vary get the most even columns."""
+        points = np.full((count, len(self.axes)), 0.5)
+        if self.dimensions and count:
+            varies = [axis.varies for axis in self.axes]
+            sequence = qmc.Halton(self.dimensions, scramble=False)
+            points[:, varies] = sequence.random(count + 1)[1:]  # The first point is a corner.
+        return points
+
+    def _values_at(self, point: np.ndarray) -> list[Any]:
+        return [axis.value_at(position) for axis, position in zip(self.axes, point.tolist(), strict=True)]
+
+    def _position_of(self, values: Sequence[Any]) -> list[float]:
+        return [axis.position_of(value) for axis, value in zip(self.axes, values, strict=True)]
+
+    def _farthest(self, count: int, tried: Drawn, points: np.ndarray) -> Drawn:
+        """Pick new settings among some points, [points, axes], each the farthest from all that came before it."""
+        if count <= 0:
+            return {}
+        candidates = [self._values_at(point) for point in points]
+        positions = np.array([self._position_of(values) for values in candidates])
+        distances = np.full(len(candidates), np.inf)
+        for values in tried.values():
+            distances = np.minimum(distances, np.linalg.norm(positions - self._position_of(values), axis=1))
+
+        drawn: Drawn = {}
+        while len(drawn) < count and distances.max() > 0:
+            # Rounding lets the first of two equal distances win on every processor.
+            index = int(distances.round(9).argmax())
+            distances[index] = 0
+            try:
+                label = self._label(candidates[index])
+            except InputError:
+                continue  # A widened range may hold values that the defense refuses, though their type allows them.
+            if label not in tried:
+                drawn[label] = candidates[index]
+            distances = np.minimum(distances, np.linalg.norm(positions - positions[index], axis=1))
+        return drawn
+
+    def _label(self, values: Sequence[Any]) -> str:
+        """Return the SPEC of the setting with these values. If a defense refuses them, raise InputError."""
+        arguments = {index: f"{axis.parameter}={values[index]!r}" for index, axis in enumerate(self.axes)}
+        return label_of(self.registry.stacks(self._spec_with(arguments))[0])
+
+    def _spec_with(self, arguments: dict[int, str]) -> str:
+        """Write the method as a SPEC, given the text of some arguments by the index of their axis."""
         terms = []
         for name in self.defenses:
-            own_arguments = [text for text, axis in zip(arguments, self.axes, strict=True) if axis.defense == name]
+            own_arguments = [text for index, text in arguments.items() if self.axes[index].defense == name]
             terms.append(f"{name}({', '.join(own_arguments)})" if own_arguments else name)
         return " + ".join(terms)
+
+
+def _own_ranges(defense: Any, known: Sequence[str], classes: int) -> dict[str, list[object] | Range]:
+    """Return the values that a defense class declares for its parameters, on a workload with this many classes."""
+    ranges = {}
+    for text in (defense.ranges, defense.ranges_for(classes)):
+        [(_, arguments)] = parse_terms(f"{defense.name}({text})")
+        for key, values in arguments.items():
+            ranges[match(key, known, f"parameter of {defense.name}")] = values
+    return ranges

@@ -57,6 +57,8 @@ def settings_as_table(part: Settings, out: Path, machine: Machine) -> dict[str, 
     table = part.given()
     table["datasets"] = [_dataset_seen_from(out.parent, dataset, machine) for dataset in part.datasets]
     table["plugins"] = list(dict.fromkeys(_seen_from(out.parent, plugin) for plugin in part.plugins))
+    if isinstance(part.public, Path):
+        table["public"] = _seen_from(out.parent, part.public)
     table["seed"] = part.seed
     table["rounds"] = part.rounds
     return {key: value for key, value in table.items() if value not in (None, [])}

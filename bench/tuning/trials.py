@@ -1,23 +1,25 @@
-"""Decide which trials a tuning runs on each workload. Every set of trials is an ordinary suite."""
+"""Decide which trials a tuning has on each workload. All bad input is found here, before any training."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
 from bench.data.limits import require_at_most
-from bench.errors import InputError
-from bench.plugins.models import parse_models
+from bench.errors import InputError, match
 from bench.plugins.registry import Registry
-from bench.protocol.datasets import sources_of
+from bench.protocol.plan import Plan
 from bench.protocol.suite import Settings, Suite
+from bench.protocol.tuned_settings import one_part_for_each_workload
+from bench.protocol.workload import PlannedWorkload
+from bench.results.names import method_of
+from bench.running.machine import Machine
+from bench.tuning.search import Search
 from bench.tuning.space import Space
 
 SEED_OFFSET = 100
 """Trials run on the suite's seed plus this, so with other splits and weights than the board's."""
 
-TRIALS_PER_PARAMETER = 8
-MOST_TRIALS_BY_DEFAULT = 24
 MOST_TRIALS = 256
 
 DEFAULT_ATTACKS = ("stacked_labels", "stacked", "stacked_weights")
@@ -27,117 +29,116 @@ LR_FACTORS = (1, 0.3, 3, 0.1, 10)
 """The multiples of the default learning rate that are tried on the undefended model."""
 
 
-class MethodTrials(NamedTuple):
-    """The trials of one method.
-
-    Attributes:
-        space: The ranges of its parameters.
-        settings: For the SPEC of each trial, its value on every axis of the space.
-    """
-
-    space: Space
-    settings: dict[str, list[Any]]
-
-
 @dataclass(frozen=True)
-class Tuning:
-    """The trials on one workload.
+class WorkloadTrials:
+    """The searches on one workload.
 
     Attributes:
-        suite: The user's suite, cut down to one part with one dataset and one model.
-        methods: The trials of each method.
-        attacks: The SPECs of the attacks that judge them.
+        settings: The workload as the board will run it: a part of the suite with one dataset and one model.
+        plan: The plan of a run on the trials' seed, with the first trial of each search.
+        searches: One for each method, other than `none`.
+        registry: The defenses and attacks that the suite can name.
     """
 
-    suite: Suite
-    methods: list[MethodTrials]
-    attacks: list[str]
+    settings: Settings
+    plan: Plan
+    searches: list[Search]
+    registry: Registry
 
     @property
-    def settings(self) -> Settings:
-        """The workload's settings, as the board will run it."""
-        return self.suite.parts[0]
+    def title(self) -> str:
+        """The dataset and the model, as the board names them."""
+        workload = self.plan.cells[0].workload
+        return f"{workload.dataset}, {workload.model_name}"
 
     @property
     def tunes_lr(self) -> bool:
         """Whether the undefended model's learning rate is tuned first. It is, unless the suite sets it."""
         return "lr" not in self.settings.given()
 
-    def trial_suite(self, **changes: Any) -> Suite:
-        """Return the suite that has an entry for each trial. Any keyword replaces one of its settings."""
-        for_trials = {
-            "rounds": min(self.settings.rounds, LEAST_ROUNDS_FOR_REFERENCES),
-            "canaries": 0.0,
-            "seed": self.settings.seed + SEED_OFFSET,
-            "defenses": [spec for method in self.methods for spec in method.settings],
-            "attacks": self.attacks,
-        }
-        part = Settings.model_validate(self.settings.given() | for_trials | changes)
-        return replace(self.suite, parts=(part,), picks_attacks=self.attacks == list(DEFAULT_ATTACKS))
+    def workload(self, goal: str, lr: float | None = None) -> PlannedWorkload:
+        """Return the workload of the trials that have one goal.
 
-    def lr_suites(self, default_lr: float) -> dict[float, Suite]:
-        """Return, for each learning rate to try, the suite that measures the undefended model's utility with it."""
-        if not self.tunes_lr:
-            return {}
-        rates = [float(f"{default_lr * factor:g}") for factor in LR_FACTORS]
-        return {lr: self.trial_suite(lr=lr, defenses=[], attacks=["loss"]) for lr in rates}
+        Args:
+            goal: "protection" or "utility". For utility the only attack is `loss`, which costs next to nothing.
+            lr: The learning rate, in place of the suite's.
+        """
+        workload = self.plan.cells[0].workload
+        if goal == "utility":
+            workload = replace(workload, attacks=tuple(self.registry.attack_choices("loss")))
+        return replace(workload, lr=lr or workload.lr)
+
+    def lr_workloads(self) -> list[PlannedWorkload]:
+        """Return a workload for each learning rate to try. Every entry depends on it, so its rounds are never cut."""
+        workload = self.workload("utility")
+        rounds = min(self.settings.rounds, LEAST_ROUNDS_FOR_REFERENCES)
+        return [replace(workload, lr=float(f"{workload.lr * factor:g}"), rounds=rounds) for factor in LR_FACTORS]
 
 
-def plan_tunings(suite: Suite, count: int | None) -> list[Tuning]:
-    """Draw the trials for each workload of a suite.
+def plan_trials(suite: Suite, machine: Machine, *, seed_offset: int = SEED_OFFSET) -> list[WorkloadTrials]:
+    """Load a suite's datasets, and set up the search for each of its methods on each of its workloads.
 
     Args:
-        suite: Its defenses are the methods to tune.
-        count: The number of trials for each method. By default it is the suite's, or else 8 for each parameter.
+        suite: Its defenses are the methods to tune, and its `[tuning]` table says what each gets.
+        machine: It says where the datasets are.
+        seed_offset: How far the trials' seed is from the suite's.
 
     Returns:
-        One tuning for each dataset and model.
+        The trials of each dataset and model, in the suite's order.
 
     Raises:
-        InputError: If a SPEC is bad, a method is given twice, or there is nothing to tune.
+        InputError: If a setting or a SPEC is bad, or a method is given twice.
     """
-    if not count and isinstance(suite.tuning.trials, int):
-        count = suite.tuning.trials
-    require_at_most(count or 0, MOST_TRIALS, "Trials")
+    if isinstance(suite.tuning.trials, int):
+        require_at_most(suite.tuning.trials, MOST_TRIALS, "Trials")
     registry = Registry(Path(plugin) for part in suite.parts for plugin in part.plugins)
+    for name in suite.tuning.fewer_trials:
+        match(name, registry.defenses, "defense in `fewer_trials`")
 
-    tunings = []
-    for part in _one_part_for_each_workload(suite):
-        methods = _draw_trials(part, count, registry)
-        attacks = suite.tuning.attacks or _cheap_attacks(part, registry) or list(DEFAULT_ATTACKS)
-        tunings.append(Tuning(replace(suite, parts=(part,)), methods, attacks))
-    if not any(len(method.settings) > 1 for tuning in tunings for method in tuning.methods):
-        example = "--defense 'weight_decay(strength=log(1e-5, 0.1))'"
-        raise InputError(f"There is nothing to tune. Give two or more trials, and `ranges` or a range as in {example}.")
-    return tunings
-
-
-def _one_part_for_each_workload(suite: Suite) -> list[Settings]:
-    parts = []
-    for part in suite.parts:
-        models = [architecture.label for spec in part.models for architecture in parse_models(spec)]
-        for dataset in sources_of(part):
-            if "models" in part.given():
-                parts += [part.model_copy(update={"datasets": [dataset], "models": [model]}) for model in models]
-            else:
-                # The model stays unset, because its default depends on the dataset.
-                parts.append(part.model_copy(update={"datasets": [dataset]}))
-    return parts
+    planned = []
+    for part in one_part_for_each_workload(suite):
+        # The ranges may depend on the classes. Those are known only from the plan, which checks any one setting.
+        examples = [next(iter(search.first_trials())) for search in _searches(suite, part, registry, classes=2)]
+        plan = machine.plan(_trial_suite(suite, part, examples, registry, seed_offset))
+        population = plan.cells[0].workload.population
+        searches = _searches(suite, part, registry, classes=2 if population.tasks else population.classes)
+        # The plan leaves out a method that has no meaning for the model.
+        methods = {method_of(cell.label) for cell in plan.cells}
+        meaningful = [search for search in searches if search.space.method in methods]
+        planned.append(WorkloadTrials(part, plan, meaningful, registry))
+    return planned
 
 
-def _draw_trials(part: Settings, count: int | None, registry: Registry) -> list[MethodTrials]:
-    spaces = [Space.from_spec(spec, registry) for spec in part.defenses]
-    spaces = [space for space in spaces if space.method != "none"]
-    names = [space.method for space in spaces]
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"{name} is given twice, and would get more trials than the others. Give it one SPEC.")
+def _searches(suite: Suite, part: Settings, registry: Registry, classes: int) -> list[Search]:
+    searches = []
+    rivals = set()
+    for spec in part.defenses:
+        search = Search.within(suite.tuning, spec, Space.from_spec(spec, registry, classes))
+        method = search.space.method
+        if method == "none":
+            continue
+        # Each value at which utility is tuned is a question of its own, and gives one setting.
+        rival = method if search.goal == "protection" else str(search.space)
+        if rival in rivals:
+            raise InputError(f"{method} is given twice, and would get more trials than the others. Give it one SPEC.")
+        rivals.add(rival)
+        searches.append(search)
+    return searches
 
-    methods = []
-    for space in spaces:
-        default_count = min(TRIALS_PER_PARAMETER * space.dimensions, MOST_TRIALS_BY_DEFAULT)
-        methods.append(MethodTrials(space, space.draw(count or default_count or 1, registry)))
-    return methods
+
+def _trial_suite(suite: Suite, part: Settings, specs: list[str], registry: Registry, seed_offset: int) -> Suite:
+    """Return the suite that runs some settings as trials on the workload of one part."""
+    budget = suite.tuning
+    named_attacks = budget.attacks or _cheap_attacks(part, registry)
+    changes: dict[str, Any] = {
+        "rounds": budget.rounds or min(part.rounds, LEAST_ROUNDS_FOR_REFERENCES),
+        "canaries": 0.0,
+        "seed": part.seed + seed_offset,
+        "defenses": specs,
+        "attacks": named_attacks or list(DEFAULT_ATTACKS),
+    }
+    trial_part = Settings.model_validate(part.given() | changes)
+    return Suite(suite.name, suite.description, (trial_part,), picks_attacks=not named_attacks, picks_defenses=True)
 
 
 def _cheap_attacks(part: Settings, registry: Registry) -> list[str]:

@@ -1,20 +1,22 @@
-"""Run a tuning's trials as ordinary suites, and write the suite of the best settings."""
+"""`leakboard tune`: tune a suite's methods, and write a suite of the chosen settings that stands on its own."""
 
 import shlex
-from dataclasses import dataclass, field, replace
+import tempfile
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
-from bench.errors import MachineError
+from bench.errors import InputError
 from bench.protocol.suite import FORMAT, Suite
-from bench.protocol.workload import PlannedWorkload
-from bench.running import api, preview
+from bench.protocol.tuned_settings import one_part_for_each_workload, with_tuned_rate
+from bench.protocol.tunings import MethodTuning, RateTuning, TuningFolder
+from bench.results.names import method_of
+from bench.running import preview
 from bench.running.machine import Machine
-from bench.tuning.best_settings import best_settings, edge_warnings
 from bench.tuning.suite_file import require_replaceable, settings_as_table, write_suite
-from bench.tuning.trials import LR_FACTORS, MethodTrials, Tuning, plan_tunings
+from bench.tuning.trials import LR_FACTORS, SEED_OFFSET, WorkloadTrials, plan_trials
+from bench.tuning.tuner import tune_workload
 
 
 class TuningOutcome(NamedTuple):
@@ -29,31 +31,43 @@ class TuningOutcome(NamedTuple):
     each_has_a_setting: bool
 
 
-@dataclass
-class _Account:
-    """What the trials have shown so far.
+class SearchCost(NamedTuple):
+    """What one search would take.
 
     Attributes:
-        messages: Lines for the user.
-        lr_tables: For each workload whose learning rate was tuned, its `[[tuning.recipe]]` table of the suite file.
-        method_tables: For each method on each workload, its `[[tuning.method]]` table.
-        each_has_a_setting: Whether every method had a trial that did not fail.
+        workload: The dataset and the model.
+        searched: The method with its ranges, or "the learning rate".
+        trials: The number of trials.
+        seconds: Their time on one core. It is NaN if the timing failed.
     """
 
-    messages: list[str] = field(default_factory=list)
-    lr_tables: list[dict[str, Any]] = field(default_factory=list)
-    method_tables: list[dict[str, Any]] = field(default_factory=list)
-    each_has_a_setting: bool = True
+    workload: str
+    searched: str
+    trials: int
+    seconds: float
 
 
-def tune(suite: Suite, count: int | None, machine: Machine, out: Path) -> TuningOutcome:
+class TuningPreview(NamedTuple):
+    """What a tuning would take, if the store had none of its models.
+
+    Attributes:
+        notes: Sentences about the data and the settings.
+        costs: The cost of each search.
+        total_seconds: How long the user would wait, without the searches whose timing failed.
+    """
+
+    notes: list[str]
+    costs: list[SearchCost]
+    total_seconds: float
+
+
+def tune(suite: Suite, machine: Machine, out: Path) -> TuningOutcome:
     """Tune each of a suite's defenses on each of its workloads.
 
     Args:
         suite: Its defenses are the methods to tune.
-        count: The number of trials for each method, or None for the default.
         machine: Where the trials run.
-        out: The suite file to write. It gets each method's best settings, and the figures of every trial.
+        out: The suite file to write. It gets each method's chosen settings, and the figures of every trial.
 
     Returns:
         What to tell the user, and whether every method got a setting.
@@ -63,129 +77,121 @@ def tune(suite: Suite, count: int | None, machine: Machine, out: Path) -> Tuning
         MachineError: If the undefended model fails, or the machine does.
     """
     require_replaceable(out)
-    tunings = plan_tunings(suite, count)
-    # Every workload is planned first, so that bad input is found before any training.
-    workloads = [machine.plan(tuning.trial_suite()).cells[0].workload for tuning in tunings]
+    planned = _plan(suite, machine, SEED_OFFSET)
 
-    account = _Account()
+    messages = _notes(planned)
     parts = []
+    rates = []
+    tunings = []
     with machine.started() as started:
-        for tuning, workload in zip(tunings, workloads, strict=True):
-            lr = _tune_lr(tuning, workload, started, account)
-            board = _leaderboard(tuning.trial_suite(lr=lr), started)
-            if pd.isna(board.leakage["none"]):
-                raise MachineError(f"none failed on {_title(workload)}, so no trial can be judged.")
-            defenses = ["none"]
-            for method in tuning.methods:
-                defenses += _choose_settings(method, board, workload, account)
-            found = {"models": [workload.model_name], "lr": lr, "defenses": defenses}
-            parts.append(settings_as_table(tuning.settings, out, machine) | found)
+        for trials in planned:
+            # The store lets this command go on after an interruption, so the figures need not outlast it.
+            with tempfile.TemporaryDirectory() as scratch:
+                rate, own_tunings = tune_workload(trials, TuningFolder(Path(scratch)), started)
+            messages += choices_in_words(rate, own_tunings)
+            parts.append(settings_as_table(trials.settings, out, machine) | _chosen_keys(trials, rate, own_tunings))
+            rates += [rate.as_table()] if rate else []
+            tunings += own_tunings
 
-    budget = suite.tuning.model_dump(exclude_none=True)
-    if count:
-        budget["trials"] = count
+    budget = suite.tuning.model_dump(exclude={"folder", "method"}, exclude_defaults=True)
     table: dict[str, Any] = {"format": FORMAT, "description": suite.description}
     table |= parts[0] if len(parts) == 1 else {"part": parts}
-    table["tuning"] = budget | {"recipe": account.lr_tables, "method": account.method_tables}
+    table["tuning"] = budget | {"recipe": rates, "method": [tuning.as_table() for tuning in tunings]}
     written = write_suite(table, out)
-    account.messages.append(f"Wrote {written}. Next: leakboard run {shlex.quote(str(written))}")
-    return TuningOutcome(account.messages, account.each_has_a_setting)
+    messages.append(f"Wrote {written}. Next: leakboard run {shlex.quote(str(written))}")
+    return TuningOutcome(messages, all(tuning.settings for tuning in tunings))
 
 
-def dry_run(suite: Suite, count: int | None, machine: Machine) -> preview.Preview:
+def dry_run(suite: Suite, machine: Machine) -> TuningPreview:
     """Check the input and estimate the time of a tuning, without saving anything.
+
+    Only the first trial of each search is timed, and the others are taken to cost as much.
 
     Args:
         suite: Its defenses are the methods to tune.
-        count: The number of trials for each method, or None for the default.
         machine: Where the trials would run.
-
-    Returns:
-        The preview of a run that has all the methods' trials. Its total time includes the learning rate's trials.
 
     Raises:
         InputError: If the input is bad.
     """
-    tunings = plan_tunings(suite, count)
-    trial_suites = [tuning.trial_suite() for tuning in tunings]
-    parts = tuple(trial_suite.parts[0] for trial_suite in trial_suites)
-    picks_attacks = any(trial_suite.picks_attacks for trial_suite in trial_suites)
-    trials = preview.dry_run(replace(suite, parts=parts, picks_attacks=picks_attacks), machine)
-
-    # A trial of the learning rate is the undefended model again, with hardly an attack. The best one's is counted.
-    lr_seconds = 0.0
-    undefended_cells = [cell for cell in trials.plan.cells if cell.label == "none"]
-    for tuning, cell in zip(tunings, undefended_cells, strict=False):
-        if tuning.tunes_lr:
-            lr_seconds += (len(LR_FACTORS) - 1) * trials.training_seconds[cell] / trials.at_once[cell]
-    if not lr_seconds:
-        return trials
-    note = f"The total time includes {len(LR_FACTORS) - 1} more trials of none, which choose the learning rate."
-    plan = replace(trials.plan, notes=[*trials.plan.notes, note])
-    return replace(trials, plan=plan, other_seconds=trials.other_seconds + lr_seconds)
+    # No real trial has this seed, so the first one is timed even if the store has it.
+    planned = _plan(suite, machine, 2 * SEED_OFFSET)
+    total_seconds = time.process_time()
+    costs = []
+    with machine.started() as started:
+        for trials in planned:
+            timed = preview.dry_run(trials.plan.suite, started)
+            own_costs = _costs(trials, timed)
+            costs += own_costs
+            known_seconds = sum(cost.seconds for cost in own_costs if cost.seconds >= 0)
+            total_seconds += known_seconds / max(timed.at_once.values())
+    return TuningPreview(_notes(planned), costs, total_seconds)
 
 
-def _tune_lr(tuning: Tuning, workload: PlannedWorkload, machine: Machine, account: _Account) -> float:
-    """Return the learning rate that gives the undefended model most utility, or the suite's own if it sets one."""
-    utilities = {}
-    for lr, suite in tuning.lr_suites(workload.lr).items():
-        utility = _leaderboard(suite, machine).utility["none"]
-        if pd.notna(utility):
-            utilities[lr] = float(utility)
-    if not utilities:
-        return workload.lr
-
-    best = max(utilities, key=lambda lr: utilities[lr])
-    account.messages.append(
-        f"{_title(workload)}: without a defense, lr={best:g} gives most utility: {utilities[best]:.3f}"
-    )
-    trials = [{"lr": lr, "utility": utility} for lr, utility in utilities.items()]
-    account.lr_tables.append(_workload_keys(workload) | {"trials": trials})
-    return best
-
-
-def _choose_settings(
-    method: MethodTrials, board: pd.DataFrame, workload: PlannedWorkload, account: _Account
-) -> list[str]:
-    """Return the SPECs of a method's best settings, given the leaderboard of all trials on the workload."""
-    best = best_settings(board.loc[list(method.settings)], board.loc["none"])
-    if best:
-        warnings = edge_warnings(method.space, method.settings, best[0])
-    else:
-        warnings = [f"every trial of {method.space.method} failed."]
-        account.each_has_a_setting = False
-
-    for spec in best:
-        figures = f"utility {board.utility[spec]:.3f}, leakage {board.leakage[spec]:.3f}"
-        account.messages.append(f"{_title(workload)}: {spec}: {figures}")
-    account.messages += [f"Warning: {warning}" for warning in warnings]
-
-    table = _workload_keys(workload)
-    table["ranges"] = str(method.space)
-    table["attacks"] = [attack.label for attack in workload.attacks]
-    table["warnings"] = warnings
-    table["trials"] = [_trial_table(spec, board.loc[spec], chosen=spec in best) for spec in method.settings]
-    account.method_tables.append(table)
-    return best
+def choices_in_words(rate: RateTuning | None, tunings: list[MethodTuning]) -> list[str]:
+    """Return lines that say what was chosen on one workload, with the figures of the chosen trials."""
+    lines = []
+    if rate:
+        lines.append(f"{rate.dataset}, {rate.model}: without a defense, lr={rate.lr:g} gives most utility.")
+    for tuning in tunings:
+        title = f"{tuning.dataset}, {tuning.model}"
+        trials = {trial.defense: trial for trial in tuning.trials}
+        if tuning.widened:
+            lines.append(f"{title}: the best trial was at an edge, so the search went on in {tuning.widened}.")
+        for spec in tuning.settings:
+            figures = f"utility {trials[spec].utility:.3f}"
+            if tuning.goal == "protection":
+                figures += f", leakage {trials[spec].leakage:.3f}"
+            lines.append(f"{title}: {spec}: {figures}")
+        lines += [f"Warning: {title}: {warning}" for warning in tuning.warnings]
+    return lines
 
 
-def _leaderboard(suite: Suite, machine: Machine) -> pd.DataFrame:
-    """Run a suite of one workload without writing any file, and return its leaderboard, indexed by SPEC."""
-    return api.execute(suite, machine, out=None).results.leaderboard.set_index("defense")
+def _plan(suite: Suite, machine: Machine, seed_offset: int) -> list[WorkloadTrials]:
+    """Plan the trials, at the learning rates of the suite's own tunings if it has any."""
+    if suite.tuning.folder:
+        folder = TuningFolder(suite.tuning.folder)
+        suite = replace(suite, parts=tuple(with_tuned_rate(part, folder) for part in one_part_for_each_workload(suite)))
+    planned = plan_trials(suite, machine, seed_offset=seed_offset)
+    searches = [search for trials in planned for search in trials.searches]
+    if not any(search.space.dimensions and search.count > 1 for search in searches):
+        example = "--defense 'weight_decay(strength=log(1e-5, 0.1))'"
+        refusal = f"There is nothing to tune. Give two or more trials, and `ranges` or a range as in {example}."
+        raise InputError("\n".join([refusal, *_notes(planned)]))
+    return planned
 
 
-def _title(workload: PlannedWorkload) -> str:
-    return f"{workload.dataset}, {workload.model_name}"
+def _notes(planned: list[WorkloadTrials]) -> list[str]:
+    return list(dict.fromkeys(note for trials in planned for note in trials.plan.notes))
 
 
-def _workload_keys(workload: PlannedWorkload) -> dict[str, Any]:
-    """Return the keys by which a table of the suite file says where its trials ran."""
-    return {"dataset": workload.dataset, "model": workload.model_name, "seed": workload.seed}
+def _chosen_keys(trials: WorkloadTrials, rate: RateTuning | None, tunings: list[MethodTuning]) -> dict[str, Any]:
+    """Return the keys of a suite's part that the tuning decides. A method with nothing to vary stays as it is."""
+    chosen = {tuning.spec: tuning.settings for tuning in tunings}
+    defenses = ["none"]
+    for search in trials.searches:
+        defenses += chosen[search.spec] if search.spec in chosen else list(search.first_trials())
+    workload = trials.workload("protection", rate.lr if rate else None)
+    return {"models": [workload.model_name], "lr": workload.lr, "defenses": defenses}
 
 
-def _trial_table(spec: str, row: pd.Series, *, chosen: bool) -> dict[str, Any]:
-    """Return what the suite file keeps of one trial."""
-    if pd.isna(row.leakage):
-        return {"defense": spec, "failed": True}
-    figures = row[["utility", "leakage", "weights_utility", "weights_leakage"]].dropna().astype(float)
-    return {"defense": spec, **figures.to_dict(), "chosen": chosen}
+def _costs(trials: WorkloadTrials, timed: preview.Preview) -> list[SearchCost]:
+    """Scale the time of each search's first trial to all of its trials."""
+    [undefended, *_] = timed.plan.cells
+    cells = {method_of(cell.label): cell for cell in timed.plan.cells}
+    costs = []
+    if trials.tunes_lr:
+        # The trial of `none` has the models of the best rate, so those are counted there.
+        rounds_ratio = trials.lr_workloads()[0].rounds / undefended.workload.rounds
+        trainings = max(len(LR_FACTORS) * rounds_ratio - 1, 0)
+        seconds = trainings * timed.training_seconds.get(undefended, 0)
+        costs.append(SearchCost(trials.title, "the learning rate", len(LR_FACTORS), seconds))
+    costs.append(SearchCost(trials.title, "none", 1, timed.seconds[undefended]))
+    for search in trials.searches:
+        if search.space.dimensions:
+            cell = cells[search.space.method]
+            seconds = timed.seconds[cell]
+            if search.goal == "utility":
+                seconds = min(seconds, timed.training_seconds[cell])
+            costs.append(SearchCost(trials.title, str(search.space), search.count, search.count * seconds))
+    return costs

@@ -1,9 +1,12 @@
 """The forecast, the progress line and the dry run, all against clocks that the tests set."""
 
+from dataclasses import replace
+
 import pytest
 
 from bench.protocol.jobs import TrainingJob, attack_jobs
 from bench.protocol.suite import load_suite
+from bench.protocol.tunings import TuningBudget
 from bench.running import preview
 from bench.running.forecast import Forecast
 from bench.running.machine import Machine
@@ -153,9 +156,11 @@ def test_a_dry_run_counts_models_and_scales_a_few_epochs_and_writes_nothing(toy,
 
 def test_a_dry_run_of_a_tuning_counts_the_trials_of_the_learning_rate(toy, trained):
     machine = Machine.resolve(jobs=0)
-    with_fixed_lr = tune.dry_run(suite_of(toy, defenses=["dropout"], lr=0.01), 2, machine)
+    two_trials = TuningBudget(trials=2)
+    with_fixed_lr = tune.dry_run(replace(suite_of(toy, defenses=["dropout"], lr=0.01), tuning=two_trials), machine)
     assert with_fixed_lr.total_seconds == pytest.approx(3 * 120, abs=1)
-    assert tune.dry_run(suite_of(toy, defenses=["dropout"]), 2, machine).total_seconds == pytest.approx(7 * 120, abs=1)
+    with_tuned_lr = tune.dry_run(replace(suite_of(toy, defenses=["dropout"]), tuning=two_trials), machine)
+    assert with_tuned_lr.total_seconds == pytest.approx(7 * 120, abs=1)
 
 
 def test_a_dry_run_times_one_setting_of_a_method_and_scales_the_others_by_their_epochs(toy, trained):

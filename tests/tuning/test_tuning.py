@@ -1,111 +1,52 @@
+"""`leakboard tune`, and which entries of its suite are marked as tuned."""
+
 import tomllib
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 
+import bench
 from bench.protocol.suite import load_suite
 from bench.running.machine import Machine
-from bench.tuning.best_settings import best_settings, edge_warnings
-from bench.tuning.space import Space
 from bench.tuning.suite_file import settings_as_table
-from bench.tuning.trials import plan_tunings
-from tests.support import cli, count_trainings, registry, write_plugin, write_tu
+from bench.tuning.trials import plan_trials
+from tests.support import cli, count_trainings, molecule_rows, write_molecules, write_plugin, write_tu
+
+RATE = """
+@dataclass(frozen=True)
+class Rate(Defense):
+    name = "rate"
+    lr: float = 1
+    def configure(self, recipe):
+        return replace(recipe, lr=self.lr)
+"""
+BRIEFLY = ["--epochs=3", "--jobs=0", "--rounds=1"]
 
 
-def drawn(spec, count):
-    return Space.from_spec(spec, registry()).draw(count, registry())
+def test_trials_have_the_three_stacked_attacks_on_another_seed_and_no_canaries(toy):
+    suite = load_suite(None, {"datasets": toy, "defenses": "dropout", "rounds": 5, "canaries": 0.1, "seed": 2})
+    [trials] = plan_trials(suite, Machine.resolve())
+    workload = trials.workload("protection")
+    assert [attack.label for attack in workload.attacks] == ["stacked_labels", "stacked", "stacked_weights"]
+    assert (workload.seed, workload.rounds, workload.canaries) == (102, 3, 0)
+    assert [attack.label for attack in trials.workload("utility").attacks] == ["loss"]
 
 
-def test_every_built_in_defense_with_a_parameter_has_ranges_that_it_accepts():
-    ranged = {name for name, plugin in registry().defenses.items() if plugin.cls.ranges}
-    assert set(registry().defenses) - ranged == {"none", "constant", "label_only"}
-    assert {len(drawn(name, 8)) for name in ranged} == {8}
-
-
-def test_draws_fill_their_range_evenly_and_fewer_are_the_first_of_more():
-    spec = "weight_decay(strength=log(1e-5, 0.1))"
-    values = np.log10([value for [value] in drawn(spec, 16).values()])
-    assert np.histogram(values, 4, (-5, -1))[0].tolist() == [4] * 4
-    assert list(drawn(spec, 5)) == list(drawn(spec, 16))[:5]
-
-
-def test_lists_are_choices_integers_stay_whole_and_a_given_value_is_kept():
-    assert sorted(drawn("early_stopping(holdout=[0.1, 0.3], patience=linear(1, 2))", 9).values()) == [
-        [0.1, 1],
-        [0.1, 2],
-        [0.3, 1],
-        [0.3, 2],
-    ]
-    assert all("epsilon=8" in spec and "lr=" in spec for spec in drawn("dp_sgd(epsilon=8)", 4))
-
-
-def chosen_of(points):
-    columns = ["utility", "leakage", "weights_utility", "weights_leakage"]
-    trials = pd.DataFrame(points | {"failed": [np.nan] * 4}, index=columns).T.assign(flags="")
-    return best_settings(trials, pd.Series(dict(zip(columns, (1, 0.9, 1, 0.9), strict=True)) | {"trivial_utility": 0}))
-
-
-def test_three_settings_are_chosen_for_both_tracks():
-    points = {"answers": (1, 0.6, 1, 0.9), "near": (1, 0.61, 1, 0.9), "weights": (0.9, 0.7, 0.9, 0.7)}
-    assert chosen_of(points | {"cheap": (0.6, 0.5, 0.6, 0.5)}) == ["cheap", "answers", "weights"]
-    assert chosen_of(
-        {name: (1, leak, 1, leak) for name, leak in zip("abcd", (1, 0.92, 0.7, 0.95), strict=True)}
-    ) == list("cbd")
-
-
-def test_a_method_gets_eight_trials_for_each_parameter_up_to_24():
-    specs = ["dropout", "early_stopping(holdout=linear(0.1, 0.3), patience=log(1, 99))"]
-    specs += ["dp_sgd(epsilon=log(1, 9), lr=log(0.01, 0.1), epochs=log(1, 9), delta=log(1e-6, 1e-5))"]
-    [tuning] = plan_tunings(load_suite(None, {"datasets": "DIGITS", "defenses": specs}), None)
-    assert [len(drawn) for _, drawn in tuning.methods] == [8, 16, 24]
-    assert tuning.attacks == ["stacked_labels", "stacked", "stacked_weights"]
-
-
-def test_a_further_method_gets_the_trials_and_attacks_of_the_suite():
-    Path("tuned.toml").write_text('datasets = "DIGITS"\n[tuning]\nTrials = 5\nattacks = "stacked"\nnote = "mine"')
+def test_a_further_method_gets_the_trials_rounds_and_attacks_of_the_suite(toy):
+    budget = 'Trials = 5\nrounds = 1\nattacks = "stacked"\nnote = "mine"'
+    Path("tuned.toml").write_text(f"datasets = '{toy}'\n[tuning]\n{budget}")
     suite = load_suite("tuned.toml", {"defenses": ["dropout", "dp_sgd"]})
-    [[usual], [asked]] = plan_tunings(suite, None), plan_tunings(suite, 3)
-    assert [[len(drawn) for _, drawn in each.methods] for each in (usual, asked)] == [[5, 5], [3, 3]]
-    assert usual.attacks == ["stacked"] and suite.parts[0].attacks is None
-
-
-def test_a_new_defense_can_be_tuned_on_the_flagship_as_it_is():
-    assert cli("new", "my_idea") == 0
-    every = plan_tunings(load_suite("defenses", {"defenses": "my_idea", "plugins": "my_idea.py"}), None)
-    assert {len(drawn) for tuning in every for _, drawn in tuning.methods} == {6}
-
-
-def test_a_best_setting_at_the_edge_of_its_range_gets_a_warning():
-    space = Space.from_spec("dropout(p=linear(0.1, 0.5))", registry())
-    tried = space.draw(5, registry())
-    lowest, middle, *_ = sorted(tried, key=tried.get)
-    assert "lower edge of p=linear(0.1, 0.5)" in edge_warnings(space, tried, lowest)[0]
-    assert not edge_warnings(space, tried, middle)
+    [trials] = plan_trials(suite, Machine.resolve())
+    assert [search.count for search in trials.searches] == [5, 5]
+    assert [attack.label for attack in trials.workload("protection").attacks] == ["stacked"]
+    assert trials.workload("protection").rounds == 1
+    assert {workload.rounds for workload in trials.lr_workloads()} == {3}
+    assert suite.parts[0].attacks is None
 
 
 def test_tune_gives_equal_trials_on_another_seed_survives_divergence_and_resumes(toy, monkeypatch):
-    body = """
-    @dataclass(frozen=True)
-    class Rate(Defense):
-        name = "rate"
-        lr: float = 1
-        def configure(self, recipe):
-            return replace(recipe, lr=self.lr)
-    """
-    arguments = [
-        "tune",
-        "--dataset",
-        toy,
-        "--epochs=10",
-        "--trials=3",
-        "--jobs=0",
-        "--rounds=1",
-        "--attack=loss",
-        "--out=suites/tuned.toml",
-    ]
-    arguments += ["--defense=dropout", "--defense=rate(lr=[0.001, 0.01, 1e30])", "--plugin", write_plugin("rate", body)]
+    arguments = ["tune", "--dataset", toy, *BRIEFLY, "--trials=3", "--attack=loss", "--out=suites/tuned.toml"]
+    arguments += ["--defense=dropout", "--defense=rate(lr=[0.001, 0.01, 1e30])", "--plugin", write_plugin("rate", RATE)]
     assert cli(*arguments) == 0
     text = Path("suites/tuned.toml").read_text()
     dropout, rate = tomllib.loads(text)["tuning"]["method"]
@@ -122,9 +63,64 @@ def test_tune_gives_equal_trials_on_another_seed_survives_divergence_and_resumes
     assert cli(*arguments) == 0 and Path("suites/tuned.toml").read_text() == text
     assert {recipe.lr for recipe in trained} == {1e30}  # no failure is stored
 
-    for edited in (text.replace("epochs = 10", "epochs = 11"), f"{text}# mine\n"):
+    for edited in (text.replace("epochs = 3", "epochs = 11"), f"{text}# mine\n"):
         Path("suites/tuned.toml").write_text(edited)
         assert cli(*arguments) == 2 and Path("suites/tuned.toml").read_text() == edited
+
+
+def test_a_setting_is_tuned_only_if_the_tuner_chose_it_for_this_code_and_this_recipe(toy, undrawn):
+    def marks(text=None, **flags):
+        Path("edited.toml").write_text(text or tuned)
+        return {cell.label: cell.tuned for cell in Machine.resolve().plan(load_suite("edited.toml", flags)).cells}
+
+    Path("s.toml").write_text(f"datasets = '{toy}'\nlr = 0.01\nattacks = 'loss'")
+    defenses = ["--defense=rate(lr=[0.001, 0.02])", "--defense=dropout(p=0.3)", "--defense=label_only"]
+    assert cli("tune", "s.toml", *BRIEFLY, *defenses, "--plugin", write_plugin("rate", RATE)) == 0
+    tuned = Path("tuned.toml").read_text()
+    expected = {
+        "none": None,
+        "rate(lr=0.001)": True,
+        "rate(lr=0.02)": True,
+        "dropout(p=0.3)": False,
+        "label_only": None,
+    }
+    assert marks() == marks(seed=1) == expected
+
+    edited_in_the_list = marks(tuned.replace("lr=0.02", "lr=0.03", 1))
+    assert (edited_in_the_list["rate(lr=0.001)"], edited_in_the_list["rate(lr=0.03)"]) == (True, False)
+    assert not any(marks(tuned.replace("lr=0.02", "lr=0.03")).values())
+    assert not any(marks(epochs=4).values())
+    assert not any(marks(seed=100).values())
+
+    # An entry that was first run by hand gets its mark when the tuned suite updates the board.
+    settings = {"epochs": 3, "rounds": 1, "jobs": 0, "out": "board"}
+    by_hand = bench.run("s.toml", defenses="rate(lr=0.02)", plugins="rate.py", **settings)
+    assert by_hand.leaderboard.set_index("defense").tuned.dropna().to_dict() == {"rate(lr=0.02)": False}
+    updated = bench.run("tuned.toml", update=True, **settings).leaderboard.set_index("defense")
+    assert updated.tuned.dropna().to_dict() == {spec: mark for spec, mark in expected.items() if mark is not None}
+
+    write_plugin("rate", RATE.replace("lr=self.lr", "lr=2 * self.lr"))
+    assert not any(marks().values())
+
+
+def test_a_suite_that_was_tuned_with_a_public_file_finds_it_from_another_folder():
+    rows = molecule_rows(80)
+    public = write_molecules("public.csv", rows[60:])
+    Path("s.toml").write_text(f"datasets = '{write_molecules(rows=rows[:60])}'\nlr = 0.01\nattacks = 'loss'")
+    flags = ["--defense=dropout", "--model=gine(width=8)", "--trials=2", "--public", public, "--out=sub/t.toml"]
+    assert cli("tune", "s.toml", *BRIEFLY, *flags) == 0
+    cells = Machine.resolve().plan(load_suite("sub/t.toml", {})).cells
+    assert [cell.tuned for cell in cells] == [None, True, True]
+    assert cells[0].workload.protocol["public"].startswith("20 molecules")
+
+
+def test_a_dry_run_lists_each_search_and_trains_no_model_in_full(toy, capsys, monkeypatch):
+    trained = count_trainings(monkeypatch)
+    flags = ["--defense=dropout", "--defense=dp_sgd(epsilon=3)", "--for-utility-at=epsilon", "--attack=loss"]
+    assert cli("tune", "--dataset", toy, "--rounds=1", "--jobs=0", *flags, "--dry-run") == 0
+    assert "these 30 trials take about" in capsys.readouterr().out  # 5 rates, none, 8 and 16
+    assert len(trained) < 30 and max(recipe.epochs for recipe in trained) < 50
+    assert not Path("tuned.toml").exists()
 
 
 @pytest.mark.parametrize(
@@ -134,6 +130,7 @@ def test_tune_gives_equal_trials_on_another_seed_survives_divergence_and_resumes
         (["--defense=dropout", "--defense=dropout(p=linear(0.1, 0.2))"], "more trials than the others"),
         (["--defense=dropout(p=linear(0.5, 3))"], "less than 1"),
         (["--defense=dropout(p=log(0, 0.5))"], "above 0"),
+        (["--defense=dropout", "--trials=1"], "nothing to tune"),
     ],
 )
 def test_bad_input_is_refused_before_any_trial(capsys, monkeypatch, arguments, message):
