@@ -19,6 +19,7 @@ from .results.board import Results as Results
 from .running.api import run as run
 from .training.accounting import RDP_ORDERS as RDP_ORDERS
 from .training.accounting import noise_for as noise_for
+from .training.clipping import set_private_gradients as set_private_gradients
 from .training.defense import Defense as Defense
 from .training.defense import Train as Train
 from .training.label_ops import ChoiceOps as ChoiceOps

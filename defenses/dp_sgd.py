@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 from torch_geometric.data import Batch
 
-from bench import Defense, Recipe, Step, noise_for, per_graph_gradients, require_separate_graphs
+from bench import Defense, Recipe, Step, noise_for, require_separate_graphs, set_private_gradients
 
 DEFAULT_EPSILON = 8.0
 
@@ -96,6 +96,7 @@ class PrivateStep(Step):
         optimizer = DPOptimizer(
             self.optimizer, noise_multiplier=noise, max_grad_norm=settings.clip, expected_batch_size=expected_batch_size
         )
+        self.clip = settings.clip
         self.delta = settings.delta
         self.accountant = RDPAccountant()
         optimizer.attach_step_hook(self.accountant.get_optimizer_hook_fn(sample_rate=rate))
@@ -107,5 +108,4 @@ class PrivateStep(Step):
 
     def backward(self, batch: Batch | None, epoch: int) -> None:
         """Leave each graph's own gradient on the parameters, for the optimiser to clip and add noise to."""
-        for parameter, gradients in per_graph_gradients(self.model, batch, self.recipe.loss).items():
-            parameter.grad_sample = gradients  # type: ignore[attr-defined]
+        set_private_gradients(self.recipe, self.model, batch, self.clip)

@@ -3,14 +3,13 @@
 It is a stored format: every later version of Leakboard must load the folders in tests/deploying and tests/release.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
+from bench.data.chemistry import ATOM_PROPERTIES
 from bench.data.label_types import LABEL_TYPES, Kind
-from bench.data.vectors.vector import VECTOR_VERSION
-from bench.models.mlp import MLP_NAME
 from bench.version import __version__
 
 CARD = "card.json"
@@ -43,6 +42,17 @@ class Privacy(BaseModel):
     """What epsilon does not hide."""
 
 
+class VectorPin(BaseModel):
+    """Which fingerprint and descriptors an `mlp` was trained on. It says nothing about the table."""
+
+    version: int
+    """The version of Leakboard's vectors."""
+    rdkit: str
+    """The version of RDKit that read the molecules."""
+    probes: Annotated[tuple[float, ...], Field(max_length=100)]
+    """A summary of the vector of each of some fixed, public molecules."""
+
+
 class Card(BaseModel):
     """All that is needed to use a model's weights.
 
@@ -68,20 +78,26 @@ class Card(BaseModel):
     scale: tuple[float, ...] = (1.0,)
     """A number in the table's units is the model's output times `scale`, plus `centre`."""
     privacy: Privacy | None = None
-    atoms: Annotated[Vocabulary, Field(min_length=9, max_length=9)]
-    """The values that the model has a column for, for each of an atom's nine properties."""
-    bonds: Annotated[Vocabulary, Field(max_length=3)]
+    atoms: Annotated[Vocabulary, Field(max_length=ATOM_PROPERTIES)] = ()
+    """The values that the model has a column for, for each of an atom's nine properties. This is empty for `mlp`."""
+    bonds: Annotated[Vocabulary, Field(max_length=3)] = ()
     """The same for a bond's properties. This is empty if the model does not read bonds."""
-    vector_version: int = VECTOR_VERSION
-    """Which fingerprint and descriptors `mlp` reads, in place of `atoms` and `bonds`. Other models ignore it."""
+    vectors: VectorPin | None = None
+    """What `mlp` reads in place of atoms and bonds. It is None for the other models."""
     serve_seed: Annotated[int, Field(ge=0, lt=2**32)]
     """The seed for what a defense's `serve` draws once. Training does not use it."""
     weights_sha256: str = ""
 
+    @model_validator(mode="after")
+    def _require_one_kind_of_input(self) -> Self:
+        if len(self.atoms) != (0 if self.vectors else ATOM_PROPERTIES):
+            raise ValueError(f"it must have either `vectors`, or `atoms` for {ATOM_PROPERTIES} properties")
+        return self
+
     @property
     def reads_vectors(self) -> bool:
         """Whether the model takes each molecule as one vector, its fingerprint and descriptors."""
-        return self.model.partition("(")[0] == MLP_NAME
+        return self.vectors is not None
 
     @property
     def columns(self) -> dict[str, int]:

@@ -10,6 +10,7 @@ all such values of a property are therefore one shared category, "other".
 import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from bench.data.dataset import Dataset
 from bench.data.molecules import is_too_large, read_structures
 from bench.data.one_hot_columns import column_map
 from bench.deploying.card import Card, Vocabulary
+from bench.deploying.vector_pin import current_pin
 
 MOLECULES_AT_ONCE = 1000
 
@@ -46,6 +48,13 @@ BONDS: Vocabulary = (
 
 FEWEST_WITH_A_VALUE = 5
 """A value that fewer members have is rare."""
+
+
+def input_fields(population: Dataset) -> dict[str, Any]:
+    """Return the fields of a card that say what its model reads, given the view that the model has of a table."""
+    if population.shows_vectors:
+        return {"vectors": current_pin()}
+    return {"atoms": ATOMS, "bonds": BONDS if population.shows_edges else ()}
 
 
 def graphs_of(dataset: Dataset, card: Card, *, labelled: bool = False) -> list[Data]:
@@ -165,8 +174,7 @@ def _replace_rare_values(blocks: Sequence[Tensor]) -> None:
 
 def _one_hot_attributes(card: Card) -> Iterator[tuple[str, Vocabulary]]:
     """Yield the name of each one-hot attribute of a graph that the model reads, with the vocabulary of its columns."""
-    if card.reads_vectors:
-        return
-    yield "x", card.atoms
+    if card.atoms:
+        yield "x", card.atoms
     if card.bonds:
         yield "edge_attr", card.bonds

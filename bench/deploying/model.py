@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from bench.deploying.card import CARD, WEIGHTS, Card, StoredDefense
 from bench.deploying.features import MOLECULES_AT_ONCE, has_value_without_column, parse_smiles
 from bench.deploying.smiles_input import smiles_in
+from bench.deploying.vector_pin import require_pinned_vectors
 from bench.deploying.weights import modules_from_weights
 from bench.errors import InputError
 from bench.models.predictor import averaged
@@ -80,6 +81,8 @@ class Model:
     """
 
     def __init__(self, card: Card, weights: bytes, plugins: Sequence[Path]) -> None:
+        if card.vectors is not None:
+            require_pinned_vectors(card.vectors)
         self.card = card
         self.modules = modules_from_weights(weights, card)
         stack = []
@@ -157,7 +160,8 @@ def load(folder: str | Path, plugins: Iterable[str | Path] = ()) -> Model:
         The model, which can be called with SMILES.
 
     Raises:
-        InputError: If the folder is damaged or of a newer format, or a defense's file is missing or has changed.
+        InputError: If the folder is damaged or of a newer format, if a defense's file is missing or has changed,
+            or if the installed RDKit would give an `mlp` other features than it was trained on.
     """
     folder = Path(folder).expanduser()
     try:

@@ -14,7 +14,7 @@ from bench.data.label_types import CLASSES, NUMBERS
 from bench.data.public_molecules import read_public_molecules
 from bench.data.sources import read_source
 from bench.deploying.card import Card, StoredDefense
-from bench.deploying.features import ATOMS, BONDS, graphs_of, has_value_without_column
+from bench.deploying.features import graphs_of, has_value_without_column, input_fields
 from bench.deploying.rehearsal import Behaviour, rehearse
 from bench.deploying.scaling import Scaling, coarse_scaling, scaling_from_ranges
 from bench.errors import InputError
@@ -184,9 +184,8 @@ def _first_card(cell: Cell, dataset: Dataset, label: Sequence[str] | None, scali
         kind=dataset.kind,
         classes=dataset.class_names,
         sides=dataset.tasks.sides if dataset.tasks else (),
-        atoms=ATOMS,
-        bonds=BONDS if workload.population.shows_edges else (),
         serve_seed=secrets.randbits(32),
+        **input_fields(workload.population),
     )
     if scaling is not None:
         card.centre = tuple(scaling.centre.tolist())

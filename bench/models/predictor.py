@@ -4,20 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from bench.data.label_types import LABEL_TYPES, Kind
 from bench.models.calling import Model, call_model
-from bench.models.fused import Packed
+from bench.models.copy_table import CopyTable
+from bench.models.fused import Packed, without_subnormals
 from bench.models.gnn import GNN
+from bench.models.mlp import MLP, is_plain_mlp
 from bench.models.queries import Predictor, Queries
 from bench.models.union import Union
 
 _CPU_BATCH_NODES = 2048
 """The most nodes in a batch on a CPU, where a batch should fit the cache."""
 _GPU_BATCH_NODES = 2**20
+_MOST_SHARE_FOR_SPARSE = 0.3
+"""If a larger share of the copies' features is not 0, a dense product is faster than a sparse one."""
 
 _called_modules: ContextVar[dict[nn.Module, None] | None] = ContextVar("called_modules", default=None)
 
@@ -55,6 +61,9 @@ class ModelPredictor:
         if packed is not None:
             embeddings = packed.embed_copies(table, numbers, reads_edge_attr=bool(self._model.edge_features))
             outputs = self._model.get_submodule("head")(embeddings)
+        elif is_plain_mlp(self._model) and queries.has_single_nodes:
+            assert isinstance(self._model, MLP)
+            outputs = _mlp_outputs(self._model.eval(), table, numbers)
         else:
             batches = table.pieces(numbers, self._most_nodes)
             outputs = torch.cat([self._outputs_by_module(union).cpu() for union in batches])
@@ -66,6 +75,36 @@ class ModelPredictor:
             self._mixes_graphs = mixes_graphs(self._model, union.batch().to(self._device))
         parts = [union.part(i, i + 1) for i in range(union.size)] if self._mixes_graphs else [union]
         return torch.cat([call_model(self._model, part.batch().to(self._device)) for part in parts])
+
+
+@without_subnormals()
+def _mlp_outputs(model: MLP, table: CopyTable, numbers: np.ndarray) -> Tensor:
+    """Return an `mlp`'s outputs [numbers, classes] for some copies of a table whose graphs are single nodes."""
+    molecules, features = table.union.x.shape
+    first_layer = model.layers[0] if model.layers else model.head
+    if features != first_layer.in_features:
+        raise ValueError(f"the model takes {first_layer.in_features} features for each molecule, not {features}")
+    molecule_of, copy_of = np.divmod(numbers, table.copies)
+    if table.changed is None or len(table.changed.column) > _MOST_SHARE_FOR_SPARSE * molecules * features:
+        is_everything = table.copies == 1 and len(numbers) == molecules
+        rows = table.dense_features[0] if is_everything else table.dense_features[copy_of, molecule_of]
+        return model(torch.from_numpy(rows))
+
+    # Attacks ask about millions of perturbed copies, most of whose features are 0. So each copy's first layer is added
+    # up from the weights of its other features alone.
+    pointer, columns, values = table.changed
+    starts = np.arange(table.copies)[:, None] * len(columns) + pointer[:-1].astype(np.int64)
+    sums = F.embedding_bag(
+        torch.from_numpy(np.tile(columns.astype(np.int32), table.copies)),
+        first_layer.weight.detach().T.contiguous(),
+        torch.from_numpy(starts.ravel().astype(np.int32)),
+        mode="sum",
+        per_sample_weights=torch.from_numpy(values.ravel()),
+    )
+    outputs = sums[copy_of * molecules + molecule_of] + first_layer.bias
+    for layer in [*model.layers, model.head][1:]:
+        outputs = layer(outputs.relu())
+    return outputs
 
 
 def averaged(models: Sequence[nn.Module], device: str = "cpu", kind: Kind = "classes") -> Predictor:

@@ -17,7 +17,7 @@ The others serve those:
 
 - `model_builder`, `batches`, `collate` and `step_adapters` prepare a run's model, batches and step.
 - `schedule` has the default settings of `mlp`, which depend on the number of its members.
-- `per_graph`, `accounting` and `guarantee` compute private gradients and their epsilon.
+- `per_graph`, `clipping`, `accounting` and `guarantee` compute private gradients and their epsilon.
 - `provenance`, `public` and `edge_features` watch what a defense does with the graphs that it is given.
 - `label_ops` has what a defense does with labels and answers, for each kind of label.
 - `no_effect` and `trajectory` recognise a defense that changes nothing.

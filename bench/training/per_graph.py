@@ -47,7 +47,7 @@ def per_graph_gradients(model: nn.Module, batch: Batch | None, loss: Loss) -> di
 
     if (type(model) is GNN and model.can_fuse(batch.x, batch.edge_attr)) or is_plain_mlp(model):
         assert isinstance(model, GNN | MLP)
-        gradients = gradients_in_one_pass(model, batch, _gradient_of(loss))
+        gradients = gradients_in_one_pass(model, batch, gradient_by_logits(loss))
         return {parameter: gradients[parameter] for parameter in parameters}
 
     by_graph = []
@@ -94,7 +94,8 @@ def mlp_layer_gradients(model: MLP, batch: Batch, logit_gradient: LogitGradient)
     return model.layer_gradients(inputs, logit_gradient(logits.requires_grad_(), batch))
 
 
-def _gradient_of(loss: Loss) -> LogitGradient:
+def gradient_by_logits(loss: Loss) -> LogitGradient:
+    """Return the function that differentiates each graph's own loss. Only a plain loss sees several at once."""
     return partial(_differentiate_together if loss in _PLAIN_LOSSES else _differentiate_one_by_one, loss)
 
 

@@ -16,7 +16,7 @@ from tests.support import count_trainings, molecule_rows, random_graphs, run, wr
 def test_a_table_gets_its_own_defaults_and_names_the_molecules_at_risk(capsys):
     results = run(write_molecules(), defenses=["constant"], epochs=60, lr=0.01, judged=60)
     board = results.leaderboard.set_index("defense")
-    assert set(board.model) == {"gine"}
+    assert set(board.model) == {"mlp"}
     assert set(board.utility_metric) == {"roc_auc"} and board.utility.equals(board.test_roc_auc)
     assert board.utility["none"] > 0.65 and board.utility["constant"] == board.trivial_utility["none"] == 0.5
     assert board["rank"].to_dict() == {"none": 1, "constant": 2}
