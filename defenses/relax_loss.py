@@ -1,5 +1,6 @@
 """RelaxLoss, which keeps the members' loss about as high as that of unseen graphs."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal
@@ -29,7 +30,8 @@ class RelaxLoss(Defense):
     summary = "Stops the model from fitting its training data more closely than a set level."
     source = "Chen, Yu and Fritz, 2022"
     version = 1
-    ranges = "alpha=log(0.02, 3), upper=log(0.1, 1), variant=['images', 'tables']"
+    # These are for two classes, and `ranges_for` gives them for any number.
+    ranges = "alpha=linear(0.0347, 0.693), upper=linear(0.5, 1), variant=['images', 'tables']"
     any_label = True
 
     #: The training loss to hold. For numbers it is the mean squared error, as a share of the labels' variance.
@@ -38,6 +40,13 @@ class RelaxLoss(Defense):
     upper: Annotated[float, Field(gt=0, le=1)] = 1.0
     #: Which of the authors' two flattening steps to take.
     variant: Literal["images", "tables"] = "images"
+
+    @classmethod
+    def ranges_for(cls, classes: int) -> str:
+        """Search between a close fit and a model that knows nothing, whose loss is the logarithm of the classes."""
+        loss_of_guessing = math.log(classes)
+        alpha = f"linear({0.05 * loss_of_guessing:.3g}, {loss_of_guessing:.3g})"
+        return f"alpha={alpha}, upper=linear({1 / classes:.3g}, 1)"
 
     def configure(self, recipe: Recipe) -> Recipe:
         """Replace the loss, and the way in which a batch's losses become one number."""
