@@ -12,7 +12,7 @@ def merge(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="The output folders of the runs to merge.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the merged leaderboard to.")],
     structures: Structures = False,
-    brief: Annotated[bool, Option("--brief", help="Leave out the large tables and the PDF figures.")] = False,
+    brief: Annotated[bool, Option("--brief", help="Leave out the large tables and most figure files.")] = False,
 ) -> None:
     """Merge the leaderboards of several runs.
 
@@ -55,11 +55,12 @@ def report(
 ) -> None:
     """Draw the report, the figures and the Markdown and LaTeX tables again from a run's saved results.
 
-    Given a folder that holds the output folders of several runs, write an index.html that leads to them.
+    Given a folder that holds the output folders of several runs, write a front page, index.html. It shows the board
+    with the most methods, and leads to the others.
     """
     from bench.files import require_lockable
+    from bench.report.links import PAGE
     from bench.report.output import redraw
-    from bench.report.page import PAGE
     from bench.results.files import read_results
     from bench.results.stored import read_board
 
@@ -74,16 +75,19 @@ def report(
 
 
 def _write_index(folder: Path, board_folders: list[Path]) -> None:
-    """Write the page that leads to several boards. The boards themselves are not changed."""
+    """Write the page that leads to several boards. Each of their pages gets a link back, and nothing else changes."""
     from bench.files import require_lockable
     from bench.report.folder import PRIVATE_SUFFIX, Folder
-    from bench.report.index import INDEX, index
+    from bench.report.index import NO_JEKYLL, index
+    from bench.report.links import INDEX
+    from bench.report.output import link_to_front_page
     from bench.results.files import read_results
 
     boards = {path.name: read_results(path) for path in board_folders}
     require_lockable(folder, "the output folder")
-    notes = Folder(folder).write({INDEX: index(boards).encode()})
+    notes = Folder(folder).write({INDEX: index(boards).encode(), NO_JEKYLL: b""})
     for name, results in boards.items():
+        link_to_front_page(folder / name)
         if any(record.has_structures for record in results.records):
             notes.append(f"Warning: {folder / name} holds structures. `leakboard report {folder / name}` removes them.")
     for private in sorted(folder.glob(f"*{PRIVATE_SUFFIX}/1")):

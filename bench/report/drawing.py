@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,25 +11,25 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from PIL import Image
 
-from bench.hashing import digest
 from bench.report.figures import attacks, defenses, parameters
 from bench.report.figures.overview import overview
-from bench.report.figures.style import STYLE, Looks
+from bench.report.figures.style import MOST_ENTRIES, STYLE, Looks
+from bench.report.links import FIGURES, workload_stem
 from bench.report.sections import Section
 
 SECTION_FIGURES = {
-    "frontiers": (
-        defenses.frontiers,
-        "Each method's frontier: the least leakage that its settings, or a coin toss between two, offer at each "
-        "utility. Lower is better, and protection is the area below the dotted line. Baselines are dashed.",
-    ),
     "tradeoff": (
         defenses.tradeoff,
-        "Utility against leakage, with 95% intervals. Up and to the left is better. Lines join a sweep.",
+        "Utility against leakage, with 95% intervals for the five best methods. Grey dots are the others.",
+    ),
+    "frontiers": (
+        defenses.frontiers,
+        "The five best methods' frontiers: the least leakage that their settings, or a coin toss between two, offer at "
+        "each utility. Lower is better, and protection is the area between a frontier and the dotted line.",
     ),
     "attack-sweeps": (parameters.attack_sweeps, "Attack accuracy and AUC along a swept parameter, with 95% intervals."),
     "attacks": (attacks.heat_map, "Mean AUC of each attack on each entry, mirrored at 0.5. A row's highest is framed."),
-    "differences": (defenses.differences, "Differences from none, paired by target, with 95% intervals."),
+    "differences": (defenses.differences, "Differences from the undefended model, with paired 95% intervals."),
     "roc": (
         attacks.roc,
         "Members found against non-members accused, by the attack on answers that finds the most members at 1% false "
@@ -44,9 +43,13 @@ SECTION_FIGURES = {
 }
 """The function that draws each kind of figure, and its caption, the most important first.
 
-Each function takes a section and the methods' looks. It returns None if the section has nothing to show in that way.
+Each function takes a section, the methods' looks and the most entries to show. It returns None if the section has
+nothing to show in that way.
 """
 
+_SHOWN_BY_THE_PAGES = ("tradeoff", "frontiers", "attacks", "differences")
+"""A brief report leaves out these figures, since its pages have a plot or a table of the same."""
+_MOST_ENTRIES_IF_BRIEF = 6
 _BROWSER_PIXELS_PER_INCH = 96
 
 
@@ -57,15 +60,18 @@ class RenderedFigure(NamedTuple):
         path: Where its files go within the output folder, without their suffix.
         caption: The text under it.
         files: The content of its PNG and PDF files, by their paths.
-        data_url: The figure as SVG, in a form that a page can embed.
         width: The width in a browser's pixels at which its text is as large as in print.
     """
 
     path: str
     caption: str
     files: dict[str, bytes]
-    data_url: str
     width: int
+
+    @property
+    def data_url(self) -> str:
+        """The PNG file within a URL, so that a page can hold it."""
+        return "data:image/png;base64," + base64.b64encode(self.files[f"{self.path}.png"]).decode()
 
 
 @contextmanager
@@ -78,7 +84,7 @@ def styled() -> Iterator[None]:
 
 
 def render_figure(figure: Figure, path: str, caption: str, *, brief: bool = False) -> RenderedFigure:
-    """Render a figure as PNG, PDF and SVG in memory. The same figure always gives the same bytes.
+    """Render a figure as PNG and PDF in memory. The same figure always gives the same bytes.
 
     Args:
         figure: A figure with a constrained layout.
@@ -101,7 +107,7 @@ def render_figure(figure: Figure, path: str, caption: str, *, brief: bool = Fals
         files[f"{path}.pdf"] = pdf.getvalue()
     files[f"{path}.png"] = png
     width = round(figure.get_figwidth() * _BROWSER_PIXELS_PER_INCH)
-    return RenderedFigure(path, caption, files, _as_data_url(figure), width)
+    return RenderedFigure(path, caption, files, width)
 
 
 def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[RenderedFigure]:
@@ -110,18 +116,21 @@ def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[Ren
     Args:
         section: That part of the board.
         looks: The colour and the marker of each method.
-        brief: Whether to leave out the PDF files.
+        brief: Whether to draw fewer figures with fewer entries, and no PDF files.
 
     Yields:
         Each figure that has something to show, the most important first.
     """
     if section.measured.empty:
         return
+    most = _MOST_ENTRIES_IF_BRIEF if brief else MOST_ENTRIES
     for kind, (draw, caption) in SECTION_FIGURES.items():
-        figure = draw(section, looks)
+        if brief and kind in _SHOWN_BY_THE_PAGES:
+            continue
+        figure = draw(section, looks, most)
         if figure is not None:
-            figure.suptitle(section.title, fontsize=9, fontweight="bold")
-            yield render_figure(figure, f"figures/{_file_stem(section)}-{kind}", caption, brief=brief)
+            figure.suptitle(section.heading, fontsize=9, fontweight="bold")
+            yield render_figure(figure, f"{FIGURES}/{workload_stem(section)}-{kind}", caption, brief=brief)
 
 
 def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool) -> RenderedFigure | None:
@@ -139,7 +148,7 @@ def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool
     if figure_and_caption is None:
         return None
     figure, caption = figure_and_caption
-    return render_figure(figure, "figures/overview", caption, brief=brief)
+    return render_figure(figure, f"{FIGURES}/overview", caption, brief=brief)
 
 
 def _as_png(figure: Figure) -> bytes:
@@ -150,20 +159,3 @@ def _as_png(figure: Figure) -> bytes:
     png = io.BytesIO()
     image.save(png, "png")
     return png.getvalue()
-
-
-def _as_data_url(figure: Figure) -> str:
-    """Render a figure as SVG, within a URL that holds the image itself."""
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Creator": None, "Date": None, "Format": None, "Type": None})
-    on_one_line = re.sub(rb"\s*\n\s*", b" ", svg.getvalue())
-    return "data:image/svg+xml;base64," + base64.b64encode(on_one_line).decode()
-
-
-def _file_stem(section: Section) -> str:
-    """Return the start of a section's file names. A name that had to be changed gets a digest, to keep it unique."""
-    stem = f"{section.dataset}-{section.model}".replace(" (raw)", "-raw")
-    safe_stem = re.sub(r"[^A-Za-z0-9_-]+", "_", stem)[:80]
-    if safe_stem == stem:
-        return stem
-    return f"{safe_stem}-{digest(stem)[:6]}"

@@ -23,7 +23,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from bench.files import locked, remove_temporaries, staged, temporary_name, write_together
-from bench.report.page import PAGE
+from bench.report.links import PAGE, REPORT_FOLDERS, WORKLOADS
 from bench.report.structures import GRAPHS, Finding, find_structures
 from bench.results.record import RECORD_SUFFIX, RECORDS, SCORES_SUFFIX, Record, scores_name
 from bench.results.tables import FILES
@@ -32,7 +32,6 @@ from bench.sheets import listed
 MANIFEST = ".written.json"
 """The file that holds the digest of each file that Leakboard wrote."""
 REPLACED = "replaced"
-FIGURES = "figures"
 PRIVATE_SUFFIX = "-private"
 """Files that hold structures and cannot simply lose them are moved beside the folder, to its name with this added."""
 _MANIFEST_FORMAT = 1
@@ -135,8 +134,8 @@ class Folder:
             MachineError: If the folder cannot be locked or written to.
         """
         with self.lock():
-            for subfolder in (self.path / RECORDS, self.path / FIGURES):
-                remove_temporaries(subfolder)
+            for subfolder in (RECORDS, *REPORT_FOLDERS):
+                remove_temporaries(self.path / subfolder)
             notes = self._remove_structures([*files, *remove]) if shareable else []
             plan = self._plan_replacement(files, remove, keep)
             copies = self._carry_out(plan, files)
@@ -268,6 +267,7 @@ class Folder:
         for subfolder in self.path.glob(f"{REPLACED}/[0-9]*/**/"):
             remove_temporaries(subfolder)
         paths = [*self.path.glob(f"{RECORDS}/*"), *self.path.glob(f"{REPLACED}/[0-9]*/**/*")]
+        paths += self.path.glob(f"{WORKLOADS}/*.html")
         names = {path.relative_to(self.path).as_posix() for path in paths}
         names |= {*displaced, PAGE, FILES["at_risk"]}
         if GRAPHS in self.written or (self.path / "assessment.json").exists():

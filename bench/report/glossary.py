@@ -1,6 +1,7 @@
 """How the report names and describes defenses, attacks and classes. It knows them only from a board's records."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from bench.results.board import Results
@@ -23,6 +24,17 @@ _TITLES_FOR_OLD_RECORDS = {
 }
 """The titles of built-in defenses whose records hold none. Do not add to this: a defense declares its own `title`."""
 
+_ATTACK_TITLES = {
+    "gap": "Gap attack",
+    "glo_mia": "GLO-MIA",
+    "calibrated_glo": "Calibrated GLO-MIA",
+    "lira": "LiRA",
+    "rmia": "RMIA",
+    "mentr": "Modified entropy",
+    "stacked_labels": "Stacked, on labels",
+    "stacked_weights": "Stacked, on weights",
+}
+_MODEL_TITLES = {"gcn": "GCN", "gat": "GAT", "sage": "GraphSAGE", "gin": "GIN", "gine": "GINE", "mlp": "MLP"}
 _CLASS_TITLES = {
     ("HIV", "HIV_active"): {"0": "inactive", "1": "active"},
     ("BBBP", "p_np"): {"0": "non-penetrant", "1": "penetrant"},
@@ -100,6 +112,33 @@ def parameters_text(spec: str) -> str:
     if " + " in method:
         return spec
     return spec.removeprefix(f"{method}(").removesuffix(")")
+
+
+def attack_titles(specs: Iterable[str]) -> dict[str, str]:
+    """Name the attacks of one table as their papers do.
+
+    Args:
+        specs: Their SPECs, each once.
+
+    Returns:
+        A title for each SPEC. It has the parameters only if the same attack ran in several settings.
+    """
+    names = {spec: method_of(spec) for spec in specs}
+    all_names = list(names.values())
+    titles = {}
+    for spec, name in names.items():
+        titles[spec] = _ATTACK_TITLES.get(name) or name.replace("_", " ").capitalize()
+        if all_names.count(name) > 1 and spec != name:
+            titles[spec] += f" ({parameters_text(spec)})"
+    return titles
+
+
+def model_title(model: str) -> str:
+    """Name a built-in model as its paper does, such as "GraphSAGE" for "sage". Any other keeps its name."""
+    name, bracket, parameters = model.partition("(")
+    if name not in _MODEL_TITLES:
+        return model
+    return f"{_MODEL_TITLES[name]} {bracket}{parameters}".strip()
 
 
 def class_title(name: str, dataset: str, results: Results) -> str:

@@ -1,17 +1,23 @@
-"""The front page of a folder that holds several boards."""
+"""The front page of a folder that holds several boards. It is the leaderboard of the board with the most methods."""
 
 from collections.abc import Mapping
+from urllib.parse import quote
 
-from bench.report.findings import board_findings, winner_on_other_boards
-from bench.report.page import PAGE, render
-from bench.report.sections import sections, warnings_of
+from bench.report.findings import winner_on_other_boards
+from bench.report.links import INDEX
+from bench.report.sections import sections
+from bench.report.site import Site
 from bench.results.board import Results
 
-INDEX = "index.html"
+NO_JEKYLL = ".nojekyll"
+"""With a file of this name beside the front page, GitHub Pages publishes every file as it is."""
+
+_PLACE_FOR_THE_LINK = b"<!-- front page -->"
+_LINK = f'<a href="../{INDEX}">← All boards</a>'.encode()
 
 
 def index(boards: Mapping[str, Results]) -> str:
-    """Make a page that gives each board's findings and links to it. The board with the most methods comes first.
+    """Make the front page.
 
     Args:
         boards: The boards, by the names of their folders.
@@ -19,22 +25,20 @@ def index(boards: Mapping[str, Results]) -> str:
     Returns:
         The page's HTML.
     """
-    names = sorted(boards, key=lambda name: (-boards[name].methods.method.nunique(), name))
-    sections_by_board = {name: list(sections(boards[name])) for name in names}
-    summaries = []
-    for name, board_sections in sections_by_board.items():
-        other_sections = []
-        for other_name in names:
-            if other_name != name:
-                other_sections += sections_by_board[other_name]
-        summaries.append(
-            {
-                "name": name,
-                "page": f"{name}/{PAGE}",
-                "results": boards[name],
-                "sections": board_sections,
-                "findings": board_findings(board_sections) + winner_on_other_boards(board_sections, other_sections),
-                "warnings": warnings_of(board_sections),
-            }
-        )
-    return render("index.html.jinja", boards=summaries)
+    main_name, *other_names = sorted(boards, key=lambda name: (-boards[name].leaderboard.method.nunique(), name))
+    site = Site(boards[main_name])
+    other_sections = []
+    for name in other_names:
+        other_sections += sections(boards[name])
+    return site.render(
+        "index.html.jinja",
+        root=f"{quote(main_name)}/",
+        main_name=main_name,
+        other_boards={name: boards[name] for name in other_names},
+        elsewhere=winner_on_other_boards(site.sections, other_sections),
+    )
+
+
+def with_link_to_front_page(page: bytes) -> bytes:
+    """Give a board's page its way back to the front page of the folder above. One that has it stays as it is."""
+    return page.replace(_PLACE_FOR_THE_LINK, _LINK, 1)

@@ -1,11 +1,13 @@
 """Save a board to its output folder: its records, and the tables and the report that are made from them."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
-from bench.report.folder import FIGURES, Folder
-from bench.report.page import PAGE, report_files
+from bench.report.folder import Folder
+from bench.report.index import with_link_to_front_page
+from bench.report.links import FIGURES, INDEX, PAGE, REPORT_FOLDERS, WORKLOADS
+from bench.report.page import report_files
 from bench.report.run_log import FAILURE_START, LOG, continued_log
 from bench.report.structures import WITHDRAWN_PAGE, hide_structures
 from bench.results.board import Results
@@ -30,7 +32,7 @@ class Output:
         path: Where the folder is. It need not exist yet.
         structures: Whether the files may hold SMILES. Without it, those of earlier commands are removed too.
         update: Whether the command adds to the board that is there, and so cannot go on if that is unreadable.
-        brief: Whether to leave out the large tables and the PDF figures.
+        brief: Whether to leave out the large tables, the PDF figures, and the figures that the pages draw themselves.
         secrets: The SMILES of the command's datasets, which are never written to the log.
     """
 
@@ -134,17 +136,16 @@ class Output:
         if not problems and self._is_current(files, final):
             return folder.write(log_file, shareable=not self._structures)
 
-        figures = _figures(folder)
-        for name in figures:
+        for name in _written_in(folder, [FIGURES]):
             self._figure_modes[folder.path / name] = (folder.path / name).stat().st_mode
-        files |= report_files(shown, set(files) & set(_TABLE_FILES), drawn=final, brief=self._brief)
+        files |= _report(folder, shown, set(files) & set(_TABLE_FILES), drawn=final, brief=self._brief)
         earlier_files = [*_record_files(folder), *_TABLE_FILES]
         lost = self._lost(board.records, results.records)
         # Where a record is missing or damaged, its rows in the tables may be all that is left of it.
         keeps_board = bool(lost or problems or board.rests_on_tables)
         notes = folder.write(
             files | log_file,
-            remove=[*earlier_files, *figures],
+            remove=[*earlier_files, *_written_in(folder, REPORT_FOLDERS)],
             keep=[*earlier_files, PAGE, LOG] if keeps_board else (),
             shareable=not self._structures,
         )
@@ -167,8 +168,8 @@ class Output:
         return (
             PAGE in folder.written
             and all(folder.untouched(name) for name in folder.written)
-            and not folder.holds(PAGE, WITHDRAWN_PAGE)
-            and (not final or bool(_figures(folder)))
+            and not any(folder.holds(name, WITHDRAWN_PAGE) for name in [PAGE, *_written_in(folder, [WORKLOADS])])
+            and (not final or bool(_written_in(folder, [FIGURES])))
             and all(folder.holds(name, content) for name, content in files.items())
             and all(name in files for name in _record_files(folder))
         )
@@ -225,8 +226,35 @@ def redraw(results: Results, path: Path, *, structures: bool = False) -> list[st
     folder = Folder(path)
     with folder.lock():
         tables = [name for name in _TABLE_FILES if (path / name).exists()]
-        files = report_files(_as_shown(results, structures), tables)
-        return folder.write(files, remove=_figures(folder), shareable=not structures)
+        files = _report(folder, _as_shown(results, structures), tables)
+        return folder.write(files, remove=_written_in(folder, REPORT_FOLDERS), shareable=not structures)
+
+
+def link_to_front_page(path: Path) -> None:
+    """Give the page of a board that is drawn already its way back to the front page of the folder above.
+
+    Args:
+        path: The board's output folder. It is left as it is if the user has edited the page, or may not write there.
+
+    Raises:
+        MachineError: If the folder cannot be locked or written to.
+    """
+    if not os.access(path, os.W_OK):
+        return
+    folder = Folder(path)
+    with folder.lock():
+        if folder.untouched(PAGE):
+            folder.write({PAGE: with_link_to_front_page((path / PAGE).read_bytes())})
+
+
+def _report(
+    folder: Folder, results: Results, table_files: Collection[str], *, drawn: bool = True, brief: bool = False
+) -> dict[str, bytes]:
+    """Return what `report_files` does, with a link to any front page that Leakboard wrote in the folder above."""
+    files = report_files(results, table_files, drawn=drawn, brief=brief)
+    if Folder(folder.path.resolve().parent).untouched(INDEX):
+        files[PAGE] = with_link_to_front_page(files[PAGE])
+    return files
 
 
 def _as_shown(results: Results, structures: bool) -> Results:
@@ -249,8 +277,10 @@ def _archive_key(record: Record) -> tuple[str, ...]:
     return *record.identity, record.entry["protocol"]
 
 
-def _figures(folder: Folder) -> list[str]:
-    return [name for name in folder.written if name.startswith(f"{FIGURES}/") and (folder.path / name).is_file()]
+def _written_in(folder: Folder, subfolders: Collection[str]) -> list[str]:
+    """List the files that Leakboard wrote in some of the folder's subfolders, and that are still there."""
+    names = [name for name in folder.written if name.partition("/")[0] in subfolders]
+    return [name for name in names if (folder.path / name).is_file()]
 
 
 def _record_files(folder: Folder) -> list[str]:

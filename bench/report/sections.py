@@ -12,6 +12,7 @@ from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
 from bench.results.metrics import mirrored
 from bench.results.names import group_word, method_of
+from bench.results.tables import Row, rows_of
 from bench.results.weight_leaks import class_excess
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
@@ -66,10 +67,36 @@ class Section:
         """The section's heading, such as "ENZYMES, gcn"."""
         return f"{self.dataset}, {self.model}"
 
+    @property
+    def heading(self) -> str:
+        """The section's name for readers, such as "ENZYMES with GCN"."""
+        return f"{self.dataset} with {glossary.model_title(self.model)}"
+
+    @property
+    def short_heading(self) -> str:
+        """The dataset's name alone, or the whole heading if the board has that dataset with several models."""
+        datasets = [dataset for dataset, _ in self.results.workloads]
+        return self.dataset if datasets.count(self.dataset) == 1 else self.heading
+
+    @property
+    def search_text(self) -> str:
+        """The words by which a page's filter finds the section. A page separates such texts by "|"."""
+        return f"{self.dataset} {self.model} {glossary.model_title(self.model)}".replace("|", " ")
+
     @cached_property
     def entries(self) -> pd.DataFrame:
         """The section's rows of `leaderboard.csv`, in the order of their rank."""
         return self.rows_of("leaderboard").sort_values("rank", kind="stable")
+
+    @cached_property
+    def entry_rows(self) -> list[Row]:
+        """The same rows as dictionaries, without their empty cells."""
+        return rows_of(self.entries)
+
+    @cached_property
+    def method_rows(self) -> dict[str, Row]:
+        """All of the section's rows of `methods.csv` in that form, by their methods."""
+        return {row["method"]: row for row in rows_of(self.rows_of("methods"))}
 
     @cached_property
     def measured(self) -> pd.DataFrame:
@@ -109,7 +136,12 @@ class Section:
         members = self.rows_of("classes").groupby("class").members.max()
         return "rare" if has_rare_class(members) else "worst"
 
-    @property
+    @cached_property
+    def group_count(self) -> int:
+        """The number of classes or tasks within which the leakage was measured."""
+        return self.rows_of("classes")["class"].nunique()
+
+    @cached_property
     def group_word(self) -> str:
         """What the leakage is broken down by: "class", or "task" if the labels are numbers or yes/no tasks."""
         return group_word(self.entries.iloc[0])
@@ -125,7 +157,7 @@ class Section:
             return f"{self.group_word} {title}"
         return f"the {self.group_word} “{title}”"
 
-    @property
+    @cached_property
     def utility_name(self) -> str:
         """The measure of utility in words, such as "test accuracy"."""
         return UTILITY_NAMES[self.entries.utility_metric.iloc[0]]
@@ -136,6 +168,23 @@ class Section:
         entries = self.measured.reset_index()
         entries = entries.assign(method=entries.defense.map(method_of))
         return entries.drop_duplicates("method").set_index("method")
+
+    def leading_entries(self, most: int) -> list[str]:
+        """Choose the entries for a figure that has room for only so many.
+
+        Args:
+            most: The most entries to choose.
+
+        Returns:
+            The SPECs of all measured entries if they fit. Otherwise, those of `none` and of the best entry of each of
+            the best methods.
+        """
+        if len(self.measured) <= most:
+            return list(self.measured.index)
+        best = list(self.best_entries.defense)
+        if self.undefended is not None and "none" not in best[:most]:
+            return [*best[: most - 1], "none"]
+        return best[:most]
 
     @cached_property
     def best_attacks_at_1pct_fpr(self) -> pd.Series:
@@ -158,7 +207,7 @@ class Section:
         entries["excess"] = [weights_excess(entry) for _, entry in entries.iterrows()]
         return entries[entries.excess >= FAR_MORE]
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         """A warning for each of the stronger kinds of attack that did not run."""
         if self.attacks.empty:
@@ -173,7 +222,7 @@ class Section:
         has_only_overall_figure = (
             self.measured.weights_leakage.notna() & self.measured.weights_worst_class_leakage.isna()
         )
-        if has_only_overall_figure.any() and self.rows_of("classes")["class"].nunique() > 1:
+        if has_only_overall_figure.any() and self.group_count > 1:
             warnings.append(NO_WEIGHTS_BY_CLASS)
         return warnings
 

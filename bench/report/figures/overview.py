@@ -1,7 +1,7 @@
 """The one figure that spans all the datasets and models of a board."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,15 @@ from bench.report.figures.style import (
     panels,
     wrap_label,
 )
+from bench.report.glossary import attack_titles, method_title, model_title
 from bench.report.sections import Section, hidden_weight_leaks, overall_methods
 from bench.report.sweeps import Sweep, find_attack_sweeps
 from bench.results.methods import BASELINES
 from bench.results.metrics import mirrored
 from bench.results.names import method_of
+
+_Signs = dict[str, tuple[str, set[str]]]
+"""By the sign of each footnote, what it says and the methods that it is about."""
 
 
 def overview(board_sections: Sequence[Section], looks: Looks) -> tuple[Figure, str] | None:
@@ -53,7 +57,7 @@ def _overview_of_attacks(sections: Sequence[Section]) -> tuple[Figure, str]:
         )
     aucs = [mirrored(section.attacks.set_index("attack").auc) for section in sections]
     looks = {attack: nth_look(number) for number, attack in enumerate(_distinct_names(aucs))}
-    figure = _dot_plot(sections, {"AUC of the attack": aucs}, looks)
+    figure = _dot_plot(sections, {"AUC of the attack": aucs}, looks, attack_titles(looks))
     return figure, "Mean AUC of each attack on each undefended model."
 
 
@@ -61,19 +65,19 @@ def _overview_of_defenses(sections: Sequence[Section], looks: Looks) -> tuple[Fi
     """Draw each method on each workload, or only its overall protection if there are too many to tell by colour."""
     methods = overall_methods(sections[0].results)
     if len(methods) > len(COLOURS):
-        caption = (
-            "Protection over all datasets and models, with 95% intervals. Baselines have hollow markers. "
-            "* uses public data."
-        )
         methods = methods[:MOST_ENTRIES]
-        hiding_leaks = set(hidden_weight_leaks(sections)) & set(methods.method)
-        if hiding_leaks:
-            caption += " † has weights that give away far more of one class or task than the overall figure shows."
-        return _protection_plot(methods, hiding_leaks), caption
+        signs = _signs(methods, set(hidden_weight_leaks(sections)))
+        sentences = [
+            "Protection over all workloads, with 95% intervals. Baselines have hollow markers.",
+            "A cross to the left of 0 shows by how much a method is worse than no defense.",
+            *(f"{sign} {meaning}." for sign, (meaning, marked) in signs.items() if marked),
+        ]
+        return _protection_plot(methods, signs), " ".join(sentences)
     leakages = [section.best_entries.leakage for section in sections]
     utilities = [section.best_entries.utility for section in sections]
     used_looks = {method: looks[method] for method in _distinct_names(leakages)}
-    figure = _dot_plot(sections, {LEAKAGE_LABEL: leakages, "utility": utilities}, used_looks)
+    titles = {method: method_title(method, sections[0].results) for method in used_looks}
+    figure = _dot_plot(sections, {LEAKAGE_LABEL: leakages, "utility": utilities}, used_looks, titles)
     return figure, "Leakage and utility of each method's best ranked entry, on each dataset and model."
 
 
@@ -85,10 +89,22 @@ def _distinct_names(values_by_section: Iterable[pd.Series]) -> list[str]:
     return list(dict.fromkeys(names))[:MOST_ENTRIES]
 
 
-def _protection_plot(methods: pd.DataFrame, hiding_leaks: Collection[str]) -> Figure:
+def _signs(methods: pd.DataFrame, hiding_leaks: set[str]) -> _Signs:
+    """Find the rows of `overall.csv` that need a footnote. `hiding_leaks` are the methods whose weights hide a leak."""
+    conditions = {
+        "*": ("uses public data", methods.public_data),
+        "†": ("has weights that leak one class or task far more than overall", methods.method.isin(hiding_leaks)),
+        "‡": ("did not run on every workload", methods.incomplete),
+        "§": ("is untuned", ~methods.tuned),
+        "¶": ("is at chance on some workload", methods.collapsed_workloads > 0),
+    }
+    return {sign: (meaning, set(methods.method[holds.fillna(False)])) for sign, (meaning, holds) in conditions.items()}
+
+
+def _protection_plot(methods: pd.DataFrame, signs: _Signs) -> Figure:
     """Draw rows of `overall.csv`: each method's protection with its interval, in a panel for each track.
 
-    The methods in `hiding_leaks` are marked with a dagger.
+    Each method's name is followed by the signs of its footnotes.
     """
     titles = {"protection": "serving answers", "weights_protection": "weights published"}
     columns = [column for column in titles if methods[column].notna().any()]
@@ -100,28 +116,32 @@ def _protection_plot(methods: pd.DataFrame, hiding_leaks: Collection[str]) -> Fi
     for ax, column in zip(axes, columns, strict=True):
         ax.errorbar(methods[column], rows, xerr=error_bars(methods, column), fmt="none", ecolor=COLOURS[0])
         ax.scatter(methods[column], rows, s=16, c=fills, edgecolors=COLOURS[0], zorder=3)
+        harm = column.replace("protection", "harm")
+        is_harmful = (methods[f"{harm}_lo"] > 0).to_numpy()
+        if is_harmful.any():
+            ax.plot(-methods[harm][is_harmful], rows[is_harmful], "x", color=COLOURS[1])
+            ax.axvline(0, color="black", linewidth=0.7)
         ax.set(title=titles[column], xlabel="protection", ylim=(len(methods) - 0.5, -0.5), axisbelow=True)
         ax.grid(color=GRID_COLOUR)
 
     labels = []
     for row in methods.itertuples():
-        label = wrap_label(row.method, 24)
-        if row.public_data:
-            label += " *"
-        if row.method in hiding_leaks:
-            label += " †"
-        labels.append(label)
+        footnotes = [sign for sign, (_, marked) in signs.items() if row.method in marked]
+        labels.append(" ".join([wrap_label(row.title, 34), *footnotes]))
     axes[0].set_yticks(rows, labels)
     return figure
 
 
-def _dot_plot(sections: Sequence[Section], quantities: dict[str, list[pd.Series]], looks: Looks) -> Figure:
+def _dot_plot(
+    sections: Sequence[Section], quantities: dict[str, list[pd.Series]], looks: Looks, titles: dict[str, str]
+) -> Figure:
     """Draw a panel for each quantity, with a row for each section and a dot for each method or attack.
 
     Args:
         sections: The sections, from the top row down.
         quantities: By the label of a panel's axis, a series for each section that is indexed by method or attack.
         looks: The methods or attacks to draw, each with its look.
+        titles: Their names in the legend.
     """
     height = len(quantities) * (0.2 * len(sections) + 0.6) + 0.16 * math.ceil(len(looks) / 2) + 0.2
     figure = Figure((4.2, height), layout="constrained")
@@ -130,8 +150,8 @@ def _dot_plot(sections: Sequence[Section], quantities: dict[str, list[pd.Series]
     for ax, (label, values_by_section) in zip(axes, quantities.items(), strict=True):
         for name, look in looks.items():
             dots = [values.get(name, np.nan) for values in values_by_section]
-            ax.plot(dots, rows, linestyle="", label=wrap_label(name, 24), **look)
-        ax.set_yticks(rows, [wrap_label(section.title, 28) for section in sections])
+            ax.plot(dots, rows, linestyle="", label=wrap_label(titles[name], 24), **look)
+        ax.set_yticks(rows, [wrap_label(section.heading, 34) for section in sections])
         ax.set(xlabel=label, ylim=(len(sections) - 0.5, -0.5))
         ax.grid(axis="y", color=GRID_COLOUR)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, labelspacing=0.3)
@@ -156,11 +176,11 @@ def _sweep_panels(sections: Sequence[Section]) -> Figure | None:
             accuracy = section.attacks.set_index("attack").acc
             look = nth_look(models.index(section.model))
             set_parameter_axis(ax, sweep)
-            [line] = ax.plot(sweep.values, accuracy[sweep.specs], label=section.model, **look)
-            line_of_model[section.model] = line
+            [line] = ax.plot(sweep.values, accuracy[sweep.specs], **look)
+            line_of_model[model_title(section.model)] = line
             gap_accuracies = accuracy[accuracy.index.map(method_of) == "gap"]
             if len(gap_accuracies):
                 ax.axhline(gap_accuracies.max(), color=look["color"], linestyle=":", linewidth=0.7)
-        ax.set(title=wrap_label(f"{attack} on {dataset}"), ylabel="attack accuracy")
+        ax.set(title=wrap_label(f"{attack_titles([attack])[attack]} on {dataset}"), ylabel="attack accuracy")
     figure.legend(line_of_model.values(), line_of_model.keys(), loc="outside lower center", ncols=4)
     return figure

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from bench.report.figures.style import GREY, MOST_ENTRIES, Looks, error_bars, nth_look, panels, wrap_label
+from bench.report.figures.style import GREY, Looks, error_bars, nth_look, panels, wrap_label
+from bench.report.glossary import attack_titles, setting_title
 from bench.report.sections import Section
 from bench.report.sweeps import Sweep, find_attack_sweeps, find_sweeps
 from bench.results.metrics import interval
@@ -38,17 +39,18 @@ def set_parameter_axis(ax: Axes, sweep: Sweep) -> None:
     ax.set_xlabel(sweep.parameter)
 
 
-def defense_sweeps(section: Section, looks: Looks) -> Figure | None:
+def defense_sweeps(section: Section, looks: Looks, most: int) -> Figure | None:
     """Draw utility and leakage along each swept parameter of a defense, in a panel for each sweep.
 
     Args:
         section: The dataset and model to draw.
         looks: Not used.
+        most: The most entries to show.
 
     Returns:
         The figure, or None if no defense was swept.
     """
-    sweeps = find_sweeps(section.measured.params.items())[:MOST_ENTRIES]
+    sweeps = find_sweeps(section.measured.params.items())[:most]
     if not sweeps:
         return None
     runs = section.rows_of("runs")
@@ -66,8 +68,8 @@ def defense_sweeps(section: Section, looks: Looks) -> Figure | None:
             estimates = [_best_accuracy(glo_mia_runs[glo_mia_runs.defense == spec]) for spec in sweep.specs]
             mean, low, high = np.transpose(estimates)
             bars = [mean - low, high - mean]
-            ax.errorbar(values, mean, bars, linestyle="--", label="glo_mia accuracy", **nth_look(3))
-        ax.set_title(wrap_label(sweep.name))
+            ax.errorbar(values, mean, bars, linestyle="--", label="GLO-MIA's accuracy", **nth_look(3))
+        ax.set_title(wrap_label(setting_title(sweep.name, section.results)))
     # The panels share their y axis. It goes below 0 only where a value does, as an R² can.
     bottom = axes[0].get_ylim()[0] if min(ax.dataLim.ymin for ax in axes) < 0 else 0
     axes[0].set_ylim(bottom, 1.03)
@@ -82,12 +84,13 @@ def _best_accuracy(runs: pd.DataFrame) -> tuple[float, float, float]:
     return max(estimates, default=(math.nan, math.nan, math.nan))
 
 
-def attack_sweeps(section: Section, looks: Looks) -> Figure | None:
+def attack_sweeps(section: Section, looks: Looks, most: int) -> Figure | None:
     """Draw accuracy and AUC along each swept parameter of an attack, in a panel for each entry and sweep.
 
     Args:
         section: The dataset and model to draw.
         looks: Not used.
+        most: The most entries to show.
 
     Returns:
         The figure, or None if no attack was swept.
@@ -96,11 +99,12 @@ def attack_sweeps(section: Section, looks: Looks) -> Figure | None:
     for defense in section.measured.index:
         for sweep in find_attack_sweeps(section.attacks[section.attacks.defense == defense]):
             defenses_and_sweeps.append((defense, sweep))
-    defenses_and_sweeps = defenses_and_sweeps[:MOST_ENTRIES]
+    defenses_and_sweeps = defenses_and_sweeps[:most]
     if not defenses_and_sweeps:
         return None
 
     figure, axes = panels(len(defenses_and_sweeps), most_columns=3, width=3.1, height=2.4, sharey=True)
+    sweep_names = {sweep.name for _, sweep in defenses_and_sweeps}
     lines = [("acc", "accuracy", "-", nth_look(0)), ("auc", "AUC", "--", nth_look(1))]
     for ax, (defense, sweep) in zip(axes, defenses_and_sweeps, strict=True):
         set_parameter_axis(ax, sweep)
@@ -112,6 +116,7 @@ def attack_sweeps(section: Section, looks: Looks) -> Figure | None:
         gap_accuracies = attacks.acc[attacks.index.map(method_of) == "gap"]
         if len(gap_accuracies):
             ax.axhline(gap_accuracies.max(), color=GREY, linestyle=":", label="gap attack")
-        ax.set_title(wrap_label(f"{sweep.name} against {defense}"))
+        attack_title = attack_titles(sweep_names)[sweep.name]
+        ax.set_title(wrap_label(f"{attack_title} against: {setting_title(defense, section.results)}"))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

@@ -26,8 +26,6 @@ STYLE: dict[Any, Any] = {
     "lines.markersize": 4,
     "text.parse_math": False,  # A $ in a user's name for something must not start a formula.
     "pdf.fonttype": 42,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "leakboard",
 }
 MOST_ENTRIES = 40
 """A figure with a row or a panel for each entry shows at most this many, the best ranked."""
@@ -36,7 +34,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#5
 """Okabe and Ito's palette, whose colours readers with colour blindness can tell apart."""
 GREY = "#777777"
 GRID_COLOUR = "#eeeeee"
-LEAKAGE_LABEL = "leakage: AUC of the worst attack"
+LEAKAGE_LABEL = "leakage: AUC of the best attack"
 
 _GOLDEN_ANGLE = 0.381966  # as a share of the full circle of hues
 # There must not be 8 or 13 markers, because hues that are so many golden angles apart are nearly equal.
@@ -143,10 +141,10 @@ def error_bars(table: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def wrap_label(text: str, width: int = 34) -> str:
-    """Break a long label into lines, at a space or before an opening bracket.
+    """Break a long label into at most three lines.
 
     Args:
-        text: The label, which is often a SPEC.
+        text: The label.
         width: The most characters on a line.
 
     Returns:
@@ -154,7 +152,7 @@ def wrap_label(text: str, width: int = 34) -> str:
     """
     if len(text) <= width:
         return text
-    return textwrap.fill(text.replace("(", " ("), width).replace(" (", "(")
+    return textwrap.fill(text, width, max_lines=3, placeholder=" …")
 
 
 def panels(

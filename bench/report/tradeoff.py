@@ -1,0 +1,112 @@
+"""What a plot of utility against leakage shows. The pages' plots and the figure for papers both draw from this."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bench.report.sections import Section
+from bench.report.values import Value, value_of
+from bench.results.tables import Row
+from bench.results.workload import Track
+
+MOST_LABELLED = 5
+"""A plot names this many methods. The others are grey dots."""
+
+_LEAKAGE_LABELS = {
+    "served": "Leakage of the answers (best attack's AUC)",
+    "weights": "Leakage of the weights (best attack's AUC)",
+}
+
+
+class Point(NamedTuple):
+    """One entry's place on the plot."""
+
+    leakage: Value
+    utility: Value
+
+
+class Curve(NamedTuple):
+    """One method on the plot.
+
+    Attributes:
+        title: The method's published name.
+        points: Its entries, from the one that leaks least.
+    """
+
+    title: str
+    points: list[Point]
+
+
+class Tradeoff(NamedTuple):
+    """The entries of one workload on one track.
+
+    Attributes:
+        leakage_label: The title of the x axis.
+        utility_label: The title of the y axis.
+        undefended: The entry `none`, if it was measured.
+        constant_utility: The utility of a model that always gives the same answer.
+        curves: The defenses, by their methods.
+    """
+
+    leakage_label: str
+    utility_label: str
+    undefended: Point | None
+    constant_utility: float
+    curves: dict[str, Curve]
+
+    def line_of(self, method: str) -> list[Point]:
+        """Return the points that a method's line joins: its own and the undefended model's, by their leakage."""
+        points = list(self.curves[method].points)
+        if self.undefended is not None:
+            points.append(self.undefended)
+        return sorted(points, key=_place)
+
+    def leaders(self, ranked_methods: Sequence[str]) -> list[str]:
+        """Choose the methods to label: the first few of `ranked_methods` that are on the plot, and then any others."""
+        candidates = dict.fromkeys([*ranked_methods, *self.curves])
+        return [method for method in candidates if method in self.curves][:MOST_LABELLED]
+
+
+def tradeoff_of(section: Section, track: Track) -> Tradeoff | None:
+    """Gather the points of one workload.
+
+    Args:
+        section: The workload.
+        track: Whether the attacker gets the answers ("served") or the weights ("weights").
+
+    Returns:
+        The points, or None if no defense has a figure on that track.
+    """
+    undefended = None
+    curves: dict[str, Curve] = {}
+    for entry in section.entry_rows:
+        point = _point_of(entry, track)
+        if point is None:
+            continue
+        if entry["method"] == "none":
+            undefended = point
+        else:
+            curves.setdefault(entry["method"], Curve(entry["title"], [])).points.append(point)
+    if not curves:
+        return None
+    for curve in curves.values():
+        curve.points.sort(key=_place)
+    constant_utility = section.measured.trivial_utility.iloc[0]
+    return Tradeoff(_LEAKAGE_LABELS[track], f"Utility ({section.utility_name})", undefended, constant_utility, curves)
+
+
+def _point_of(entry: Row, track: Track) -> Point | None:
+    if track == "served":
+        leakage = value_of(entry, "leakage")
+        utility = value_of(entry, "utility")
+    else:
+        # The protection of the weights rests on the higher of their overall leakage and that of their worst class.
+        has_higher_class = entry.get("weights_worst_class_leakage", 0) > entry.get("weights_leakage", 0)
+        leakage = value_of(entry, "weights_worst_class_leakage" if has_higher_class else "weights_leakage")
+        utility = value_of(entry, "weights_utility")
+    if leakage is None or utility is None:
+        return None
+    return Point(leakage, utility)
+
+
+def _place(point: Point) -> tuple[float, float]:
+    return point.leakage.number, point.utility.number
