@@ -122,7 +122,7 @@ def make_plan(
     cells = []
     for cells_of_workload in cells_by_workload.values():
         cells += _distinct_cells(cells_of_workload)
-    cells, skip_notes = _without_meaningless(cells)
+    cells, skip_notes = _without_meaningless(cells, suite)
     notes += skip_notes
     return Plan(suite, cells, datasets, list(dict.fromkeys(notes)))
 
@@ -210,11 +210,11 @@ def _distinct_cells(cells: Sequence[Cell]) -> list[Cell]:
     return list(by_stack.values())
 
 
-def _without_meaningless(cells: Sequence[Cell]) -> tuple[list[Cell], list[str]]:
+def _without_meaningless(cells: Sequence[Cell], suite: Suite) -> tuple[list[Cell], list[str]]:
     """Leave out the cells whose defenses have no meaning for their model, and return the rest with a note on each.
 
     Raises:
-        InputError: If such a stack of defenses is left with no cell in the whole run.
+        InputError: If such a stack of defenses is left with no cell in the whole run, and the suite demands it.
     """
     kept = []
     reasons = {}
@@ -227,7 +227,7 @@ def _without_meaningless(cells: Sequence[Cell]) -> tuple[list[Cell], list[str]]:
 
     kept_labels = {cell.label for cell in kept}
     for cell, reason in reasons.items():
-        if cell.label not in kept_labels:
+        if cell.label not in kept_labels and not suite.picks_defenses:
             other_model = "gine" if cell.workload.population.shows_vectors else MLP_NAME
             raise InputError(f"{reason} Choose another defense, or for a table of molecules use --model {other_model}.")
     return kept, [f"{cell}: skipped. {reason}" for cell, reason in reasons.items()]
