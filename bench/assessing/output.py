@@ -15,8 +15,9 @@ from bench.files import require_lockable
 from bench.report.drawing import render_figure, styled
 from bench.report.figures.style import COLOURS, GREY
 from bench.report.folder import Folder
-from bench.report.page import PAGE, render
+from bench.report.links import PAGE
 from bench.report.structures import GRAPH_COLUMNS
+from bench.report.templating import render
 from bench.results.tables import FILES
 from bench.spreadsheet_text import escape_frame, unescape_cell
 from bench.version import __version__

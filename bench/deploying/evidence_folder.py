@@ -14,7 +14,7 @@ from bench.assessing.output import DATA_FILES, SUMMARY
 from bench.deploying.model_folder import move_beside, require_outside_models, require_room_beside
 from bench.errors import InputError
 from bench.files import locked, require_lockable, staged
-from bench.report.page import PAGE
+from bench.report.links import PAGE
 
 _SUFFIX = "-evidence"
 _FILES = (*DATA_FILES, PAGE)
@@ -27,7 +27,14 @@ def default_evidence_folder(out: Path) -> Path:
     return out.parent / f"{out.name}{_SUFFIX}"
 
 
-def holds_evidence(folder: Path) -> bool:
+def evidence_beside(out: Path) -> list[Path]:
+    """Return the folders of evidence that lie beside a model's folder under its name, also where a link leads."""
+    spellings = (out, Path(os.path.realpath(out)))
+    folders = {Path(os.path.realpath(default_evidence_folder(path))) for path in spellings}
+    return sorted(filter(_holds_evidence, folders))
+
+
+def _holds_evidence(folder: Path) -> bool:
     """Return whether `leakboard train` has written its evidence to this folder."""
     try:
         return "model_sha256" in json.loads((folder / SUMMARY).read_bytes())
@@ -59,9 +66,10 @@ def require_evidence_folder(evidence: Path, out: Path) -> None:
     if not folder.is_dir():
         return
 
+    own_names = _FILES if _holds_evidence(folder) else ()
     for path in sorted(folder.iterdir()):
-        is_ours = path.name in _FILES or path.name.startswith(".")
-        if not (is_ours and path.is_file()):
+        may_be_there = path.name in own_names or path.name.startswith(".")
+        if not (may_be_there and path.is_file()):
             raise InputError(f"{evidence} holds {path.name}. Give the evidence a folder of its own with --evidence.")
     if _earlier_files(folder):
         require_room_beside(evidence, "evidence")

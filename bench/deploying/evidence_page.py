@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bench.assessing.assessment import Assessment
 from bench.assessing.gate import Figure, deciding_figure, figures_of
 from bench.deploying.evidence import Evidence
-from bench.report.page import render
+from bench.report.templating import render
 from bench.version import __version__
 
 MOST_GROUPS = 4

@@ -10,7 +10,7 @@ from bench.deploying.card import CARD, Card
 from bench.deploying.evidence import LAST_LAYER_WARNING, Evidence, SearchReport, with_utility
 from bench.deploying.evidence_folder import (
     default_evidence_folder,
-    holds_evidence,
+    evidence_beside,
     replacing_evidence,
     require_evidence_folder,
 )
@@ -23,7 +23,7 @@ from bench.deploying.training import TrainedModel, train
 from bench.deploying.utility import Utility, utility_on, utility_on_unseen_scaffolds
 from bench.errors import InputError
 from bench.plugins.registry import label_of
-from bench.report.page import PAGE
+from bench.report.links import PAGE
 
 Say = Callable[[str], None]
 
@@ -52,12 +52,11 @@ def plan_folders(out: Path, evidence: Path | None, *, measured: bool) -> Folders
         InputError: If a folder cannot be used.
     """
     require_model_folder(out)
-    default = default_evidence_folder(out)
-    if holds_evidence(default):
-        require_room_beside(default, "evidence")
+    for earlier in evidence_beside(out):
+        require_room_beside(earlier, "evidence")
     if not measured:
         return Folders(out, None)
-    folder = default if evidence is None else evidence
+    folder = default_evidence_folder(out) if evidence is None else evidence
     require_evidence_folder(folder, out)
     return Folders(out, folder)
 
@@ -146,12 +145,12 @@ def ship(
 
 def _write(folders: Folders, model: TrainedModel | None, evidence_files: dict[str, bytes], say: Say) -> None:
     """Write the evidence, if there is a folder for it, and the model, unless it is None."""
-    default = default_evidence_folder(folders.model)
-    is_elsewhere = folders.evidence is None or folders.evidence.resolve() != default.resolve()
-    if model is not None and is_elsewhere and holds_evidence(default):
-        # It would lie beside the new model as if it were about it.
-        with replacing_evidence(default, {}) as kept_in:
-            say(f"The evidence about the earlier model is kept in {kept_in}.")
+    if model is not None:
+        for earlier in evidence_beside(folders.model):
+            if folders.evidence is None or earlier != folders.evidence.resolve():
+                # It would lie beside the new model as if it were about it.
+                with replacing_evidence(earlier, {}) as kept_in:
+                    say(f"The evidence about the earlier model is kept in {kept_in}.")
 
     replacing = nullcontext() if folders.evidence is None else replacing_evidence(folders.evidence, evidence_files)
     with replacing as kept_in:

@@ -259,12 +259,21 @@ def test_the_evidence_of_the_current_folder_goes_beside_it(tmp_path):
     assert plan_folders(Path(), None, measured=True).evidence == Path(f"{tmp_path.resolve()}-evidence")
 
 
-def test_a_folder_with_the_user_s_files_is_refused_for_evidence_and_left_alone_without(ship_again):
+@pytest.mark.parametrize("name", ["notes.txt", "report.html", "assessment.json"])
+def test_a_folder_with_the_user_s_files_is_refused_for_evidence_and_left_alone_without(name, ship_again):
     Path("model-evidence").mkdir()
-    Path("model-evidence/notes.txt").write_text("mine")
-    with pytest.raises(bench.InputError, match=r"holds notes\.txt"):
+    Path("model-evidence", name).write_text("mine")
+    with pytest.raises(bench.InputError, match=f"holds {name}"):
         ship_again()
-    assert ship_again(measured=False) and visible("model-evidence") == ["notes.txt"]
+    assert ship_again(measured=False) and visible("model-evidence") == [name]
+
+
+def test_earlier_evidence_is_also_found_beside_the_folder_that_a_link_leads_to(shipped, ship_again):
+    shutil.copytree(shipped.folder / "model", "v1")
+    shutil.copytree(shipped.folder / "model-evidence", "v1-evidence")
+    Path("model").symlink_to("v1")
+    assert ship_again() and visible("v1-evidence") == []
+    assert summary()["model_sha256"] == sha256("v1/weights.safetensors")
 
 
 @pytest.mark.parametrize("settings", [{}, {"measured": False}, {"evidence": Path("elsewhere")}])
