@@ -16,6 +16,7 @@ from bench.report.figures.overview import overview
 from bench.report.figures.style import MOST_ENTRIES, STYLE, Looks
 from bench.report.links import FIGURES, workload_stem
 from bench.report.sections import Section
+from bench.results.guarantees import MOST_EPSILON
 
 SECTION_FIGURES = {
     "tradeoff": (
@@ -124,13 +125,17 @@ def section_figures(section: Section, looks: Looks, brief: bool) -> Iterator[Ren
     if section.measured.empty:
         return
     most = _MOST_ENTRIES_IF_BRIEF if brief else MOST_ENTRIES
+    has_large_epsilon = not section.measured.guarantee.dropna().all()
+    about_epsilon = f" An epsilon above {MOST_EPSILON} guarantees nothing." if has_large_epsilon else ""
     for kind, (draw, caption) in SECTION_FIGURES.items():
         if brief and kind in _SHOWN_BY_THE_PAGES:
             continue
         figure = draw(section, looks, most)
         if figure is not None:
             figure.suptitle(section.heading, fontsize=9, fontweight="bold")
-            yield render_figure(figure, f"{FIGURES}/{workload_stem(section)}-{kind}", caption, brief=brief)
+            yield render_figure(
+                figure, f"{FIGURES}/{workload_stem(section)}-{kind}", caption + about_epsilon, brief=brief
+            )
 
 
 def overview_figure(board_sections: Sequence[Section], looks: Looks, brief: bool) -> RenderedFigure | None:

@@ -129,10 +129,18 @@ def method_caveats(method: Row, track: Track, board_sections: Sequence[Section])
         caveats += _hidden_leak(name, board_sections)
     if method.get(f"{prefix}incomplete"):
         measured = [section for section, row in rows.items() if f"{prefix}protection" in row]
-        caveats.append(INCOMPLETE.worded(f"incomplete: judged only on {_name_or_count(measured)}"))
+        caveats.append(INCOMPLETE.worded(f"incomplete: only on {_name_or_count(measured)}"))
     if method.get("guarantee") is False:
-        caveats.append(NO_GUARANTEE.worded(f"ε up to {epsilon_text(method['epsilon'])}, which guarantees nothing"))
+        caveats.append(NO_GUARANTEE.worded(f"ε up to {epsilon_text(method['epsilon'])} guarantees nothing"))
     return caveats + _designed_here(method, prefix)
+
+
+def worst_class_protection(method: Row, section: Section) -> Mark:
+    """Return a mark that gives the `worst_class_protection` in a method's row of `methods.csv`."""
+    group = section.group_word
+    term = f"worst-{group} protection"
+    meaning = f"The protection of just the {group} that leaks most without a defense, which the overall one can hide."
+    return Mark(term, "plain", meaning, f"{term} {value_of(method, 'worst_class_protection')}")
 
 
 def distinct_marks(marks: Iterable[Mark]) -> list[Mark]:
@@ -158,13 +166,12 @@ def _hidden_leak(method: str, board_sections: Sequence[Section]) -> list[Mark]:
     """Return a mark for the class or task whose leak the overall figure of a method's weights hides most, if any."""
     leaks = []
     for section in board_sections:
-        entries = section.hidden_weight_leaks
-        leaks += [(entry, section) for entry in entries[entries.method == method].itertuples()]
+        leaks += [(entry, section) for entry in section.hidden_weight_leak_rows if entry["method"] == method]
     if not leaks:
         return []
-    entry, section = max(leaks, key=lambda leak: leak[0].excess)
+    entry, section = max(leaks, key=lambda leak: leak[0]["excess"])
     place = f" of {section.short_heading}" if len(board_sections) > 1 else ""
-    wording = f"weights leak {entry.weights_worst_class_leakage:.2f} for one {section.group_word}{place}"
+    wording = f"weights leak {entry['weights_worst_class_leakage']:.2f} for one {section.group_word}{place}"
     return [HIDDEN_LEAK.worded(wording)]
 
 

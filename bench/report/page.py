@@ -5,11 +5,9 @@ from collections.abc import Collection
 from bench.report.drawing import RenderedFigure, overview_figure, section_figures, styled
 from bench.report.figures.style import looks_of
 from bench.report.latex import latex
-from bench.report.links import PAGE as PAGE
 from bench.report.markdown import markdown
 from bench.report.sections import Section
 from bench.report.site import Site
-from bench.report.templating import render as render
 from bench.results.board import Results
 
 

@@ -13,6 +13,7 @@ from bench.results.workload import Track
 
 TRACKS: tuple[Track, ...] = ("served", "weights")
 """The tracks between which a reader can switch."""
+_NEED_OF_FLAG = {"public_data": "public data", "wrapped": "serving code", "own_model": "its own model"}
 
 
 class Standing(NamedTuple):
@@ -36,10 +37,11 @@ class RankedMethod(NamedTuple):
         in_division: Its place among those that use public data, or among those that do not.
         protection: Its protection on the table's track.
         harm: By how much it is worse than no defense, if the interval shows that it is.
-        leakage_at_90: Its least leakage with 90% of the utility kept, unless it protects nothing.
+        leakage_at_90: Its least leakage with 90% of the utility kept, unless it protects nothing or is incomplete.
         labels: The marks beside its name.
         remarks: The marks under its protection.
         workloads: The workloads that it ran on.
+        needs: What it needs besides the training set.
     """
 
     row: Row
@@ -51,6 +53,7 @@ class RankedMethod(NamedTuple):
     labels: list[Mark]
     remarks: list[Mark]
     workloads: list[Section]
+    needs: list[str]
 
     @property
     def marks(self) -> list[Mark]:
@@ -100,6 +103,11 @@ class Ranking:
         """The marks that the table uses."""
         return marks.distinct_marks(mark for method in self.methods.values() for mark in method.marks)
 
+    @property
+    def _is_about_a_rare_class(self) -> bool:
+        """Whether the table is of one workload with a rare class or task, whose leak the overall figure can hide."""
+        return self.track == "served" and len(self.sections) == 1 and self.sections[0].class_to_highlight == "rare"
+
     def _protects(self, row: Row) -> bool:
         return row[f"{self._prefix}protection"] > 0 and not row.get("collapsed")
 
@@ -120,12 +128,15 @@ class Ranking:
             labels.append(marks.UNTUNED)
         remarks = [marks.BEATS_BASELINES] if row.get(f"{prefix}beats_baselines") else []
         remarks += marks.method_caveats(row, self.track, self.sections)
+        if self._is_about_a_rare_class and row["method"] != "none" and "worst_class_protection" in row:
+            remarks.append(marks.worst_class_protection(row, self.sections[0]))
 
         division = [other for other in self._defenses if other.get("public_data") == row.get("public_data")]
         protection = value_of(row, f"{prefix}protection")
         assert protection is not None
         # The frontier of a defense that protects nothing is the undefended model's, which would flatter it.
-        has_own_figure = row["method"] == "none" or self._protects(row)
+        # And a mean over fewer workloads cannot be set beside those of the other rows.
+        has_own_figure = (row["method"] == "none" or self._protects(row)) and not row.get(f"{prefix}incomplete")
         return RankedMethod(
             row=row,
             overall=self._standing(row, self._defenses, "rank", "tied_with_best"),
@@ -136,7 +147,18 @@ class Ranking:
             labels=labels,
             remarks=remarks,
             workloads=[section for section in self.sections if row["method"] in section.method_rows],
+            needs=needs_of(row["method"], self.sections),
         )
+
+
+def needs_of(method: str, board_sections: Sequence[Section]) -> list[str]:
+    """Say what a method needs besides the training set, going by the flags of its entries on some workloads."""
+    flags = set()
+    for section in board_sections:
+        for entry in section.entry_rows:
+            if entry["method"] == method:
+                flags.update(entry.get("flags", "").split())
+    return [need for flag, need in _NEED_OF_FLAG.items() if flag in flags]
 
 
 def rankings(methods: Sequence[Row], board_sections: Sequence[Section]) -> dict[Track, Ranking]:

@@ -11,7 +11,7 @@ from bench.results.board import Results
 from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
 from bench.results.metrics import mirrored
-from bench.results.names import group_word, method_of
+from bench.results.names import group_word
 from bench.results.tables import Row, rows_of
 from bench.results.weight_leaks import class_excess
 
@@ -165,9 +165,7 @@ class Section:
     @cached_property
     def best_entries(self) -> pd.DataFrame:
         """The best ranked entry of each method, indexed by the method."""
-        entries = self.measured.reset_index()
-        entries = entries.assign(method=entries.defense.map(method_of))
-        return entries.drop_duplicates("method").set_index("method")
+        return self.measured.reset_index().drop_duplicates("method").set_index("method")
 
     def leading_entries(self, most: int) -> list[str]:
         """Choose the entries for a figure that has room for only so many.
@@ -200,12 +198,17 @@ class Section:
     def hidden_weight_leaks(self) -> pd.DataFrame:
         """The entries whose weights are shown to leak one class or task, and far more than their overall figure says.
 
-        These are rows of `leaderboard.csv`, with the further columns `method`, and `excess` for how much more.
+        These are rows of `leaderboard.csv`, with the further column `excess` for how much more.
         """
         entries = self.measured.reset_index()
-        entries["method"] = entries.defense.map(method_of)
-        entries["excess"] = [weights_excess(entry) for _, entry in entries.iterrows()]
+        columns = ["weights_leakage", "weights_worst_class_leakage", "weights_worst_class_leakage_lo"]
+        entries["excess"] = [class_excess(*values) for values in entries[columns].to_numpy(float)]
         return entries[entries.excess >= FAR_MORE]
+
+    @cached_property
+    def hidden_weight_leak_rows(self) -> list[Row]:
+        """The same rows as dictionaries."""
+        return self.hidden_weight_leaks.to_dict("records")
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -230,14 +233,15 @@ class Section:
     def caption(self) -> str:
         """The text under the table of entries. It says what the figures rest on, and what utility is trivial."""
         first = self.entries.iloc[0]
-        if self.group_word == "task":
-            about_utility = "Utility is the mean over the tasks."
-        else:
-            about_utility = (
-                f"Accuracy of the majority class: {first.majority_acc:.3f}; "
-                f"from the node count alone: {first.size_acc:.3f}."
+        sentences = [f"Each figure rests on {self.entries.n_models.max()} models, and ranges are 95% intervals."]
+        if self.group_word == "task" and self.group_count > 1:
+            sentences.append("Utility is the mean over the tasks.")
+        if first.utility_metric == "accuracy":
+            sentences.append(
+                f"A constant answer has an accuracy of {first.majority_acc:.3f}, "
+                f"and a guess from the node count alone {first.size_acc:.3f}."
             )
-        return f"{self.entries.n_models.max()} targets an entry, with 95% intervals. {about_utility}"
+        return " ".join(sentences)
 
 
 def sections(results: Results) -> Iterator[Section]:

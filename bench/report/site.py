@@ -10,8 +10,8 @@ from bench.report.entries import MOST_CLASSES, Entry, entries_of
 from bench.report.findings import board_findings, findings
 from bench.report.glossary import attack_titles
 from bench.report.marks import AT_CHANCE, TIED, UNTUNED, Mark, distinct_marks
-from bench.report.plots import Plot
-from bench.report.ranking import TRACKS, Ranking, rankings
+from bench.report.plots import tradeoff_svg
+from bench.report.ranking import TRACKS, Ranking, needs_of, rankings
 from bench.report.sections import NO_WEIGHTS_BY_CLASS, Section, sections, warnings_of
 from bench.report.templating import render
 from bench.report.tradeoff import tradeoff_of
@@ -30,6 +30,8 @@ class WorkloadView:
         section: The workload's part of the board's tables.
         entries: Its entries, in the order of their rank.
         rankings: Its ranked methods on each track.
+        page: The path of the page that has its entries.
+        tradeoffs: The points of its plot, for each track that has one.
     """
 
     def __init__(self, section: Section) -> None:
@@ -38,18 +40,7 @@ class WorkloadView:
         self.entries = entries_of(section)
         self.rankings = rankings(list(section.method_rows.values()), [section])
         tradeoffs = {track: tradeoff_of(section, track) for track in TRACKS}
-        self._tradeoffs = {track: tradeoff for track, tradeoff in tradeoffs.items() if tradeoff is not None}
-
-    @cached_property
-    def small_plots(self) -> dict[Track, Plot]:
-        """The plot of each track that has one, sized for a card."""
-        return {track: Plot(tradeoff, self.section.heading) for track, tradeoff in self._tradeoffs.items()}
-
-    @cached_property
-    def large_plots(self) -> dict[Track, Plot]:
-        """The same plots, sized for the workload's own page."""
-        heading = self.section.heading
-        return {track: Plot(tradeoff, heading, is_large=True) for track, tradeoff in self._tradeoffs.items()}
+        self.tradeoffs = {track: tradeoff for track, tradeoff in tradeoffs.items() if tradeoff is not None}
 
     @property
     def undefended(self) -> Row:
@@ -159,6 +150,10 @@ class Site:
         """Return the workloads on which a method has an entry."""
         return [view for view in self.workloads if view.entries_of(method)]
 
+    def needs_of(self, method: str) -> list[str]:
+        """Say what a method needs besides the training set."""
+        return needs_of(method, self.sections)
+
     def marks_of(self, method: str) -> list[Mark]:
         """Return the marks that a method's page uses."""
         used = []
@@ -233,4 +228,5 @@ class Site:
             The page's HTML.
         """
         marks = {"tied": TIED, "untuned": UNTUNED, "at_chance": AT_CHANCE}
-        return render(template, site=self, root=root, marks=marks, most_classes=MOST_CLASSES, **values)
+        values |= {"marks": marks, "most_classes": MOST_CLASSES, "tradeoff_svg": tradeoff_svg}
+        return render(template, site=self, root=root, **values)

@@ -40,6 +40,7 @@ class Tradeoff(NamedTuple):
     """The entries of one workload on one track.
 
     Attributes:
+        title: The workload's name.
         leakage_label: The title of the x axis.
         utility_label: The title of the y axis.
         undefended: The entry `none`, if it was measured.
@@ -47,11 +48,16 @@ class Tradeoff(NamedTuple):
         curves: The defenses, by their methods.
     """
 
+    title: str
     leakage_label: str
     utility_label: str
     undefended: Point | None
     constant_utility: float
     curves: dict[str, Curve]
+
+    def points_of(self, methods: Sequence[str]) -> list[Point]:
+        """Return the points of some methods."""
+        return [point for method in methods for point in self.curves[method].points]
 
     def line_of(self, method: str) -> list[Point]:
         """Return the points that a method's line joins: its own and the undefended model's, by their leakage."""
@@ -61,9 +67,20 @@ class Tradeoff(NamedTuple):
         return sorted(points, key=_place)
 
     def leaders(self, ranked_methods: Sequence[str]) -> list[str]:
-        """Choose the methods to label: the first few of `ranked_methods` that are on the plot, and then any others."""
-        candidates = dict.fromkeys([*ranked_methods, *self.curves])
-        return [method for method in candidates if method in self.curves][:MOST_LABELLED]
+        """Choose the methods to label, in the order of their colours.
+
+        They are the first few of `ranked_methods`. Where one is not on the plot, a later method takes its place, so
+        that the others have the same colours on all plots of a board.
+        """
+        candidates = [method for method in dict.fromkeys([*ranked_methods, *self.curves]) if method != "none"]
+        substitutes = [method for method in candidates[MOST_LABELLED:] if method in self.curves]
+        leaders = []
+        for method in candidates[:MOST_LABELLED]:
+            if method in self.curves:
+                leaders.append(method)
+            elif substitutes:
+                leaders.append(substitutes.pop(0))
+        return leaders
 
 
 def tradeoff_of(section: Section, track: Track) -> Tradeoff | None:
@@ -91,7 +108,8 @@ def tradeoff_of(section: Section, track: Track) -> Tradeoff | None:
     for curve in curves.values():
         curve.points.sort(key=_place)
     constant_utility = section.measured.trivial_utility.iloc[0]
-    return Tradeoff(_LEAKAGE_LABELS[track], f"Utility ({section.utility_name})", undefended, constant_utility, curves)
+    utility_label = f"Utility ({section.utility_name})"
+    return Tradeoff(section.heading, _LEAKAGE_LABELS[track], utility_label, undefended, constant_utility, curves)
 
 
 def _point_of(entry: Row, track: Track) -> Point | None:

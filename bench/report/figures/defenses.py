@@ -72,7 +72,7 @@ def tradeoff(section: Section, looks: Looks, most: int) -> Figure | None:
         curve = points.curves[method]
         ax.plot(*_coordinates(points.line_of(method)), color=looks[method]["color"], linewidth=0.9)
         ax.plot(*_coordinates(curve.points), linestyle="", label=wrap_label(curve.title, 24), zorder=3, **looks[method])
-    others = [point for method, curve in points.curves.items() if method not in leaders for point in curve.points]
+    others = points.points_of([method for method in points.curves if method not in leaders])
     if others:
         ax.plot(*_coordinates(others), ".", color="#c0c7cf", label="other methods", zorder=1)
     if points.undefended is not None:
