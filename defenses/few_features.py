@@ -15,12 +15,14 @@ from bench import Defense, InputError, Recipe, Step, label_ops
 
 STEP_SHARE = 0.8
 """Each step goes this share of the way to the best weight for its feature, before it is rounded."""
-RIDGE = 0.02
+RIDGE = 0.001
 """It is added to each feature's variance, so that a feature which only a few members have is seldom chosen."""
 BIAS_UNIT = 0.125
 """A rule's bias is rounded to a multiple of this."""
 
 _LEAST_CHANGE = 2.0**-10
+_MEMBERS_A_BATCH = 4096
+"""The batches only deliver the members, and a few large ones do that fastest."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class FewFeatures(Defense):
 
     def configure(self, recipe: Recipe) -> Recipe:
         """Replace training by the search for the rules."""
-        return replace(recipe, step=partial(RuleStep, self.rate))
+        return replace(recipe, step=partial(RuleStep, self.rate), batch_size=_MEMBERS_A_BATCH)
 
 
 class RuleStep(Step):

@@ -40,7 +40,7 @@ class NoisyStudent(Defense):
     any_label = True
     ranges = "noise=log(0.05, 2), share=linear(0.2, 1)"
 
-    #: The standard deviation of the noise on the student's node features.
+    #: The noise on the student's node features, as a multiple of a typical feature's standard deviation.
     noise: NonNegativeFloat = 0.4
     #: The share of each class's labels that the student gets: those of which the teacher is surest.
     share: Annotated[float, Field(gt=0, le=1)] = 0.8
@@ -150,16 +150,19 @@ def input_noise(graphs: Sequence[Data], size: float) -> Callable[[Batch], Batch]
 
     The noise is Gaussian, unless all features of the graphs are whole numbers. Those are categories, such as an atom's
     element, and must stay valid. So each is instead taken from another node of the batch, with the chance that adds as
-    much variance as the Gaussian noise adds to a standardised feature.
+    much variance as the Gaussian noise would.
 
     Args:
         graphs: The training graphs.
-        size: The standard deviation of the Gaussian noise.
+        size: The standard deviation of the noise, as a multiple of the root of the features' mean variance.
     """
-    if all(torch.equal(graph.x, graph.x.round()) for graph in graphs):
+    features = torch.cat([graph.x for graph in graphs])
+    if torch.equal(features, features.round()):
         # The difference between two nodes' values has twice the variance of one.
         return partial(_swap_features, size**2 / 2)
-    return partial(_add_gaussian_noise, size)
+    # All features get the same noise, so that it drowns the rare and faint ones, which are the easiest to memorise.
+    typical_spread = features.var(dim=0, correction=0).mean().sqrt().item()
+    return partial(_add_gaussian_noise, size * typical_spread)
 
 
 def _add_gaussian_noise(size: float, batch: Batch) -> Batch:

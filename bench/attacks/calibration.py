@@ -24,6 +24,7 @@ from threadpoolctl import ThreadpoolController
 
 from bench.attacks.attack import Known, Verdict
 from bench.attacks.oracle import Oracle
+from bench.data.splits import judged_sample
 from bench.hashing import digest
 from bench.rates import best_threshold
 
@@ -33,6 +34,12 @@ Signal = Callable[[Oracle], np.ndarray]
 """Reads something about each graph from a model: an array [graphs], or [graphs, columns]."""
 
 _REMEMBERED_CALLS = 64
+
+_MOST_GRAPHS_REHEARSED = 4000
+"""Of a larger population, the classifier learns from a sample in which the classes have shares as equal as can be.
+
+That bounds its time and memory, and keeps a rare class from being drowned.
+"""
 
 
 def remember_last(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -153,7 +160,8 @@ def verdict_by_classifier(signal: Signal, target: Oracle, known: Sequence[Known]
         classify = fit_classifier(signal(known[0].oracle), known[0].member)
         return Verdict(classify(signal(target)), 0.0)
     references = References.read(signal, known)
-    classify = _fit_in_rehearsal(references.values, references.member, references.round)
+    sample, _ = judged_sample(target.y, _MOST_GRAPHS_REHEARSED, seed=0)
+    classify = _fit_in_rehearsal(references.values[:, sample], references.member[:, sample], references.round)
     [rows] = _beside_references(signal(target)[None], references)
     return Verdict(classify(rows), 0.0)
 

@@ -112,7 +112,7 @@ def _gradients(model: nn.Module, parameters: Sequence[Tensor], data: Dataset) ->
     labels = torch.tensor(data.label_values)
     if type(model) is GNN and model.is_as_built():
         for batch, y in zip(batches_of(data), labels.split(_GRAPHS_A_BATCH), strict=True):
-            by_parameter = gradients_in_one_pass(model, batch, partial(_margin_slopes, y, data.kind))
+            by_parameter = gradients_in_one_pass(model, batch, partial(margin_slopes, y, data.kind))
             yield [by_parameter[parameter] for parameter in parameters]
         return
     for batch, y in zip(batches_of(data, 1), labels.split(1), strict=True):
@@ -136,7 +136,7 @@ def _margin(outputs: Tensor, y: Tensor, kind: Kind) -> Tensor:
     return outputs.gather(1, y[:, None])[:, 0] - other_classes.logsumexp(1)
 
 
-def _margin_slopes(y: Tensor, kind: Kind, outputs: Tensor, _batch: Batch) -> Tensor:
+def margin_slopes(y: Tensor, kind: Kind, outputs: Tensor, _batch: Batch) -> Tensor:
     """Return the gradient of each graph's margin with respect to its outputs, [graphs, outputs]."""
     return torch.autograd.grad(_margin(outputs, y, kind).sum(), outputs)[0]
 
@@ -177,11 +177,11 @@ def _regression(layers: Sequence[Layer], usual_sizes: Sequence[np.ndarray], view
         weights = layer.weights.numpy() * importance
 
         # Whitening the inputs also transposes each graph's step, so that the outputs can be treated in the same way.
-        input_whitener = _half_whitener(unwhitened.reshape(-1, columns))
+        input_whitener = half_whitener(unwhitened.reshape(-1, columns))
         np.matmul(input_whitener, unwhitened.swapaxes(1, 2), out=steps.reshape(graphs, columns, rows))
         weights = input_whitener @ weights.T
         if view.whiten_outputs:
-            output_whitener = _half_whitener(steps.reshape(-1, rows))
+            output_whitener = half_whitener(steps.reshape(-1, rows))
             steps = np.matmul(steps.reshape(-1, rows), output_whitener, out=spare.reshape(-1, rows))
             weights = weights @ output_whitener
 
@@ -191,7 +191,7 @@ def _regression(layers: Sequence[Layer], usual_sizes: Sequence[np.ndarray], view
     return ProductRegression(of_rows, with_vector)
 
 
-def _half_whitener(rows: np.ndarray) -> np.ndarray:
+def half_whitener(rows: np.ndarray) -> np.ndarray:
     """Return the symmetric map [columns, columns] that takes `rows` half of the way to equal variance everywhere.
 
     It goes no further because the rarest directions hold little but the initial weights.

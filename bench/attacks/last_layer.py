@@ -22,6 +22,8 @@ from bench.models.embedding import LastLayer
 
 SIGNALS = 14
 """The number of signals that `last_layer_signals` gives."""
+OWN_FIT_SIGNALS = 8
+"""The number of signals that `own_fit_signals` gives."""
 
 _SHORT = 0.3
 """Rows with fewer entries than this share of the graphs count as short, and are solved by `RowRegression`."""
@@ -45,11 +47,17 @@ def last_layer_signals(
     Returns:
         `SIGNALS` signals, each [graphs].
     """
+    own_signals = own_fit_signals(embeddings, cross_entropy, least_squares)
+    return own_signals + teacher_fit(embeddings, teacher_embeddings, *least_squares)
+
+
+def own_fit_signals(embeddings: np.ndarray, cross_entropy: Fit, least_squares: Fit) -> list[np.ndarray]:
+    """Return the first `OWN_FIT_SIGNALS` of `last_layer_signals`, which are those that need no teacher."""
     signals = []
     for look_for_sum in (rescaled_fit, last_layer_fit):
         for residuals, weights in (cross_entropy, least_squares):
             signals += look_for_sum(embeddings, residuals, weights)
-    return signals + teacher_fit(embeddings, teacher_embeddings, *least_squares)
+    return signals
 
 
 def fits_of_classes(layer: LastLayer, y: np.ndarray, shares: np.ndarray) -> tuple[Fit, Fit]:

@@ -23,6 +23,7 @@ from bench.attacks.edit_choice import (
     signal_of,
 )
 from bench.attacks.gradient_balance import gradient_balance
+from bench.attacks.influence import influence
 from bench.attacks.neighbours import neighbour_means
 from bench.attacks.oracle import FoldOf, Oracle, once_per_model
 from bench.attacks.weights import read_weights
@@ -30,6 +31,7 @@ from bench.attacks.weights import read_weights
 SignalName = Literal[
     "confidence",  # how sure the model is of the true label
     "gradient_balance",  # how far the graph's gradient opposes the population's; it needs reference models
+    "influence",  # for molecules, how far the answers about all of them bear the mark of this one
     "weights",  # how much of the weights the graph's gradient accounts for
     "perturbed_labels",  # how often the label survives GLO-MIA's perturbations, at four sizes
     "perturbed_and_joined_labels",  # how often it survives those, and being joined to another graph
@@ -73,7 +75,9 @@ class LearnedAttack(Attack):
     def _read_all(self, readers: Sequence[Signal], known: Sequence[Known], oracle: Oracle) -> np.ndarray:
         """Return the columns of all these signals for one model, [graphs, columns]."""
         groups = [read(oracle) for read in readers]
-        if self.knowledge == "reference":
+        # The influence already tells a molecule from its neighbours, and in a large table finding those is costly.
+        has_influence = "influence" in self.reads and _has_molecules(known[0].oracle)
+        if self.knowledge == "reference" and not has_influence:
             summaries = np.column_stack([group[:, 0] for group in groups])
             groups.append(neighbour_means(known[0].oracle, summaries))
         return np.hstack(groups)
@@ -100,11 +104,13 @@ class LearnedAttack(Attack):
                 return None, ""
             case "gradient_balance":
                 return (signals.movement_towards_labels if oracle.tasks else gradient_balance)(known), ""
+            case "influence":
+                return (influence if _has_molecules(oracle) else None), ""
             case "weights":
                 return _read_weights, ""
             case "perturbed_labels":
                 return signal_of(signals.robustness, perturbation_ladder(known, self.perturbations)), ""
-            case "labels_before_edits" if "add_atom" in oracle.edits:
+            case "labels_before_edits" if _has_molecules(oracle):
                 return signals.correctness, ""
             case "perturbed_and_joined_labels" | "labels_before_edits":
                 edits, note = perturbations_after_trial(known, self.perturbations, trial=trial)
@@ -141,6 +147,11 @@ class LearnedAttack(Attack):
             prior_score = (excess - excess.mean()) / (2 * excess.std() + 1e-9)
         classify = fit_classifier(rows[shadow.oracle.fold_of.rows], shadow.member)
         return Verdict(classify(rows[fold.rows]) + prior_score[fold.rows], 0.0)
+
+
+def _has_molecules(oracle: Oracle) -> bool:
+    """Tell whether the graphs are molecules, which alone can be edited atom by atom."""
+    return "add_atom" in oracle.edits
 
 
 @once_per_model

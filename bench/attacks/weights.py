@@ -1,8 +1,9 @@
 """Read from a model's weights how likely each graph is to be a member.
 
-The signals need no other model, and nobody's membership. They come from three attacks:
+The signals need no other model, and nobody's membership. They come from four attacks:
 
 - `gradient_sum` explains the weights of all layers by the graphs' gradients. It suits ordinary training.
+- `first_layer` takes its place for an `mlp`, whose first layer also shows which features its members have.
 - `exact_fit` solves for the members of a last layer that was fitted exactly.
 - `last_layer` scores the graphs by a last layer that is only close to such a fit.
 """
@@ -16,11 +17,12 @@ import torch
 from scipy.special import logsumexp
 from torch import nn
 
-from bench.attacks import gradient_sum, last_layer
+from bench.attacks import first_layer, gradient_sum, last_layer
 from bench.attacks.edits import union_of
 from bench.attacks.exact_fit import LOSSES, exact_fit
 from bench.attacks.gradient_sum import batches_of, gradient_signals
 from bench.attacks.matrices import Matrix, readable_parameters, redrawn, used_matrices
+from bench.attacks.vector_space import surprises, vector_space
 from bench.data.dataset import Dataset
 from bench.data.tasks import Tasks
 from bench.models.copy_table import CopyTable
@@ -67,11 +69,17 @@ def read_weights(models: Sequence[nn.Module], data: Dataset) -> np.ndarray:
         A record for each graph, [graphs]. Its field `joint` is [signals], and its field `by_task` is [tasks, signals].
     """
     models = [_with_gradients(model) for model in models]
-    batches = batches_of(data)
+    batches = batches_of(data, first_layer.MOLECULES_A_BATCH) if data.shows_vectors else batches_of(data)
     layers = [read_last_layer(model, batches, classes=data.tasks is None) for model in models]
-    blocks = np.array_split(np.arange(len(data)), math.ceil(len(data) / BLOCK))
-    regressions = np.hstack([_block_signals(models, layers, data, block) for block in blocks])
-    readings = [_with_exact_fit(signals, layer, data) for signals, layer in zip(regressions, layers, strict=True)]
+    del batches  # For a large table of vectors they take hundreds of megabytes.
+    if all(first_layer.has_first_layer(model, data) for model in models):
+        regressions = _mlp_signals(models, layers, data)
+        summaries = regressions[:, :, : first_layer.SIGNALS].mean(2)
+    else:
+        blocks = np.array_split(np.arange(len(data)), math.ceil(len(data) / BLOCK))
+        regressions = np.hstack([_block_signals(models, layers, data, block) for block in blocks])
+        summaries = regressions[:, :, : gradient_sum.SIGNALS].mean(2)
+    readings = [_with_exact_fit(*each, data) for each in zip(summaries, regressions, layers, strict=True)]
     joint, by_task = (_soft_maximum(signals) for signals in zip(*readings, strict=True))
     records = np.zeros(len(data), [("joint", float, joint.shape[1:]), ("by_task", float, by_task.shape[1:])])
     records["joint"] = joint
@@ -91,8 +99,10 @@ def _soft_maximum(signals: Sequence[np.ndarray]) -> np.ndarray:
     return logsumexp(signals, axis=0) - np.log(len(signals))
 
 
-def _with_exact_fit(regressions: np.ndarray, layer: LastLayer | None, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Complete one model's signals, given those of its regressions, [graphs, signals].
+def _with_exact_fit(
+    summary: np.ndarray, regressions: np.ndarray, layer: LastLayer | None, data: Dataset
+) -> tuple[np.ndarray, np.ndarray]:
+    """Complete one model's signals, given those of its regressions, [graphs, signals], and their summary, [graphs].
 
     Returns:
         Its joint signals [graphs, signals], and those for each task [graphs, tasks, signals].
@@ -108,8 +118,7 @@ def _with_exact_fit(regressions: np.ndarray, layer: LastLayer | None, data: Data
         if layer is not None and data.classes <= MOST_CLASSES_SOLVED:
             exact = exact_fit(layer, data.y, "classes")
 
-    summary = regressions[:, : gradient_sum.SIGNALS].mean(1) + exact.mean(1)
-    return np.column_stack([summary, exact, regressions]), by_task
+    return np.column_stack([summary + exact.mean(1), exact, regressions]), by_task
 
 
 def _task_signals(layer: LastLayer | None, tasks: Tasks, task: int) -> np.ndarray:
@@ -138,7 +147,6 @@ def _block_signals(
     batches = batches_of(block)
     matrices = [used_matrices(model, batches) for model in models]
     teachers = _likely_teachers(models, matrices, layers, block)
-    shares = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes)
 
     signals = []
     for model, own_matrices, layer in zip(models, matrices, layers, strict=True):
@@ -147,13 +155,37 @@ def _block_signals(
             columns += [np.zeros(len(block))] * last_layer.SIGNALS
         else:
             part = layer.take(positions)
-            if block.tasks:
-                fits = last_layer.fits_of_tasks(part, block.tasks)
-            else:
-                fits = last_layer.fits_of_classes(part, block.y, shares)
-            columns += last_layer.last_layer_signals(part.embeddings, teachers, *fits)
+            columns += last_layer.last_layer_signals(part.embeddings, teachers, *_fits(part, data, positions))
         signals.append(np.column_stack(columns))
     return np.stack(signals)
+
+
+def _mlp_signals(models: Sequence[nn.Module], layers: Sequence[LastLayer | None], data: Dataset) -> np.ndarray:
+    """Return the signals [models, molecules, signals] of each `mlp`, with those of its first layer first.
+
+    The regressions whose cost grows with the cube read one block: the molecules that would pull hardest on a model,
+    such as those of a rare class. The others get 0 there, and are left to the signals that read all molecules.
+    """
+    space = vector_space(data)
+    pulls = np.linalg.norm(surprises(space, data), axis=1)
+    block = np.sort(np.argsort(-pulls, kind="stable")[:BLOCK])
+
+    signals = []
+    for model, layer in zip(models, layers, strict=True):
+        of_last_layer = np.zeros((len(data), last_layer.OWN_FIT_SIGNALS))
+        if layer is not None:
+            part = layer.take(block)
+            of_last_layer[block] = np.transpose(last_layer.own_fit_signals(part.embeddings, *_fits(part, data, block)))
+        signals.append(np.hstack([first_layer.first_layer_signals(model, data, space, block), of_last_layer]))
+    return np.stack(signals)
+
+
+def _fits(part: LastLayer, data: Dataset, positions: np.ndarray) -> tuple[last_layer.Fit, last_layer.Fit]:
+    """Return the residuals and weights under both losses, for a last layer with the graphs at these positions."""
+    if data.tasks:
+        return last_layer.fits_of_tasks(part, data.tasks.take(positions))
+    shares = (np.bincount(data.y, minlength=data.classes) + 1) / (len(data) + data.classes)
+    return last_layer.fits_of_classes(part, data.y[positions], shares)
 
 
 def _likely_teachers(

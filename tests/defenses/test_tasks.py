@@ -77,12 +77,13 @@ def served(spec, predict, kind, copies=1):
 
 
 def test_every_built_in_takes_yes_no_tasks_and_only_those_that_need_probabilities_refuse_numbers():
-    classes = {name: registry().defenses[name].cls for name in BUILT_IN_DEFENSES if name != "dmp"}
+    classes = {name: registry().defenses[name].cls for name in BUILT_IN_DEFENSES}
     assert all(takes_labels(cls, "yes_no") for cls in classes.values())
     refusing = {name for name, cls in classes.items() if not takes_labels(cls, "numbers")}
     assert refusing == {
         "close_calls",
         "convex_concave",
+        "dmp",
         "hamp",
         "label_only",
         "label_smoothing",

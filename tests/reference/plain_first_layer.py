@@ -1,0 +1,26 @@
+"""Plain twins of the attacks' regressions on molecules' vectors."""
+
+import numpy as np
+import torch
+
+
+def kernel_regression(vectors, values, damping):
+    """Return the fitted values and the deconvolved ones, through the matrix of all pairs of molecules."""
+    centred = vectors - vectors.mean(0)
+    spreads = np.linalg.norm(centred, axis=0)
+    scaled = centred / np.sqrt(spreads + 0.1 * spreads.mean())
+    kernel = scaled @ scaled.T
+    kernel /= np.trace(kernel) / min(len(vectors), (spreads > 0).sum())
+    system = kernel + damping * np.eye(len(kernel))
+    fitted = kernel @ np.linalg.solve(system, values - values.mean(0))
+    return values.mean(0) + fitted, np.linalg.solve(system, fitted)
+
+
+def first_layer_gradients(model, vectors, y):
+    """Return each molecule's gradient of its margin for the first layer of a two-class model, by autograd."""
+    gradients = []
+    for vector, label in zip(torch.tensor(vectors), y, strict=True):
+        logits = model(vector[None])[0]
+        [gradient] = torch.autograd.grad(logits[label] - logits[1 - label], model.layers[0].weight)
+        gradients.append(gradient.numpy())
+    return np.array(gradients)
