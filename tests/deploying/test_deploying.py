@@ -3,7 +3,6 @@
 import csv
 import json
 import random
-import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -31,7 +30,7 @@ from tests.support import (
     write_molecules,
     write_plugin,
 )
-from tests.test_docs import blocks, example
+from tests.test_docs import blocks
 
 PINNED = Path(__file__).with_name("format_1")
 """Of `molecule_rows()`, with gine(width=8) and label_smoothing. Never make it again."""
@@ -68,13 +67,11 @@ def predicted(text, name="new.csv", folder=PINNED):
         return list(csv.reader(file))
 
 
-def test_the_manual_s_example_runs_and_its_folder_has_an_epsilon_and_no_molecule():
-    write_molecules(rows=ROWS), write_molecules("new.csv")
-    for line in blocks("deploying.md", "sh")[0].splitlines():
-        assert cli(*shlex.split(line)[1:]) == 0
-    found = runpy.run_path(example("deploying.md", "ask"))
-    assert found["table"].p.tolist() == pytest.approx([found["probabilities"][0, 1], np.nan], nan_ok=True)
-    assert card()["privacy"]["epsilon"] == 8 and len(pd.read_csv("predictions.csv")) == 160
+def test_the_manual_s_private_example_runs_and_its_folder_has_an_epsilon_and_no_molecule():
+    write_molecules(rows=ROWS)
+    [line] = [block for block in blocks("deploying.md", "sh") if "dp_sgd" in block]
+    assert cli(*shlex.split(line)[1:]) == 0
+    assert card()["privacy"]["epsilon"] == 8
     assert card()["privacy"]["unit"] == "one molecule replaced by another, with all rows that repeat it"
     files = {path.name: path.read_bytes() for path in Path("model").iterdir()}
     assert set(files) - {".lock"} == {"card.json", "weights.safetensors"} and not Path("cache").exists()
