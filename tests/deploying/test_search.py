@@ -137,6 +137,20 @@ def test_a_weaker_candidate_that_is_less_useful_is_neither_attacked_nor_chosen(r
     assert {rung for rung, _, _ in attacked} == {3}
 
 
+def test_a_further_ladder_whose_strongest_candidate_leaks_too_much_takes_one_step(release, made_up_candidates):
+    made_up_candidates(FALLING, [0.9] * 6 + [0.52])
+    search = search_of(release)
+    assert search.best([LADDER[6:], LADDER[:6]]).spec == LADDER[6]
+    assert list(search.results) == [LADDER[6], LADDER[5]]
+
+
+def test_if_none_reaches_the_aim_the_likeliest_is_judged_by_all_attacks_and_folds(release, made_up_candidates):
+    # By its answers the strongest candidate is the likeliest, but its weights leak more than the next one's.
+    made_up_candidates(FALLING, [0.9] * 5 + [0.61, 0.605], [0.9] * 5 + [0.61, 0.7])
+    chosen = search_of(release).best([LADDER])
+    assert chosen.spec == LADDER[5] and chosen.is_complete and 0.25 < chosen.chance < 0.8
+
+
 def test_a_collapsed_candidate_does_not_meet_the_limit(made_up_candidates, capsys):
     made_up_candidates([0.9, 0.9, 0.9, 0.8, 0.51, 0.51, 0.51], [0.99, 0.99, 0.99, 0.95, 0.5, 0.5, 0.5])
     assert train("--max-leakage=0.8") == 1

@@ -39,7 +39,8 @@ class Result:
         is_collapsed: Whether that is not shown to be above a constant answer's.
         estimate: Its leakage, or None if it was not attacked.
         chance: Its chance of passing the gate, or NaN if it was not attacked.
-        is_complete: Whether it met all attacks in all folds. Otherwise its leakage is rough, and may read low.
+        folds: The number of folds in which it was attacked.
+        weights_attacked: Whether it met all attacks, and not just the first one on its answers.
     """
 
     spec: str
@@ -47,7 +48,13 @@ class Result:
     is_collapsed: bool
     estimate: LeakageEstimate | None = None
     chance: float = math.nan
-    is_complete: bool = False
+    folds: int = 0
+    weights_attacked: bool = False
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it met all attacks in all folds. Otherwise its leakage is rough, and may read low."""
+        return self.weights_attacked and self.folds == FOLDS
 
 
 class Search:
@@ -95,13 +102,15 @@ class Search:
     def _bisect(self, ladder: Ladder) -> None:
         weakest = 0
         strongest = len(ladder) - 1
+        # Once some candidate will do, most further ladders have nothing to offer, and their strongest shows that.
+        position = strongest if self._most_useful_at_the_aim() else strongest // 2
         while weakest <= strongest:
-            middle = (weakest + strongest) // 2
-            result = self._try(ladder[middle], may_stop_early=True)
+            result = self._try(ladder[position], may_stop_early=True)
             if result.chance < AIM:
-                weakest = middle + 1
+                weakest = position + 1
             else:  # It reaches the aim, or it was not attacked because it is of too little use.
-                strongest = middle - 1
+                strongest = position - 1
+            position = (weakest + strongest) // 2
 
     def _most_useful_at_the_aim(self) -> Result | None:
         at_the_aim = [result for result in self.results.values() if result.chance >= AIM]
@@ -141,8 +150,9 @@ class Search:
             screening = self._registry.attack_choices(_SCREENING_ATTACK)
             screened = self._attack(result, validation, screening, may_stop_early=True)
             if screened.chance < AIM:
-                return replace(screened, is_complete=False)
-        return self._attack(result, validation, self._attacks, may_stop_early=may_stop_early)
+                return screened
+        attacked = self._attack(result, validation, self._attacks, may_stop_early=may_stop_early)
+        return replace(attacked, weights_attacked=True)
 
     def _attack(
         self, result: Result, validation: CrossValidation, attacks: Sequence[Choice], *, may_stop_early: bool
@@ -155,7 +165,7 @@ class Search:
             if may_stop_early and self._is_clear(estimate):
                 break
         chance = estimate.chance_to_pass(self._limit, self._held_out_share)
-        return replace(result, estimate=estimate, chance=chance, is_complete=len(figures_by_fold) == FOLDS)
+        return replace(result, estimate=estimate, chance=chance, folds=len(figures_by_fold))
 
     def _is_clear(self, estimate: LeakageEstimate) -> bool:
         """Return whether further folds are unlikely to move the candidate to the other side of the aim."""

@@ -98,8 +98,10 @@ def _say_result(dataset: Dataset, say: Say, result: Result) -> None:
         say(f"{line}, which is not clearly better than a constant answer.")
     elif result.estimate is None:
         say(f"{line}, which is no better than one above.")
+    elif not result.weights_attacked:
+        say(f"{line}, leakage {result.estimate.leakage:.2f} or more, which is too much.")
     else:
-        say(f"{line}, leakage {result.estimate.leakage:.2f}, {result.chance:.0%} chance to pass.")
+        say(f"{line}, leakage {result.estimate.leakage:.2f}, {min(result.chance, 0.99):.0%} chance to pass.")
 
 
 def _why(chosen: Result) -> str:
@@ -129,7 +131,8 @@ def _figures(chosen: Result, results: Sequence[Result]) -> dict[str, Any]:
                 "collapsed": result.is_collapsed,
                 "leakage": None if estimate is None else estimate.leakage,
                 "chance_to_pass": _number_or_none(result.chance),
-                "complete": result.is_complete,
+                "folds": result.folds,
+                "weights_attacked": result.weights_attacked,
             }
         )
     return {"chosen": chosen.spec, "candidates": candidates}
