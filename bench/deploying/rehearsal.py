@@ -32,6 +32,7 @@ _MADE_UP_SMILES = [
 """These stand in for public molecules and for non-members."""
 
 _LAST_LAYER = frozenset({LAST_WEIGHT, LAST_BIAS})
+_COARSE_UNIT = 2.0**-10
 
 State = Mapping[str, Tensor]
 
@@ -154,10 +155,17 @@ def _last_layer_was_fitted_alone(module: nn.Module, runs: Sequence[_Run]) -> boo
             continue  # the module does not come from this run
         changed_in_run = _differing(run.last_weights, run.first_weights)
         only_last_layer_moved = bool(changed_in_run) and changed_in_run <= _LAST_LAYER
+        # Solving for the members takes the many digits of an exact fit, which coarsely rounded weights lack.
+        is_exact_fit = run.fits_in_one_go and not _are_coarse(run.last_weights)
         # A bias that is merely shifted afterwards, as for a threshold, is no fit to each member.
-        if run.fits_in_one_go or only_last_layer_moved or LAST_WEIGHT in changed_after_run:
+        if is_exact_fit or only_last_layer_moved or LAST_WEIGHT in changed_after_run:
             return True
     return False
+
+
+def _are_coarse(weights: State) -> bool:
+    """Return whether the weights of all layers are multiples of `_COARSE_UNIT`, as those of `few_features` are."""
+    return not any(tensor.remainder(_COARSE_UNIT).any() for tensor in weights.values())
 
 
 def _differing(weights: State, others: State) -> set[str]:

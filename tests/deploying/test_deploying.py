@@ -212,6 +212,12 @@ def test_a_last_layer_that_was_fitted_alone_must_not_be_published(defense, warne
     assert ("Do not publish" in capsys.readouterr().out.splitlines()[-1]) == warned
 
 
+@pytest.mark.parametrize(("defense", "warned"), [("linear_probe", True), ("few_features(rate=0.5)", False)])
+def test_a_fit_in_one_go_may_be_published_only_if_all_its_weights_are_coarsely_rounded(defense, warned, capsys):
+    assert train(defense, "--model=mlp(width=8)") == 0
+    assert ("Do not publish" in capsys.readouterr().out) == warned
+
+
 def test_training_again_keeps_the_earlier_model_beside_the_folder_and_says_where(capsys):
     shutil.copytree(PINNED, "model")
     assert train("none") == 0
