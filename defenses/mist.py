@@ -30,7 +30,7 @@ class Mist(Defense):
     summary = "Trains copies of the model on separate parts of the data, makes them agree, and averages them."
     source = "Li, Li and Ribeiro, 2024"
     version = 1
-    ranges = "strength=log(0.3, 300), parts=log(2, 8), mixup=log(0.03, 30)"
+    ranges = "strength=log(0.03, 100), parts=log(2, 8), mixup=log(0.03, 30)"
     any_label = True
 
     #: The weight of the pull towards the other local models.

@@ -30,7 +30,7 @@ class Pate(Defense):
     source = "Papernot et al., 2018"
     version = 2
     needs_public = True
-    ranges = "epsilon=log(4, 1e5), teachers=log(2, 40), share=linear(0.2, 1)"
+    ranges = "epsilon=log(4, 1e5), teachers=log(2, 40), share=log(0.05, 1)"
     any_label = True
 
     #: The privacy budget for one graph replaced by another. It sets the noise on the votes.

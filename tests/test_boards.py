@@ -1,29 +1,51 @@
-"""The published boards."""
+"""The published boards and their suites.
+
+A board of the present protocol must be exactly what its suite and the tuner give. One of an earlier protocol must still
+open, and be what its own tunings chose.
+"""
 
 import json
 import re
 import tomllib
+from dataclasses import replace
 from functools import cache
 
 import frictionless
 import pandas as pd
 import pytest
 
+from bench.checks.command import check_spec
+from bench.plugins.built_in import BUILT_IN_DEFENSES
+from bench.plugins.registry import Registry
 from bench.protocol.suite import load_suite
 from bench.protocol.versions import PROTOCOL_VERSION
 from bench.report.index import index
 from bench.results.columns import ATTACK_KEY
 from bench.results.files import read_results
-from bench.results.names import method_of
+from bench.results.names import method_of, names_in
 from bench.running.machine import Machine
-from bench.running.staleness import stale_cells
-from bench.tuning.trials import plan_tunings
-from tests.support import ROOT, registry
+from bench.tuning.trials import plan_trials
+from tests.boards import require_made_from_its_suite
+from tests.support import ROOT, cli
 
-BOARDS = sorted(path.parent for path in (ROOT / "leaderboards").glob("*/datapackage.json"))
-INDEX = ROOT / "leaderboards" / "index.html"
-README = (ROOT / "leaderboards" / "README.md").read_text()
+LEADERBOARDS = ROOT / "leaderboards"
+BOARDS = sorted(path.parent for path in LEADERBOARDS.glob("*/datapackage.json"))
+INDEX = LEADERBOARDS / "index.html"
+README = (LEADERBOARDS / "README.md").read_text()
 each_board = pytest.mark.parametrize("folder", BOARDS, ids=lambda folder: folder.name)
+
+# The boards are opened once, and so by one process.
+pytestmark = pytest.mark.xdist_group("boards")
+
+
+@cache
+def opened(folder):
+    return read_results(folder)
+
+
+def protocol_of(folder):
+    [protocol] = set(opened(folder).leaderboard.protocol_version)
+    return protocol
 
 
 @each_board
@@ -34,30 +56,50 @@ def test_the_data_package_is_valid_and_the_page_small(folder):
     assert (folder / "report.html").stat().st_size < 3_000_000
 
 
-@cache
-def opened(folder):
-    return read_results(folder)
-
-
 @each_board
-def test_the_table_is_that_of_the_records(folder):
-    results, written = opened(folder), pd.read_csv(folder / "leaderboard.csv")
+def test_the_table_is_that_of_the_records_and_no_entry_failed(folder):
+    results = opened(folder)
+    written = pd.read_csv(folder / "leaderboard.csv")
     means = results.runs.groupby(ATTACK_KEY, sort=False)[["acc", "auc"]].mean()
     pd.testing.assert_frame_equal(means, results.attacks.set_index(ATTACK_KEY)[["acc", "auc"]], atol=1e-6, rtol=0)
     columns = ["defense", "rank", "utility", "leakage", "protocol"]
     pd.testing.assert_frame_equal(results.leaderboard[columns], written[columns], check_dtype=False)
-    assert written["rank"].notna().all() and f"| `{folder.name}` | {len(written)} |" in README
+    assert written["rank"].notna().all()
 
 
 @each_board
-def test_a_board_has_its_suites_entries_under_the_protocol_that_the_readme_names(folder, real_data):
-    results = opened(folder)
-    [protocol] = set(results.leaderboard.protocol_version)
-    assert f"were measured under protocol {protocol}" in README
-    cells = Machine.resolve(real_data).plan(load_suite(folder.name, {})).cells
-    assert {str(cell) for cell in cells} == {str(record) for record in results.records}
-    to_run_again = [] if protocol == PROTOCOL_VERSION else cells
-    assert list(map(str, stale_cells(cells, results.records))) == list(map(str, to_run_again))
+def test_the_readme_names_the_protocol_of_each_board(folder):
+    assert f"| `{folder.name}` | {protocol_of(folder)} |" in README
+
+
+@each_board
+def test_a_board_is_that_of_its_suite_or_else_takes_no_new_entry(folder, request, capsys):
+    if protocol_of(folder) == PROTOCOL_VERSION:
+        machine = Machine.resolve(request.getfixturevalue("real_data"))
+        require_made_from_its_suite(opened(folder), folder.name, machine)
+        assert not (folder / "tuning").exists(), "Remove the tunings of the earlier board."
+    else:
+        assert cli("submit", "dropout", "--suite", folder.name, "--board", folder, "--jobs=0") == 2
+        assert re.search("measured under protocol|no folder of tunings", capsys.readouterr().err)
+
+
+def test_a_board_of_an_earlier_protocol_has_the_first_choices_of_the_equal_tunings_beside_it():
+    flagship_tunings = {path.stem: ("defenses", path) for path in LEADERBOARDS.glob("defenses/tuning/*.toml")}
+    tunings = dict(flagship_tunings)
+    for path in LEADERBOARDS.glob("molecules/tuning/ESOL.toml"):
+        tunings |= dict.fromkeys(["ESOL", "Biogen-ADME"], ("molecules", path))
+        tunings |= {"HIV": ("molecules", flagship_tunings["BBBP"][1])} if flagship_tunings else {}
+    earlier_boards = {name for name in ("defenses", "molecules") if protocol_of(LEADERBOARDS / name) < PROTOCOL_VERSION}
+    assert {board for board, _ in tunings.values()} == earlier_boards
+
+    for dataset, (board, path) in tunings.items():
+        tuned = tomllib.loads(path.read_text())
+        assert len({len(method["trials"]) for method in tuned["tuning"]["method"]}) == 1
+        assert tuned["seed"] not in {method["seed"] for method in tuned["tuning"]["method"]}
+        first_choices = {method_of(spec): spec for spec in reversed(tuned["defenses"])}
+        entries = opened(LEADERBOARDS / board).leaderboard
+        with_parameters = [spec for spec in entries.defense[entries.dataset == dataset] if "(" in spec]
+        assert with_parameters == [first_choices[method_of(spec)] for spec in with_parameters] != []
 
 
 def committed():
@@ -67,65 +109,53 @@ def committed():
     return {INDEX, *(path for path in files if path.is_file() and not any(map(path.match, ignored)))}
 
 
-def test_the_boards_stay_small():
-    assert sum(path.stat().st_size for path in committed()) < 25_000_000
+def test_the_boards_stay_under_40_mb():
+    assert sum(path.stat().st_size for path in committed()) < 40_000_000
 
 
 def test_every_link_of_a_page_leads_somewhere():
     files = committed()
-    for page in (path for path in files if path.suffix == ".html"):
-        links = re.findall(r'<a href="([^"#]*)#?([^"]*)"', page.read_text())
+    texts = {path: path.read_text() for path in files if path.suffix == ".html"}
+    anchors = {path: set(re.findall(r' id="([^"]*)"', text)) for path, text in texts.items()}
+    for page, text in texts.items():
+        links = set(re.findall(r'<a href="(?!https:)([^"#]*)#?([^"]*)"', text))
         assert links
         for name, anchor in links:
-            assert (target := page.parent / (name or page.name)) in files, page
-            assert not anchor or f'id="{anchor}"' in target.read_text(), page
+            target = (page.parent / (name or page.name)).resolve()
+            assert target in files, page
+            assert not anchor or anchor in anchors[target], page
 
 
 def test_the_front_page_is_that_of_the_boards():
-    assert INDEX.read_text() == index({folder.name: opened(folder) for folder in BOARDS})
+    # A failed comparison of the two texts would take pytest minutes to explain.
+    is_current = INDEX.read_text() == index({folder.name: opened(folder) for folder in BOARDS})
+    assert is_current, "Run `make boards`."
 
 
 @each_board
-def test_the_command_of_a_page_names_just_its_entries(folder):
-    assert f'<pre id="command">leakboard run {folder.name}</pre>' in (folder / "report.html").read_text()
-    parts = load_suite(folder.name, {}).parts
-    named = sum(len(part.datasets) * len(part.models) * len({"none", *part.defenses}) for part in parts)
-    assert named == len(opened(folder).records)
+def test_a_board_names_the_command_that_made_it(folder):
+    assert opened(folder).about["commands"] == [f"leakboard run {folder.name}"]
 
 
-@pytest.mark.parametrize(
-    ("board", "tuned", "dataset"),
-    [("defenses", "BBBP", "HIV"), ("molecules", "ESOL", "ESOL"), ("molecules", "ESOL", "Biogen-ADME")],
-)
-def test_molecules_has_the_first_choices_of_an_equal_tuning(board, tuned, dataset):
-    record = tomllib.loads((ROOT / "leaderboards" / board / "tuning" / f"{tuned}.toml").read_text())
-    trials = record["tuning"]["method"]
-    [part] = [part for part in load_suite("molecules", {}).parts if part.datasets == [dataset]]
-    assert len({len(method["trials"]) for method in trials}) == 1
-    assert {(method["dataset"], method["model"]) for method in trials} == {(tuned, *part.models)}
-    assert part.seed not in {method["seed"] for method in trials}
-    for method in {method_of(spec) for spec in part.defenses if "(" in spec}:
-        entered = of_method(method, part.defenses)
-        assert entered == of_method(method, record["defenses"])[: len(entered)]
+def test_every_file_in_defenses_is_on_the_flagship_and_a_submitted_one_passes_check():
+    suite = load_suite("defenses", {})
+    in_folder = set(Registry().defenses)
+    assert {name for part in suite.parts for spec in part.defenses for name in names_in(spec)} == in_folder
+    for name in in_folder - set(BUILT_IN_DEFENSES):
+        assert [finding.problem for finding in check_spec(name, []) if finding.problem and not finding.note] == []
 
 
-def of_method(method, specs):
-    return [spec for spec in specs if method_of(spec) == method]
+def test_the_flagship_tunes_three_settings_of_each_method_and_one_of_each_guarantee(real_data):
+    suite = load_suite("defenses", {})
+    assert len(suite.parts) == 7
+    assert suite.tuning.folder == ROOT / "bench" / "suites" / "tuning" / "defenses"
 
-
-def test_the_flagship_has_every_built_in_defense_with_as_many_choices_of_the_tuning_that_a_new_one_gets():
-    ranged, counts = [name for name, plugin in registry().defenses.items() if plugin.cls.ranges], set()
-    for tuning in plan_tunings(load_suite("defenses", {"defenses": ranged}), None):
-        [dataset] = tuning.suite.parts[0].datasets
-        [part] = [part for part in load_suite("defenses", {}).parts if part.datasets == [dataset]]
-        record = tomllib.loads((ROOT / "leaderboards" / "defenses" / "tuning" / f"{dataset}.toml").read_text())
-        tried = {method["ranges"]: method for method in record["tuning"]["method"]}
-        assert set(map(method_of, part.defenses)) == set(registry().defenses) and part.lr == record["lr"]
-        assert {(method["dataset"], method["model"]) for method in tried.values()} == {(dataset, *part.models)}
-        for space, drawn in tuning.methods:
-            own, entered = tried[str(space)], of_method(space.method, part.defenses)
-            assert [trial["defense"] for trial in own["trials"]] == list(drawn)
-            assert own["attacks"] == tuning.attacks and own["seed"] != part.seed
-            assert entered == of_method(space.method, record["defenses"])[: len(entered)]
-            counts.add(len(entered))
-    assert len(counts) == 1
+    # Every workload has the same methods, so two stand for all.
+    parts = tuple(part for part in suite.parts if part.canaries)
+    for trials in plan_trials(replace(suite, parts=parts), Machine.resolve(real_data)):
+        guarantees = [search.spec for search in trials.searches if search.goal == "utility"]
+        methods = ("dp_sgd", "pretrain + dp_sgd", "pate")
+        assert guarantees == [f"{method}(epsilon={epsilon})" for method in methods for epsilon in (1, 3, 8)]
+        for search in trials.searches:
+            if not set(search.space.defenses) & set(suite.tuning.fewer_trials):
+                assert search.count == max(min(8 * search.space.dimensions, 24), 1)

@@ -14,6 +14,7 @@ from bench.plugins.registry import Registry
 from bench.protocol.plan import Plan
 from bench.protocol.suite import Suite
 from bench.protocol.tunings import TuningFolder
+from bench.protocol.versions import PROTOCOL_VERSION
 from bench.report.output import Output
 from bench.results.board import Results
 from bench.results.merging import updated
@@ -71,7 +72,7 @@ def submit(name: str, suite: Suite, board: Path, machine: Machine, say: Callable
     require_writable(published.path, "the folder of tunings")
     output = Output(board, update=True, brief=True)
     on_board = output.read().records
-    _require_current_board(machine.plan(replace(_with_only(suite, "none"), extra_attacks=())), on_board, board)
+    _require_current_board(suite, on_board, board, machine)
 
     with tempfile.TemporaryDirectory() as scratch, machine.started() as started:
         folder = TuningFolder(Path(scratch))
@@ -124,21 +125,21 @@ def _with_only(suite: Suite, method: str) -> Suite:
     return replace(suite, parts=tuple(parts))
 
 
-def _require_current_board(plan: Plan, on_board: Sequence[Record], board: Path) -> None:
-    """Raise InputError unless the board has each cell of a plan of `none` alone, as today's code would measure it."""
+def _require_current_board(suite: Suite, on_board: Sequence[Record], board: Path, machine: Machine) -> None:
+    """Raise InputError unless the board has the undefended entry of each workload, as this code would measure it."""
     if not on_board:
         raise InputError(f"{board} holds no board. Run this in the repository's folder, or give --board.")
-    for cell in plan.cells:
-        versions = {record.about["protocol"]["version"] for record in on_board}
-        if cell.workload.protocol["version"] not in versions:
-            raise InputError(
-                f"{board} was measured under protocol {max(versions)}, and this code measures under protocol "
-                f"{cell.workload.protocol['version']}. No entry can join it until it has been made again."
-            )
-    outdated = stale_cells(plan.cells, on_board)
+    versions = {record.entry["protocol_version"] for record in on_board}
+    if PROTOCOL_VERSION not in versions:
+        raise InputError(
+            f"{board} was measured under protocol {max(versions)}, and this code measures under protocol "
+            f"{PROTOCOL_VERSION}. No entry can join it until it has been made again."
+        )
+    undefended = machine.plan(replace(_with_only(suite, "none"), extra_attacks=())).cells
+    outdated = stale_cells(undefended, on_board)
     if outdated:
         raise InputError(
-            f"{board} lacks the entry ({outdated[0]}) as the suite {plan.suite.name} and this code would measure it. "
+            f"{board} lacks the entry ({outdated[0]}) as the suite {suite.name} and this code would measure it. "
             "No entry can join the board until it has been made again."
         )
 

@@ -7,7 +7,7 @@ from bench import InputError
 from bench.plugins.loading import unload
 from bench.plugins.registry import Registry
 from defenses.dropout import Dropout
-from tests.support import ROOT, cli, registry, write_plugin
+from tests.support import ROOT, cli, write_plugin
 
 IDEA = """
 @dataclass(frozen=True)
@@ -22,8 +22,9 @@ def choice(path, name="idea"):
 
 
 def test_all_built_in_defenses_load():
-    assert set(registry().defenses) == {path.stem for path in (ROOT / "defenses").glob("[!_]*.py")}
-    assert not registry().problems
+    found = Registry()
+    assert set(found.defenses) == {path.stem for path in (ROOT / "defenses").glob("[!_]*.py")}
+    assert not found.problems
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from bench.plugins.built_in import BUILT_IN_DEFENSES
 from tests import golden
-from tests.support import ROOT
 
 STORED = json.loads(golden.GOLDEN_FILE.read_text())
 
@@ -13,8 +13,7 @@ STORED = json.loads(golden.GOLDEN_FILE.read_text())
 def test_every_built_in_defense_and_attack_has_golden_figures():
     assert set(STORED) == set(golden.cases()), "Run `make golden`."
     covered = {name for case in STORED.values() for name in case["versions"]}
-    defenses = {path.stem for path in (ROOT / "defenses").glob("[!_]*.py")}
-    assert covered == {"protocol", *defenses, *golden.classes_by_name()[1]}, "Add new defenses to BUILT_IN_DEFENSES."
+    assert covered == {"protocol", *BUILT_IN_DEFENSES, *golden.classes_by_name()[1]}
 
 
 @pytest.mark.parametrize("case", STORED)

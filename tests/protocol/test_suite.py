@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 
 from bench import InputError
+from bench.plugins.registry import Registry
 from bench.protocol.suite import BUILT_IN, load_suite
 from bench.running.machine import Machine
-from tests.support import random_graphs, registry, write_tu
+from tests.support import random_graphs, write_tu
 
 CLEAN = 'datasets = ["DIGITS"]\nmodels = ["gin"]\ndefenses = ["dropout"]\ntrain_size = 20\n'
 
@@ -76,9 +77,10 @@ def test_paths_in_a_suite_start_at_its_folder():
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_suites_name_only_what_exists(name):
+    known = Registry()
     for part in load_suite(name.upper(), {}).parts:
         assert part.datasets
-        assert all(map(registry().stacks, part.defenses)) and all(map(registry().attack_choices, part.attacks or ()))
+        assert all(map(known.stacks, part.defenses)) and all(map(known.attack_choices, part.attacks or ()))
 
 
 def test_a_part_knows_which_settings_were_given_and_a_record_of_tuning_is_passed_over():

@@ -162,6 +162,13 @@ def test_ranges_may_depend_on_the_number_of_classes():
     assert str(search.space) == "idea(floor=linear(0, 7), rate=log(1, 9))"
 
 
+def test_relax_loss_is_searched_up_to_the_loss_and_down_to_the_probability_of_a_guess():
+    assert str(search_of("relax_loss", classes=100).space).startswith(
+        "relax_loss(alpha=linear(0.23, 4.61), upper=linear(0.01, 1), "
+    )
+    assert str(search_of("relax_loss").space) == f"relax_loss({registry().defenses['relax_loss'].cls.ranges})"
+
+
 def test_a_spec_that_fixes_epsilon_gets_the_one_setting_with_most_utility():
     def figures(lr, **others):
         return 1 - abs(math.log10(lr / 0.003)) / 10, 0.5 + lr
