@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -12,7 +10,6 @@ from bench.report.figures.style import GREY, Looks, error_bars, nth_look, panels
 from bench.report.glossary import attack_titles, setting_title
 from bench.report.sections import Section
 from bench.report.sweeps import Sweep, find_attack_sweeps, find_sweeps
-from bench.results.metrics import interval
 from bench.results.names import method_of
 
 _LEAST_RATIO_FOR_LOG_AXIS = 20
@@ -53,8 +50,8 @@ def defense_sweeps(section: Section, looks: Looks, most: int) -> Figure | None:
     sweeps = find_sweeps(section.measured.params.items())[:most]
     if not sweeps:
         return None
-    runs = section.rows_of("runs")
-    glo_mia_runs = runs[runs.attack.map(method_of) == "glo_mia"]
+    glo_mia = section.attacks[section.attacks.attack.map(method_of) == "glo_mia"]
+    most_accurate = glo_mia.sort_values("acc").drop_duplicates("defense", keep="last").set_index("defense")
     figure, axes = panels(len(sweeps), most_columns=3, width=3.1, height=2.4, sharey=True)
     for ax, sweep in zip(axes, sweeps, strict=True):
         set_parameter_axis(ax, sweep)
@@ -64,11 +61,10 @@ def defense_sweeps(section: Section, looks: Looks, most: int) -> Figure | None:
         ax.errorbar(values, entries.utility, error_bars(entries, "utility"), label=section.utility_name, **nth_look(0))
         if entries.train_acc.notna().any():
             ax.plot(values, entries.train_acc, linestyle=":", label="training accuracy", **nth_look(2))
-        if len(glo_mia_runs):
-            estimates = [_best_accuracy(glo_mia_runs[glo_mia_runs.defense == spec]) for spec in sweep.specs]
-            mean, low, high = np.transpose(estimates)
-            bars = [mean - low, high - mean]
-            ax.errorbar(values, mean, bars, linestyle="--", label="GLO-MIA's accuracy", **nth_look(3))
+        if len(glo_mia):
+            swept = most_accurate.reindex(sweep.specs)
+            bars = error_bars(swept, "acc")
+            ax.errorbar(values, swept.acc, bars, linestyle="--", label="GLO-MIA's accuracy", **nth_look(3))
         ax.set_title(wrap_label(setting_title(sweep.name, section.results)))
     # The panels share their y axis. It goes below 0 only where a value does, as an R² can.
     bottom = axes[0].get_ylim()[0] if min(ax.dataLim.ymin for ax in axes) < 0 else 0
@@ -76,12 +72,6 @@ def defense_sweeps(section: Section, looks: Looks, most: int) -> Figure | None:
     legend_columns = 2 if len(sweeps) == 1 else 4
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=legend_columns)
     return figure
-
-
-def _best_accuracy(runs: pd.DataFrame) -> tuple[float, float, float]:
-    """Return the mean accuracy of the most accurate attack in these rows of `runs.csv`, and its interval's ends."""
-    estimates = [interval(accuracies) for _, accuracies in runs.groupby("attack").acc]
-    return max(estimates, default=(math.nan, math.nan, math.nan))
 
 
 def attack_sweeps(section: Section, looks: Looks, most: int) -> Figure | None:
