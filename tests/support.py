@@ -21,6 +21,7 @@ from bench.data.digits import read_digits
 from bench.data.pyg import read_pyg
 from bench.data.sources import read_source
 from bench.memo import no_memo
+from bench.plugins.built_in import BUILT_IN_DEFENSES
 from bench.plugins.registry import Registry
 from bench.training.fitting import fit_stack
 
@@ -43,7 +44,10 @@ def digits():
 
 @cache
 def registry():
-    return Registry()
+    """The built-in defenses and attacks. A defense that was submitted to a board is checked in test_boards.py."""
+    found = Registry()
+    found.defenses = {name: plugin for name, plugin in found.defenses.items() if name in BUILT_IN_DEFENSES}
+    return found
 
 
 def stack_of(spec):

@@ -120,11 +120,13 @@ def run(
         if dry_run:
             listing.show_plan(preview.dry_run(loaded, started, out, update))
             return
-        results, failed, _ = api.execute(loaded, started, out, update=update, structures=structures)
-    terminal.show_board(results, out)
+        results, failed, methods = api.execute(loaded, started, out, update=update, structures=structures)
+    terminal.show_board(results, out, methods if update else ())
     if failed:
         kept = " Their earlier rows, if any, stand." if update else ""
-        print(f"{failed} of {len(results.records)} entries failed.{kept} The tracebacks are in {out / 'run.log'}.")
+        terminal.show_paragraph(
+            f"{failed} of {len(results.records)} entries failed.{kept} The tracebacks are in {out / 'run.log'}."
+        )
         raise typer.Exit(1)
 
 

@@ -9,6 +9,9 @@ from bench.plugins.built_in import DEFENSES_FOLDER
 _TEMPLATE = '''\
 from dataclasses import dataclass, replace
 
+from torch import Tensor
+from torch_geometric.data import Batch
+
 from bench import Defense, Recipe
 
 
@@ -26,7 +29,7 @@ class {class_name}(Defense):
     strength: float = 0.1  # each field is a parameter: '{name}(strength=[0.01, 0.1])'
 
     def configure(self, recipe: Recipe) -> Recipe:
-        def loss(logits, batch):  # one value for each graph
+        def loss(logits: Tensor, batch: Batch) -> Tensor:  # one value for each graph
             return recipe.loss(logits, batch) + self.strength * logits.square().mean(1)
 
         return replace(recipe, loss=loss)

@@ -4,15 +4,17 @@ A *track* is what the attacker gets: the answers of a model that is served, or i
 *protection* is the share of the leak that it removes at equal utility.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from bench.report.sections import Section, hidden_weight_leaks, overall_methods, sections, weights_excess
+from bench.report.glossary import setting_title
+from bench.report.sections import Section, hidden_weight_leaks, sections
+from bench.report.values import Value, value_of
 from bench.results.board import Results
 from bench.results.methods import BASELINES, PREFIXES, Comparison
-from bench.results.names import group_word
+from bench.results.tables import Row, rows_of
+from bench.results.weight_leaks import class_excess
 from bench.results.workload import Track
 
 _TRACK_CONDITIONS: dict[Track, str] = {
@@ -36,19 +38,17 @@ def findings(section: Section) -> list[str]:
     Returns:
         The paragraphs, as plain text.
     """
-    hidden_leaks = hidden_weight_leaks([section])
-    hidden_leaks.pop("none", None)  # The first paragraph gives the undefended model's worst class or task.
-    hidden = _describe_hidden_weight_leaks(hidden_leaks, name_workloads=False)
-
-    undefended = section.undefended
+    # The first paragraph gives the undefended model's worst class or task.
+    hidden = hidden_leak_sentences([section], of_undefended=False)
+    undefended = undefended_entry(section)
     if undefended is None:
         return _paragraphs(["The undefended model was not measured, so nothing is ranked."], hidden)
     leak = _describe_undefended(section, undefended)
-    if "collapsed" in undefended["flags"]:
+    if "collapsed" in undefended.get("flags", ""):
         no_comparison = ["That model is no better than a constant answer, so defenses cannot be compared."]
         return _paragraphs(leak, no_comparison, hidden)
-    served = _describe_best_method(section.methods, "served")
-    weights = _describe_best_method(section.methods, "weights")
+    served = _describe_best_method([section], "served")
+    weights = _describe_best_method([section], "weights")
     return _paragraphs(leak, served, weights, hidden)
 
 
@@ -61,22 +61,21 @@ def overall_findings(results: Results) -> list[str]:
     Returns:
         The paragraphs, as plain text.
     """
+    board_sections = list(sections(results))
     leak = [f"This board has {len(results.workloads)} workloads, each a dataset with a model."]
     leakages = results.leaderboard.query("defense == 'none'").leakage.dropna()
     if len(leakages):
         leak.append(
             f"Without a defense they leak from {leakages.min():.2f} to {leakages.max():.2f}, where 0.5 is guessing."
         )
-    leak += _describe_understated_classes(results)
+    leak += _describe_understated_classes(board_sections)
 
-    methods = overall_methods(results)
-    if len(methods) and len(results.pooled) < len(results.workloads):
-        titles = [f"{dataset} with {model}" for dataset, model in results.pooled]
-        leak.append(f"What follows rests only on those of the latest protocol: {_short_list(titles)}.")
-    served = _describe_best_method(methods, "served", pooled_board=results)
-    weights = _describe_best_method(methods, "weights", pooled_board=results)
-    hidden = _describe_hidden_weight_leaks(hidden_weight_leaks(sections(results)), name_workloads=True)
-    return _paragraphs(leak, served, weights, hidden, _describe_agreement(results))
+    pooled = [section.heading for section in board_sections if (section.dataset, section.model) in results.pooled]
+    if ranked_methods(board_methods(board_sections), "served") and len(pooled) < len(board_sections):
+        leak.append(f"What follows rests only on those of the latest protocol: {short_list(pooled)}.")
+    served = _describe_best_method(board_sections, "served")
+    weights = _describe_best_method(board_sections, "weights")
+    return _paragraphs(leak, served, weights, hidden_leak_sentences(board_sections), _describe_agreement(results))
 
 
 def board_findings(board_sections: Sequence[Section]) -> list[str]:
@@ -103,67 +102,99 @@ def winner_on_other_boards(board_sections: Sequence[Section], other_sections: Se
     Returns:
         One paragraph, or none if there is no clear winner or no other board has it.
     """
-    first = board_sections[0]
-    winner = clear_winner(first.methods if len(board_sections) == 1 else overall_methods(first.results))
-    rows = []
-    for section in other_sections:
-        rows += [row for _, row in section.methods.iterrows() if row.method == winner]
-    if not rows:
+    winner = clear_winner(board_methods(board_sections))
+    rows = {section: section.method_rows.get(winner or "", {}) for section in other_sections}
+    measured = [section for section in other_sections if "protection" in rows[section]]
+    if not measured:
         return []
-    rows.sort(key=lambda row: row.protection)
-    protections = [f"{_with_interval(row, 'protection')} on {row.dataset} with {row.model}" for row in rows]
-    return [f"On the other boards, {winner} has a protection of {_short_list(protections)}."]
+    measured.sort(key=lambda section: rows[section]["protection"])
+    protections = [f"{value_of(rows[section], 'protection')} on {section.heading}" for section in measured]
+    return [f"On the other boards, {rows[measured[0]]['title']} has a protection of {short_list(protections)}."]
 
 
-def clear_winner(methods: pd.DataFrame) -> str | None:
-    """Find the method that protects more than every other.
+def hidden_leak_sentences(board_sections: Sequence[Section], *, of_undefended: bool = True) -> list[str]:
+    """Name every method whose weights give away far more of one class or task than their overall figure says.
 
     Args:
-        methods: Rows of `methods.csv` or `overall.csv`, the best first.
+        board_sections: The sections to look in.
+        of_undefended: Whether the undefended model counts as such a method.
+
+    Returns:
+        The sentences, or none if there is no such method.
+    """
+    leaks = [entry for method, entry in hidden_weight_leaks(board_sections).items() if of_undefended or method != "none"]
+    if not leaks:
+        return []
+    sections_by_workload = {(section.dataset, section.model): section for section in board_sections}
+    sentences = ["Published weights can give away far more than their overall figure shows."]
+    for leak in leaks[:_MOST_HIDDEN_LEAKS]:
+        entry = leak.dropna().to_dict()
+        section = sections_by_workload[entry["dataset"], entry["model"]]
+        is_undefended = entry["defense"] == "none"
+        name = "the undefended model" if is_undefended else setting_title(entry["defense"], section.results)
+        place = f" on {section.heading}" if len(board_sections) > 1 else ""
+        sentences.append(
+            f"The weights of {name}{place} leak {value_of(entry, 'weights_worst_class_leakage')} for "
+            f"{section.describe_class(entry['weights_worst_class'])}, where the overall figure is "
+            f"{entry['weights_leakage']:.3f}."
+        )
+    other_methods = [leak["title"] for leak in leaks[_MOST_HIDDEN_LEAKS:]]
+    if other_methods:
+        sentences.append(f"The overall figure also hides such a leak for {', '.join(other_methods)}.")
+    return sentences
+
+
+def undefended_entry(section: Section) -> Row | None:
+    """Return the row of `leaderboard.csv` for the model without a defense, or None if that was not measured."""
+    for entry in section.entry_rows:
+        if entry["defense"] == "none" and "leakage" in entry:
+            return entry
+    return None
+
+
+def board_methods(board_sections: Sequence[Section]) -> list[Row]:
+    """Return the rows of `methods.csv` for a single section, or those of `overall.csv` for all of a board's."""
+    if len(board_sections) == 1:
+        return list(board_sections[0].method_rows.values())
+    return rows_of(board_sections[0].results.overall)
+
+
+def ranked_methods(methods: Sequence[Row], track: Track) -> list[Row]:
+    """Order the defenses that have a protection on one track, the best first.
+
+    Args:
+        methods: Rows of `methods.csv` or `overall.csv`.
+        track: What the attacker gets.
+    """
+    prefix = PREFIXES[track]
+    measured = [method for method in methods if f"{prefix}protection" in method and method["method"] != "none"]
+    return sorted(measured, key=lambda method: method[f"{prefix}rank"])
+
+
+def clear_winner(methods: Sequence[Row]) -> str | None:
+    """Find the method that protects served answers more than every other.
+
+    Args:
+        methods: Rows of `methods.csv` or `overall.csv`.
 
     Returns:
         The method's name, or None if the intervals do not show one.
     """
-    if methods.empty:
+    ranked = ranked_methods(methods, "served")
+    if not ranked or not ranked[0]["protection_lo"] > 0:
         return None
-    is_clear = methods.protection_lo.iloc[0] > 0 and methods.tied_with_best.sum() == 1
-    return methods.method.iloc[0] if is_clear else None
+    is_tied = any(method.get("tied_with_best") for method in ranked[1:])
+    return None if is_tied else ranked[0]["method"]
 
 
-def null_value(column: str) -> float:
-    """Return the value of a column that means "nothing found": 0.5 for a leakage, and 0 for a protection."""
-    return 0.5 if column.endswith("leakage") else 0.0
-
-
-def interval_text(low: float, high: float, null: float) -> str:
-    """Write an interval, such as "0.52 to 0.61".
-
-    Args:
-        low: Its lower end.
-        high: Its upper end.
-        null: The value that means "nothing found". A reader looks for whether the interval lies above it.
-
-    Returns:
-        Both ends with two decimals, or with up to six if rounding would hide that the interval lies above `null`.
-    """
-    digits = 2
-    while digits < 6 and (round(low, digits) > null) != (low > null):
-        digits += 1
-    return f"{low:.{digits}f} to {high:.{digits}f}"
-
-
-def _with_interval(row: pd.Series, column: str) -> str:
-    """Write a value with its interval, such as "0.57 (0.52 to 0.61)"."""
-    interval = interval_text(row[f"{column}_lo"], row[f"{column}_hi"], null_value(column))
-    return f"{row[column]:.2f} ({interval})"
-
-
-def _short_list(names: Sequence[str]) -> str:
-    """Join the first few names, and count the rest."""
-    text = ", ".join(names[:_MOST_NAMES])
+def short_list(names: Sequence[str]) -> str:
+    """Join names as in "a, b and c". Beyond the first few, they are only counted."""
+    shown = list(names[:_MOST_NAMES])
     if len(names) > _MOST_NAMES:
-        text += f" and {len(names) - _MOST_NAMES} more"
-    return text
+        shown.append(f"{len(names) - _MOST_NAMES} more")
+    if len(shown) == 1:
+        return shown[0]
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
 def _paragraphs(*groups_of_sentences: Sequence[str]) -> list[str]:
@@ -171,106 +202,90 @@ def _paragraphs(*groups_of_sentences: Sequence[str]) -> list[str]:
     return [" ".join(sentences) for sentences in groups_of_sentences if sentences]
 
 
-def _describe_undefended(section: Section, undefended: pd.Series) -> list[str]:
+def _describe_undefended(section: Section, undefended: Row) -> list[str]:
     """Return sentences on how much the model without a defense leaks, overall and within its classes or tasks."""
-    group = section.group_word
-    leakage = _with_interval(undefended, "leakage")
+    leakage = value_of(undefended, "leakage")
     sentences = [f"Without a defense the leakage is {leakage}, where 0.5 is guessing and 1 is certainty."]
 
-    highest_so_far = undefended.leakage
-    if section.class_to_highlight == "rare":
-        leakage = _with_interval(undefended, "rare_class_leakage")
-        sentences.append(f"For the rarest {group}, {undefended.rare_class}, it is {leakage}.")
-        highest_so_far = max(highest_so_far, undefended.rare_class_leakage)
-    if undefended.leaks and undefended.worst_class_leakage > highest_so_far:
-        leakage = _with_interval(undefended, "worst_class_leakage")
-        sentences.append(f"{group.title()} {undefended.worst_class} leaks most: {leakage}.")
+    highest_so_far = undefended["leakage"]
+    if section.class_to_highlight == "rare" and "rare_class_leakage" in undefended:
+        rare = section.describe_class(undefended["rare_class"])
+        sentences.append(f"For {rare}, which is the rarest, it is {value_of(undefended, 'rare_class_leakage')}.")
+        highest_so_far = max(highest_so_far, undefended["rare_class_leakage"])
+    if undefended["leaks"] and undefended.get("worst_class_leakage", 0) > highest_so_far:
+        worst = section.describe_class(undefended["worst_class"])
+        sentences.append(f"It is highest for {worst}: {value_of(undefended, 'worst_class_leakage')}.")
 
-    if not undefended.leaks:
+    if not undefended["leaks"]:
         sentences.append("That is no evidence of a leak from its answers.")
-    elif not undefended.leakage_lo > 0.5:
+    elif not undefended.get("leakage_lo", 0) > 0.5:
         sentences.append("So the model leaks, though the overall figure does not show it.")
 
-    if pd.notna(undefended.weights_leakage):
-        leakage = _with_interval(undefended, "weights_leakage")
-        sentences.append(f"If its weights are published, the leakage is {leakage}.")
-    if weights_excess(undefended) > 0:
-        leakage = _with_interval(undefended, "weights_worst_class_leakage")
-        sentences.append(f"The weights then give away most about {group} {undefended.weights_worst_class}: {leakage}.")
+    if "weights_leakage" in undefended:
+        sentences.append(f"If its weights are published, the leakage is {value_of(undefended, 'weights_leakage')}.")
+    worst = value_of(undefended, "weights_worst_class_leakage")
+    if worst and class_excess(undefended["weights_leakage"], worst.number, worst.low or 0) > 0:
+        group = section.describe_class(undefended["weights_worst_class"])
+        sentences.append(f"The weights then give away most about {group}: {worst}.")
     return sentences
 
 
-def _describe_hidden_weight_leaks(leaks: Mapping[str, pd.Series], *, name_workloads: bool) -> list[str]:
-    """Return sentences on what `hidden_weight_leaks` found. Each of its methods is named, however many there are."""
-    if not leaks:
-        return []
-    sentences = ["Published weights can give away far more than their overall figure shows."]
-    for entry in list(leaks.values())[:_MOST_HIDDEN_LEAKS]:
-        name = "the undefended model" if entry.defense == "none" else entry.defense
-        place = f" on {entry.dataset} with {entry.model}" if name_workloads else ""
-        sentences.append(
-            f"The weights of {name}{place} leak {_with_interval(entry, 'weights_worst_class_leakage')} for "
-            f"{group_word(entry)} {entry.weights_worst_class}, where the overall figure is {entry.weights_leakage:.2f}."
-        )
-    other_methods = list(leaks)[_MOST_HIDDEN_LEAKS:]
-    if other_methods:
-        sentences.append(f"The overall figure also hides such a leak for {', '.join(other_methods)}.")
-    return sentences
-
-
-def _describe_best_method(methods: pd.DataFrame, track: Track, pooled_board: Results | None = None) -> list[str]:
+def _describe_best_method(board_sections: Sequence[Section], track: Track) -> list[str]:
     """Return sentences on which method protects best on one track, and on how sure that is.
 
     Args:
-        methods: Rows of `methods.csv` for one workload, or the rows of `overall.csv`.
+        board_sections: One section, or all of a board's.
         track: What the attacker gets.
-        pooled_board: The board, if `methods` are the rows of its `overall.csv`.
     """
     prefix = PREFIXES[track]
     protection = f"{prefix}protection"
     condition = _TRACK_CONDITIONS[track]
-    methods = methods.dropna(subset=protection).sort_values(protection, ascending=False, kind="stable")
-    if methods.empty:
+    ranked = ranked_methods(board_methods(board_sections), track)
+    if not ranked:
         return []
-    if not (methods[f"{protection}_lo"] > 0).any():
-        return [
-            f"{condition}, no method is shown to do better than giving out the undefended model some of the time, "
-            "and a constant answer otherwise."
-        ]
+    if not any(method[f"{protection}_lo"] > 0 for method in ranked):
+        return [f"{condition}, no method is shown to remove more of the leak than it costs in utility."]
 
-    best = methods.iloc[0]
-    others = methods[1:]
-    name = f"{best.method} (which uses public data)" if best.public_data else best.method
-    sentences = [
-        f"{condition}, {name} has the highest protection, {_with_interval(best, protection)} on a scale from 0 to 1."
-    ]
-    tied = others.method[others[f"{prefix}tied_with_best"]].tolist()
+    best, *others = ranked
+    name = f"{best['title']} (which uses public data)" if best.get("public_data") else best["title"]
+    sentences = [f"{condition}, {name} ranks first, with a protection of {value_of(best, protection)}."]
+    tied = [method["title"] for method in others if method.get(f"{prefix}tied_with_best")]
     if tied:
-        sentences.append(f"The intervals cannot separate it from {_short_list(tied)}.")
-    if best.public_data and not others.public_data.all():
-        unaided = others[~others.public_data].iloc[0]
-        sentences.append(
-            f"Without public data, the highest is that of {unaided.method}, {_with_interval(unaided, protection)}."
-        )
+        sentences.append(f"The intervals cannot separate it from {short_list(tied)}.")
+    unaided = [method for method in others if not method.get("public_data")]
+    if best.get("public_data") and unaided:
+        first = unaided[0]
+        sentences.append(f"Without public data, {first['title']} ranks first, with {value_of(first, protection)}.")
 
     has_lead = True
-    if methods.method.isin(BASELINES).any():
-        ahead = methods.method[methods[f"{prefix}beats_baselines"].fillna(False)].tolist()
-        if ahead:
-            sentences.append(f"Ahead of the baselines: {_short_list(ahead)}.")
-        else:
-            sentences.append("No method is shown to beat the baselines.")
-        has_lead = best.method in ahead
-    if has_lead and pooled_board is not None:
-        sentences += _describe_weakest_lead(pooled_board, best.method, track)
+    if any(method["method"] in BASELINES for method in ranked):
+        sentences += _describe_baselines(ranked, prefix)
+        has_lead = best.get(f"{prefix}beats_baselines") is not False
+    if has_lead and len(board_sections) > 1:
+        sentences += _describe_weakest_lead(board_sections, best, track)
     return sentences
 
 
-def _describe_weakest_lead(results: Results, method: str, track: Track) -> list[str]:
+def _describe_baselines(ranked: Sequence[Row], prefix: str) -> list[str]:
+    """Return sentences on which methods beat the baselines. A verdict is missing where a baseline did not run."""
+    ahead = [method["title"] for method in ranked if method.get(f"{prefix}beats_baselines")]
+    undecided = [method["title"] for method in ranked if f"{prefix}beats_baselines" not in method]
+    sentences = []
+    if ahead:
+        sentences.append(f"Ahead of the baselines: {short_list(ahead)}.")
+    if undecided:
+        sentences.append(f"Whether {short_list(undecided)} beats the baselines is open, since one of them did not run.")
+    if not ahead:
+        sentences.append(f"No {'other ' if undecided else ''}method is shown to beat the baselines.")
+    return sentences
+
+
+def _describe_weakest_lead(board_sections: Sequence[Section], best: Row, track: Track) -> list[str]:
     """Leave out each workload in turn, and return sentences on the one without which the method's lead is smallest.
 
     A method may lead only because of one workload, such as the one that it was made for.
     """
+    results = board_sections[0].results
     if len(results.pooled) <= 2:
         return []
     leads = {}
@@ -278,39 +293,42 @@ def _describe_weakest_lead(results: Results, method: str, track: Track) -> list[
     for left_out in results.pooled:
         remaining = [workload for key, workload in results.pooled.items() if key != left_out]
         comparison = Comparison(remaining, track)
-        if comparison.covers(method):
+        if comparison.covers(best["method"]):
             rivals[left_out] = comparison.baseline or "none"
-            leads[left_out] = comparison.difference(method, rivals[left_out])
+            leads[left_out] = comparison.difference(best["method"], rivals[left_out])
+    leads = {left_out: lead for left_out, lead in leads.items() if not np.isnan(lead.value)}
     if not leads:
         return []
 
-    dataset, model = min(leads, key=lambda left_out: leads[left_out].low)
-    lead = leads[dataset, model]
+    weakest = min(leads, key=lambda left_out: leads[left_out].low)
+    [heading] = [section.heading for section in board_sections if (section.dataset, section.model) == weakest]
+    lead = leads[weakest]
     verdict = "still" if lead.positive else "not shown to be"
+    rival = "no defense" if rivals[weakest] == "none" else setting_title(rivals[weakest], results)
     return [
-        f"The lead of {method} depends most on {dataset} with {model}.",
-        f"On the other workloads it is {verdict} ahead of {rivals[dataset, model]}: "
-        f"the difference is {lead.value:.2f} ({interval_text(lead.low, lead.high, 0)}).",
+        f"The lead of {best['title']} depends most on {heading}.",
+        f"On the other workloads it is {verdict} ahead of {rival}: the difference is {Value(*lead, digits=2)}.",
     ]
 
 
-def _describe_understated_classes(results: Results) -> list[str]:
+def _describe_understated_classes(board_sections: Sequence[Section]) -> list[str]:
     """Return a sentence on each of the two classes whose leak the undefended model's overall figure understates most.
 
     The classes are compared by the lower ends of their intervals, so that a small class does not win by luck.
     """
     gaps_and_sentences = []
-    for section in sections(results):
-        undefended = section.undefended
-        column = f"{section.class_to_highlight}_class_leakage"
-        if undefended is None or not (undefended.leaks and undefended[column] > undefended.leakage):
+    for section in board_sections:
+        undefended = undefended_entry(section)
+        which = f"{section.class_to_highlight}_class"
+        column = f"{which}_leakage"
+        if undefended is None or not (undefended["leaks"] and undefended.get(column, 0) > undefended["leakage"]):
             continue
-        which = "rarest" if section.class_to_highlight == "rare" else "worst"
+        aside = ", which is the rarest," if section.class_to_highlight == "rare" else ""
         sentence = (
-            f"On {section.dataset} with {section.model}, the {which} {section.group_word} leaks "
-            f"{_with_interval(undefended, column)} where the overall figure is {undefended.leakage:.2f}."
+            f"On {section.heading}, {section.describe_class(undefended[which])}{aside} leaks "
+            f"{value_of(undefended, column)} where the overall figure is {undefended['leakage']:.3f}."
         )
-        gaps_and_sentences.append((undefended[f"{column}_lo"] - undefended.leakage, sentence))
+        gaps_and_sentences.append((undefended.get(f"{column}_lo", 0) - undefended["leakage"], sentence))
     gaps_and_sentences.sort(reverse=True)
     return [sentence for _, sentence in gaps_and_sentences[:2]]
 

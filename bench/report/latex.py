@@ -1,17 +1,14 @@
-"""A board as LaTeX tables for a paper, with a row for each method and the datasets side by side."""
+"""A board as LaTeX tables for a paper: one for each dataset and model, with a row for each method."""
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from bench.report.findings import clear_winner
-from bench.report.glossary import method_title
-from bench.report.sections import NO_EDITS, NO_REFERENCES, Section, sections, warnings_of
-from bench.report.tables import format_cell
+from bench.report.sections import NO_EDITS, NO_REFERENCES, Section, sections
+from bench.report.tables import entry_table
+from bench.report.values import Value, epsilon_text, value_of
 from bench.results.board import Results
-
-SIDE_BY_SIDE = 2
-"""The number of sections that fit across a page."""
+from bench.results.guarantees import MOST_EPSILON
+from bench.results.tables import Row
 
 _ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -23,17 +20,29 @@ _ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
-    "±": r"$\pm$",
+    "²": "$^2$",
+    "\N{MINUS SIGN}": "$-$",
 }
 _CAPTION = (
-    "Utility and leakage (the AUC of the strongest membership inference attack) of each method's best ranked "
-    "setting, with 95% intervals. Protection is the share of the leak that a method removes at equal utility. "
-    "Bold marks the best only where paired intervals separate it from the rest."
+    "Each method's best ranked setting, and any setting with a guarantee, with 95% intervals. Leakage is the AUC of "
+    "the strongest membership inference attack on the model's answers, or on its weights. Protection is the share of "
+    "the leak that a method removes at equal utility, over all its settings. Bold marks the best only where paired "
+    "intervals separate it from the rest."
 )
+_PUBLIC_DATA = r"$^\dagger$"
+_UNTUNED = r"$^\ddagger$"
+_AT_CHANCE = r"$^\circ$"
+_NO_GUARANTEE = r"$^\ast$"
+_FOOTNOTES = {
+    _PUBLIC_DATA: "Uses public data.",
+    _UNTUNED: "Its setting was not tuned.",
+    _AT_CHANCE: "Not shown to be more useful than a constant answer.",
+    _NO_GUARANTEE: rf"An $\varepsilon$ above {MOST_EPSILON} guarantees nothing.",
+}
 
 
 def latex(results: Results) -> str:
-    """Write a board as LaTeX. Unless all of its sections fit in one table, each model gets tables of its own.
+    """Write a board as LaTeX.
 
     Args:
         results: The board.
@@ -41,16 +50,11 @@ def latex(results: Results) -> str:
     Returns:
         The text of `leaderboard.tex`.
     """
-    board_sections = list(sections(results))
-    by_model: dict[str, list[Section]] = {}
-    for section in board_sections:
-        by_model.setdefault(section.model, []).append(section)
-    groups = [board_sections] if len(board_sections) <= SIDE_BY_SIDE else list(by_model.values())
-
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
-    for group in groups:
-        for start in range(0, len(group), SIDE_BY_SIDE):
-            lines += _table_lines(group[start : start + SIDE_BY_SIDE])
+    for section in sections(results):
+        entries = _entries_to_show(section)
+        if entries:
+            lines += _table_lines(section, entries)
     return "\n".join(lines) + "\n"
 
 
@@ -59,32 +63,26 @@ def _escape(text: str) -> str:
     return " ".join(text.split()).translate(str.maketrans(_ESCAPES))
 
 
-def _table_lines(table_sections: Sequence[Section]) -> list[str]:
-    """Return the lines of one table, in which these sections stand side by side."""
-    methods = _methods_in_order(table_sections)
-    results = table_sections[0].results
-    columns = [["Method", *(_escape(method_title(method, results)) for method in methods)]]
-    titles = [""]
-    title_rules = ""
-    for section in table_sections:
-        section_columns = _section_columns(section, methods)
-        first_column = len(columns) + 1  # LaTeX counts from 1
-        for heading, cells in section_columns.items():
-            columns.append([heading, *cells])
-        titles.append(rf"\multicolumn{{{len(section_columns)}}}{{c}}{{{_escape(section.title)}}}")
-        title_rules += rf"\cmidrule(lr){{{first_column}-{len(columns)}}}"
+def _entries_to_show(section: Section) -> list[Row]:
+    """Choose the undefended model, and then by rank each method's best entry and all entries with a guarantee."""
+    best = set(section.best_entries.defense)
+    entries = [entry for entry in section.entry_rows if entry["defense"] in best or entry.get("guarantee")]
+    return sorted(entries, key=lambda entry: entry["defense"] != "none")
 
-    headings, *rows = [_row_line(cells) for cells in zip(*columns, strict=True)]
+
+def _table_lines(section: Section, entries: Sequence[Row]) -> list[str]:
+    """Return the lines of one section's table."""
+    columns = _columns(section, entries)
+    headings = _row_line(list(columns))
+    rows = [_row_line(cells) for cells in zip(*columns.values(), strict=True)]
     alignments = "l" + "r" * (len(columns) - 1)
     return [
         r"\begin{table*}",
         r"\centering",
-        rf"\caption{{{_escape(_caption(table_sections))}}}",
+        rf"\caption{{{_caption(section, rows)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
-        _row_line(titles),
-        title_rules,
         headings,
         r"\midrule",
         *rows,
@@ -99,47 +97,71 @@ def _row_line(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _methods_in_order(table_sections: Sequence[Section]) -> list[str]:
-    """List each method once: the undefended model, and then the others as the first section ranks them."""
-    methods = []
-    for section in table_sections:
-        methods += [*section.methods.method, *section.best_entries.index]
-    return sorted(dict.fromkeys(methods), key=lambda method: method != "none")
+def _columns(section: Section, entries: Sequence[Row]) -> dict[str, list[str]]:
+    """Return the table's columns by their headings. Each has a cell for each of the entries."""
+    columns = {"Method": [_name_cell(entry) for entry in entries]}
+    if any("epsilon" in entry for entry in entries):
+        columns[r"$\varepsilon$"] = [_epsilon_cell(entry) for entry in entries]
 
+    shown = ["utility", "leakage", f"{section.class_to_highlight}_class_leakage", "tpr_at_1pct_fpr", "weights_leakage"]
+    if len(section.hidden_weight_leaks):
+        shown.append("weights_worst_class_leakage")
+    table = entry_table(section, entries, shown)
+    for place, heading in enumerate(table.headings):
+        columns[_escape(heading)] = [_figure_cell(row.figures[place]) for row in table.rows]
 
-def _section_columns(section: Section, methods: Sequence[str]) -> dict[str, list[str]]:
-    """Return one section's columns by their headings. Each has a cell for each of the methods."""
-    entries = section.best_entries
-    utility_heading = section.utility_name.removeprefix("test ").replace("accuracy", "Accuracy").replace("²", "$^2$")
-    columns = {
-        utility_heading: _cells(entries, "utility", methods),
-        "Leakage": _cells(entries, "leakage", methods),
-    }
-    if entries.rare_class_leakage.notna().any():
-        columns[f"Rarest {section.group_word}"] = _cells(entries, "rare_class_leakage", methods)
     if len(section.methods):
-        winner = clear_winner(section.methods)
-        columns["Protection"] = _cells(section.methods.set_index("method"), "protection", methods, bold=winner)
+        columns["Protection"] = _protection_cells(section, entries)
     return columns
 
 
-def _cells(by_method: pd.DataFrame, column: str, methods: Sequence[str], bold: str | None = None) -> list[str]:
-    """Return a column's cell for each method. A method without a row gets a dash, and that named `bold` stands out."""
+def _name_cell(entry: Row) -> str:
+    cell = _escape(entry["title"])
+    if entry.get("public_data"):
+        cell += _PUBLIC_DATA
+    if entry.get("tuned") is False:
+        cell += _UNTUNED
+    if "collapsed" in entry.get("flags", ""):
+        cell += _AT_CHANCE
+    return cell
+
+
+def _epsilon_cell(entry: Row) -> str:
+    if "epsilon" not in entry:
+        return "--"
+    cell = epsilon_text(entry["epsilon"])
+    return cell if entry.get("guarantee") else cell + _NO_GUARANTEE
+
+
+def _figure_cell(figure: Value | None) -> str:
+    if figure is None:
+        return "--"
+    if not figure.interval:
+        return _escape(figure.text)
+    return rf"{_escape(figure.text)} {{\scriptsize ({_escape(figure.interval)})}}"
+
+
+def _protection_cells(section: Section, entries: Sequence[Row]) -> list[str]:
+    """Return the cells of the methods' protection. It stands once for each method, beside its best entry."""
+    best = set(section.best_entries.defense) - {"none"}
+    winner = clear_winner(list(section.method_rows.values()))
     cells = []
-    for method in methods:
-        text = "--"
-        if method in by_method.index:
-            text = _escape(str(format_cell(by_method.loc[method], column)))
-        cells.append(rf"\textbf{{{text}}}" if method == bold else text)
+    for entry in entries:
+        method = section.method_rows[entry["method"]]
+        cell = _figure_cell(value_of(method, "protection") if entry["defense"] in best else None)
+        is_bold = entry["defense"] in best and entry["method"] == winner
+        cells.append(rf"\textbf{{{cell}}}" if is_bold else cell)
     return cells
 
 
-def _caption(table_sections: Sequence[Section]) -> str:
-    """Return a table's caption, which admits to any of the stronger attacks on answers that did not run."""
-    warnings = warnings_of(table_sections)
-    sentences = [_CAPTION]
-    if NO_REFERENCES in warnings:
+def _caption(section: Section, rows: Sequence[str]) -> str:
+    """Return a table's caption. It explains the marks in these rows, and admits to stronger attacks that did not run."""
+    sentences = [_escape(f"{section.heading}. {_CAPTION}")]
+    if NO_REFERENCES in section.warnings:
         sentences.append("Only attacks with one shadow model were run.")
-    if NO_EDITS in warnings:
+    if NO_EDITS in section.warnings:
         sentences.append("No attack on edited graphs was run.")
+    for mark, meaning in _FOOTNOTES.items():
+        if any(mark in row for row in rows):
+            sentences.append(mark + meaning)
     return " ".join(sentences)

@@ -1,12 +1,31 @@
 """A board as Markdown: its tables, its findings and its warnings."""
 
 import re
+from collections.abc import Sequence
 
 from bench.report.findings import findings, overall_findings
-from bench.report.sections import sections
-from bench.report.tables import TextTable, overall_table, section_tables
+from bench.report.sections import Section, sections
+from bench.report.tables import FigureTable, divisions, entry_table, method_table
 from bench.results.board import Results
+from bench.results.tables import Row, rows_of
 
+_COLUMNS = (
+    "utility",
+    "leakage",
+    "rare_class_leakage",
+    "worst_class_leakage",
+    "weights_leakage",
+    "weights_worst_class_leakage",
+    "tpr_at_1pct_fpr",
+    "canary_auc",
+    "protection",
+)
+_TERMS = (
+    "Leakage is the AUC with which the best attack tells a model's training graphs from other graphs: 0.5 is guessing, "
+    "and 1 is certainty. TPR at 1% FPR is the share of the training graphs that an attack finds while it accuses 1% of "
+    "the others. Protection is the share of the leak that a defense removes at equal utility. Brackets hold 95% "
+    "intervals."
+)
 # An underscore within a word means nothing to Markdown, so only one at the start or the end of a word is matched.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -20,31 +39,46 @@ def markdown(results: Results) -> str:
     Returns:
         The text of `leaderboard.md`.
     """
-    blocks = []
-    overall = overall_table(results)
-    if overall.rows:
-        blocks.append("## Over all workloads")
-        blocks.append(_table(overall))
+    board_sections = list(sections(results))
+    blocks = [_TERMS]
+    overall = _method_tables(rows_of(results.overall), board_sections)
+    if overall:
+        blocks += ["## Over all workloads", *overall]
         blocks += [_escape(paragraph) for paragraph in overall_findings(results)]
-    for section in sections(results):
-        blocks.append(f"## {_escape(section.title)}")
-        blocks += [_table(table) for table in section_tables(section)]
+    for section in board_sections:
+        blocks.append(f"## {_escape(section.heading)}")
+        if section.has_several_settings:
+            blocks += _method_tables(list(section.method_rows.values()), [section])
+        blocks.append(markdown_table(entry_table(section, section.entry_rows, _COLUMNS)))
         blocks += [_escape(paragraph) for paragraph in findings(section)]
         blocks.append(_escape(" ".join([section.caption, *section.warnings])))
     return "\n\n".join(blocks) + "\n"
+
+
+def markdown_table(table: FigureTable) -> str:
+    """Return the lines of one table as a single text."""
+    headings = ["Rank", table.name_heading, *table.headings, "Notes"]
+    alignments = ["--:", ":--", *["--:" for _ in table.headings], ":--"]
+    lines = [headings, alignments]
+    for row in table.rows:
+        rank = "" if row.rank is None else str(row.rank)
+        figures = ["" if figure is None else str(figure) for figure in row.figures]
+        lines.append([rank, _escape(row.name), *figures, _escape("; ".join(row.notes))])
+    if not any(row.notes for row in table.rows):
+        lines = [cells[:-1] for cells in lines]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _method_tables(methods: Sequence[Row], board_sections: Sequence[Section]) -> list[str]:
+    """Return a heading and a table for each division of these methods."""
+    blocks = []
+    for name, division in divisions(methods).items():
+        blocks.append(f"**{name.capitalize()}**")
+        blocks.append(markdown_table(method_table(division, board_sections)))
+    return blocks
 
 
 def _escape(text: str) -> str:
     """Put a text on one line, and keep Markdown from reading any of it as markup."""
     one_line = " ".join(text.split())
     return _MARKUP.sub(r"\\\g<0>", one_line)
-
-
-def _table(table: TextTable) -> str:
-    """Return the lines of one table as a single text."""
-    headings = [heading for heading, _ in table.headings]
-    alignments = [":--" if is_text else "--:" for _, is_text in table.headings]
-    rows = [headings, alignments]
-    for cells in table.texts:
-        rows.append([_escape(cell) for cell in cells])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,218 +1,169 @@
-"""A board's tables with every cell as text. The terminal, the page, Markdown and LaTeX all start from these."""
+"""A board's tables for the terminal, Markdown and LaTeX. Each of those chooses its columns, and writes the cells."""
 
-import math
-from collections.abc import Iterable
-from decimal import ROUND_CEILING, Context
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
+from bench.report import marks
+from bench.report.sections import Section
+from bench.report.values import Value, value_of
+from bench.results.methods import BASELINES
+from bench.results.tables import Row
 
-from bench.report.findings import interval_text, null_value
-from bench.report.sections import Section, hidden_weight_leaks, overall_methods, sections
-from bench.results.board import Results
-from bench.results.columns import TABLES, Column
-from bench.results.names import group_word
-
-_TEXT_TYPES = ("string", "verdict")
-_WHOLE_NUMBER_COLUMNS = ("rank", "entries", "workloads")
-
-
-class TextCell(NamedTuple):
-    """One cell of a table.
-
-    Attributes:
-        text: The value as a reader sees it. It is empty if the value was not measured.
-        value: What the page sorts by.
-        note: What follows in smaller type, such as an interval or the attack that gave the figure.
-    """
-
-    text: str
-    value: float | str
-    note: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.text} {self.note}".strip()
+_METHOD_HEADINGS = {
+    "protection": "Protection, serving answers",
+    "weights_protection": "Protection, publishing weights",
+    "leakage_at_90": "Leakage at 90% of the utility",
+}
 
 
-class TextTable(NamedTuple):
-    """A table that is ready to be shown.
+class TableRow(NamedTuple):
+    """One row of a table.
 
     Attributes:
-        columns: The heading and the meaning of each column, by its name in the CSV file.
-        rows: The cells of each row, by the same names and in the same order.
+        rank: Its place, from 1, or None if it is not ranked.
+        name: What the row is about: an entry, a method or a workload.
+        figures: One for each of the table's headings. A figure that was not measured is None.
+        notes: A few words for each thing that a reader must not miss about the figures.
     """
 
-    columns: dict[str, Column]
-    rows: list[dict[str, TextCell]]
+    rank: int | None
+    name: str
+    figures: list[Value | None]
+    notes: list[str]
+
+
+class FigureTable(NamedTuple):
+    """A table of figures. A column in which nothing was measured is left out.
+
+    Attributes:
+        name_heading: The heading above the rows' names.
+        headings: The headings above their figures.
+        rows: The rows.
+    """
+
+    name_heading: str
+    headings: list[str]
+    rows: list[TableRow]
 
     @property
-    def headings(self) -> list[tuple[str, bool]]:
-        """Each column's heading, and whether it holds text. Text is aligned to the left, and numbers to the right."""
-        return [(column.heading, column.type in _TEXT_TYPES) for column in self.columns.values()]
-
-    @property
-    def texts(self) -> list[list[str]]:
-        """The rows as plain strings, with each cell's note after its value."""
-        return [list(map(str, row.values())) for row in self.rows]
+    def is_ranked(self) -> bool:
+        """Whether any row has a rank."""
+        return any(row.rank is not None for row in self.rows)
 
 
-def format_cell(row: pd.Series, column: str) -> TextCell:
-    """Turn one value into text, with its 95% interval if the row has one.
-
-    Args:
-        row: A row of one of the board's tables.
-        column: The name of the value's column.
-
-    Returns:
-        The cell.
-    """
-    value = row[column]
-    if pd.isna(value):
-        return TextCell("", "")
-    if isinstance(value, str):
-        return TextCell(value, value)
-    if isinstance(value, bool | np.bool_):
-        answer = "yes" if value else "no"
-        return TextCell(answer, answer)
-    if column in _WHOLE_NUMBER_COLUMNS:
-        return TextCell(f"{value:.0f}", value)
-    if column == "epsilon":
-        return TextCell(_epsilon_text(value), value)
-    text = f"{value:.2f}" if column.endswith("protection") else f"{value:.3f}"
-    return TextCell(text, value, _interval_note(row, column))
-
-
-def _epsilon_text(epsilon: float) -> str:
-    """Write epsilon with three digits, or as a whole number. It is rounded up, since a lower one would claim more."""
-    if 100 <= epsilon < math.inf:
-        return str(math.ceil(epsilon))
-    rounded_up = Context(prec=3, rounding=ROUND_CEILING).create_decimal(str(epsilon))
-    return f"{float(rounded_up):g}"
-
-
-def _interval_note(row: pd.Series, column: str) -> str:
-    """Return the interval of a value as text, or "" if it has none."""
-    low = row.get(f"{column}_lo", pd.NA)
-    high = row.get(f"{column}_hi", pd.NA)
-    if pd.isna(low) or pd.isna(high):
-        return ""
-    if not column.endswith(("protection", "leakage")):
-        return f"± {max(high - row[column], row[column] - low):.3f}"
-
-    # These intervals are not symmetric, and a reader looks for whether they reach 0.5 or 0. So both ends are given.
-    note = interval_text(low, high, null_value(column))
-    if column.endswith("class_leakage"):
-        class_name = row[column.removesuffix("_leakage")]
-        note += f", {group_word(row)} {class_name}"
-    return f"({note})"
-
-
-def overall_table(results: Results) -> TextTable:
-    """Make the table of each method's protection over all datasets and models.
-
-    Args:
-        results: The board.
-
-    Returns:
-        The table. It has no rows if the board has only one dataset and model.
-    """
-    return _protection_table("overall", overall_methods(results), sections(results))
-
-
-def method_table(section: Section) -> TextTable:
-    """Make the table of each method's protection on one dataset and model.
+def entry_table(section: Section, entries: Sequence[Row], columns: Sequence[str]) -> FigureTable:
+    """Make the table of some entries on one dataset and model. They are named by their SPECs.
 
     Args:
         section: That part of the board.
-
-    Returns:
-        The table, with the best method first.
+        entries: Rows of `leaderboard.csv`.
+        columns: The names of the figures to show.
     """
-    return _protection_table("methods", section.methods, [section])
-
-
-def entry_table(section: Section) -> TextTable:
-    """Make the table of each entry's utility and leakage on one dataset and model.
-
-    Args:
-        section: That part of the board.
-
-    Returns:
-        The table, in the order of rank.
-    """
-    table = _text_table("leaderboard", section.entries, omit=_repeated_columns(section))
-    if "utility" in table.columns:
-        name = section.utility_name
-        table.columns["utility"] = table.columns["utility"]._replace(heading=name[0].upper() + name[1:])
-    for key, column in table.columns.items():
-        if key.endswith("class_leakage"):
-            table.columns[key] = column._replace(heading=column.heading.replace("class", section.group_word))
-
-    # The attack that finds the most members at 1% is named only where it is not the row's worst attack.
-    for row in table.rows:
-        rate = row.get("tpr_at_1pct_fpr")
-        if rate is None or not rate.text:
-            continue
-        attack = section.best_attacks_at_1pct_fpr[row["defense"].text]
-        if attack != row["worst_attack"].text:
-            row["tpr_at_1pct_fpr"] = rate._replace(note=f"({attack})")
-    return table
-
-
-def section_tables(section: Section) -> list[TextTable]:
-    """Make the tables that the terminal and Markdown show for one dataset and model.
-
-    Args:
-        section: That part of the board.
-
-    Returns:
-        The table of methods and then that of entries. If each method has one entry, the first is left out.
-    """
-    if section.has_several_settings:
-        return [method_table(section), entry_table(section)]
-    return [entry_table(section)]
-
-
-def _repeated_columns(section: Section) -> tuple[str, ...]:
-    """Name the columns of the leaderboard that would only repeat another column in this section."""
-    entries = section.entries
-    repeated = []
-    if entries.worst_class_leakage.equals(entries.rare_class_leakage):
-        repeated.append("worst_class_leakage")
-    has_one_task = section.group_word == "task" and entries.rare_class_leakage.equals(entries.leakage)
-    if has_one_task:
-        repeated.append("rare_class_leakage")
-    if entries.weights_worst_class_leakage.equals(entries.weights_leakage):
-        repeated.append("weights_worst_class_leakage")
-    return tuple(repeated)
-
-
-def _protection_table(table_name: str, methods: pd.DataFrame, board_sections: Iterable[Section]) -> TextTable:
-    """Format rows of `methods.csv` or `overall.csv`, which rest on these sections, with what a reader must not miss.
-
-    That is the help of public data, and a leak of one class or task that the protection of the weights does not show.
-    """
-    table = _text_table(table_name, methods)
-    hidden_leaks = hidden_weight_leaks(board_sections)
-    for row, uses_public_data in zip(table.rows, methods.public_data, strict=True):
-        if uses_public_data:
-            row["method"] = row["method"]._replace(note="(uses public data)")
-        entry = hidden_leaks.get(row["method"].text)
-        protection = row.get("weights_protection")
-        if entry is not None and protection is not None and protection.text:
-            caveat = f"but one {group_word(entry)} leaks {entry.weights_worst_class_leakage:.2f}"
-            row["weights_protection"] = protection._replace(note=f"{protection.note}, {caveat}")
-    return table
-
-
-def _text_table(table_name: str, frame: pd.DataFrame, omit: tuple[str, ...] = ()) -> TextTable:
-    """Format the columns that have a heading, but for those in `omit` and those that are empty in every row."""
-    declared = TABLES[table_name]
-    is_filled = (frame.notna() & (frame.astype(str) != "")).any()
-    names = [name for name, column in declared.items() if column.heading and is_filled[name] and name not in omit]
-    names.sort(key=lambda name: name != "rank")
+    headings = _entry_headings(section.utility_name, section.group_word)
+    shown = _measured(entries, [column for column in columns if not _repeats_another(column, section)])
     rows = []
-    for _, row in frame.iterrows():
-        rows.append({name: format_cell(row, name) for name in names})
-    return TextTable({name: declared[name] for name in names}, rows)
+    for entry in entries:
+        figures = [value_of(entry, column) for column in shown]
+        notes = [mark.text for mark in marks.entry_marks(entry)]
+        rows.append(TableRow(entry.get("rank"), entry["defense"], figures, notes))
+    return FigureTable("Defense", [headings[column] for column in shown], rows)
+
+
+def undefended_table(board_sections: Sequence[Section], columns: Sequence[str]) -> FigureTable:
+    """Make the table of the model without a defense, with a row for each dataset and model.
+
+    Args:
+        board_sections: The parts of the board.
+        columns: The names of the figures to show.
+    """
+    entries = {}
+    for section in board_sections:
+        for entry in section.entry_rows:
+            if entry["defense"] == "none":
+                entries[section.heading] = entry
+    group_words = sorted({section.group_word for section in board_sections})
+    headings = _entry_headings("utility", " or ".join(group_words))
+    shown = _measured(list(entries.values()), [column for column in columns if column != "protection"])
+    rows = []
+    for name, entry in entries.items():
+        figures = [value_of(entry, column) for column in shown]
+        rows.append(TableRow(None, name, figures, [mark.text for mark in marks.entry_marks(entry)]))
+    return FigureTable("Dataset and model", [headings[column] for column in shown], rows)
+
+
+def method_table(methods: Sequence[Row], board_sections: Sequence[Section]) -> FigureTable:
+    """Make the table of some methods of one division. They are named by their titles.
+
+    Args:
+        methods: Rows of `methods.csv` or `overall.csv`.
+        board_sections: The workloads that those rows rest on.
+    """
+    shown = _measured(methods, list(_METHOD_HEADINGS))
+    rows = []
+    for method in methods:
+        figures = [value_of(method, column) for column in shown]
+        notes = _method_notes(method, board_sections)
+        rows.append(TableRow(method.get("division_rank"), method["title"], figures, notes))
+    return FigureTable("Method", [_METHOD_HEADINGS[column] for column in shown], rows)
+
+
+def divisions(methods: Sequence[Row]) -> dict[str, list[Row]]:
+    """Separate the methods that use public data from those that do not, since each kind is ranked among its own.
+
+    Args:
+        methods: Rows of `methods.csv` or `overall.csv`.
+
+    Returns:
+        The ranked methods of each division that has some, under a name such as "methods with public data".
+    """
+    ranked = [method for method in methods if "division_rank" in method]
+    with_public_data = [method for method in ranked if method.get("public_data")]
+    without = [method for method in ranked if not method.get("public_data")]
+    if not with_public_data:
+        return {"methods": without} if without else {}
+    named = {"methods without public data": without, "methods with public data": with_public_data}
+    return {name: rows for name, rows in named.items() if rows}
+
+
+def _entry_headings(utility_name: str, group_word: str) -> Mapping[str, str]:
+    return {
+        "utility": utility_name[0].upper() + utility_name[1:],
+        "leakage": "Leakage",
+        "rare_class_leakage": f"Leakage, rarest {group_word}",
+        "worst_class_leakage": f"Leakage, worst {group_word}",
+        "weights_leakage": "Leakage of weights",
+        "weights_worst_class_leakage": f"Leakage of weights, worst {group_word}",
+        "tpr_at_1pct_fpr": "TPR at 1% FPR",
+        "canary_auc": "Leakage of canaries",
+        "protection": "Protection",
+    }
+
+
+def _measured(rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
+    """Keep the columns in which some row has a figure."""
+    return [column for column in columns if any(column in row for row in rows)]
+
+
+def _repeats_another(column: str, section: Section) -> bool:
+    """Tell whether a column about one class or task would only repeat the overall figure, as with a single task."""
+    if "class_leakage" not in column:
+        return False
+    overall = "weights_leakage" if column.startswith("weights") else "leakage"
+    return section.entries[column].equals(section.entries[overall])
+
+
+def _method_notes(method: Row, board_sections: Sequence[Section]) -> list[str]:
+    """Return what qualifies a method's figures. What holds only when the weights are published says so."""
+    notes = []
+    if method["method"] in BASELINES:
+        notes.append(marks.BASELINE.text)
+    if method.get("tuned") is False:
+        notes.append(marks.UNTUNED.text)
+    served = marks.method_caveats(method, "served", board_sections)
+    notes += [mark.text for mark in served]
+    for mark in marks.method_caveats(method, "weights", board_sections):
+        if mark.term == marks.HIDDEN_LEAK.term:
+            notes.append(mark.text)
+        elif mark.term not in [other.term for other in served]:
+            notes.append(f"weights: {mark.text}")
+    return notes

@@ -13,6 +13,7 @@ import pandas as pd
 import bench
 from bench.attacks.built_in import default_attacks
 from bench.protocol.suite import load_suite
+from bench.protocol.tuned_settings import with_tuned_settings
 from bench.results.names import method_of
 from tests.speed.timing import publish
 
@@ -33,5 +34,6 @@ def changes(part):
 
 
 if __name__ == "__main__":
-    parts = [part for part in load_suite("defenses", {}).parts if not sys.argv[1:] or part.datasets[0] in sys.argv[1:]]
+    flagship = with_tuned_settings(load_suite("defenses", {}))
+    parts = [part for part in flagship.parts if not sys.argv[1:] or part.datasets[0] in sys.argv[1:]]
     publish("kept", pd.concat([changes(part) for part in parts]))
