@@ -21,7 +21,7 @@ from bench.results.guarantees import MOST_EPSILON
 SECTION_FIGURES = {
     "tradeoff": (
         defenses.tradeoff,
-        "Utility against leakage, with 95% intervals for the five best methods. Grey dots are the others.",
+        "Utility against leakage, with 95% intervals for five leading methods. Grey dots are the others.",
     ),
     "frontiers": (
         defenses.frontiers,

@@ -83,7 +83,8 @@ class _Plot:
         if tradeoff.undefended is not None:
             leak = tradeoff.undefended.leakage.number - _GUESSING
             right = min(right, _GUESSING + (1 + _MOST_BEYOND_UNDEFENDED) * leak)
-        right = max(right, _GUESSING + 0.03, *(point.leakage.number for point in tradeoff.points_of(labelled)))
+        labelled_ends = [point.leakage.high or point.leakage.number for point in tradeoff.points_of(labelled)]
+        right = max(right, _GUESSING + 0.05, *labelled_ends)
         self.x = _Axis(_GUESSING, right, self.frame.left, self.frame.right)
         self.points_beyond = sum(leakage > self.x.limits[1] for leakage in leakages)
 
@@ -183,7 +184,7 @@ def tradeoff_picture(section: Section) -> str:
     """Draw the answers' leakage against utility as an SVG file, on a light card that reads on any background.
 
     Args:
-        section: The workload. Its five best methods are labelled.
+        section: The workload. Five of its leading methods are labelled.
 
     Returns:
         The file's text. The same records always give the same text.

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from bench.report.sections import Section
 from bench.report.values import Value, value_of
+from bench.results.names import names_in
 from bench.results.tables import Row
 from bench.results.workload import Track
 
 MOST_LABELLED = 5
 """A plot names this many methods. The others are grey dots."""
+_MOST_LABELLED_WITH_PUBLIC_DATA = 3
 
 _LEAKAGE_LABELS = {
     "served": "Leakage of the answers (best attack's AUC)",
@@ -29,10 +31,12 @@ class Curve(NamedTuple):
 
     Attributes:
         title: The method's published name.
+        uses_public_data: Whether it is of the division with public data.
         points: Its entries, from the one that leaks least.
     """
 
     title: str
+    uses_public_data: bool
     points: list[Point]
 
 
@@ -69,10 +73,11 @@ class Tradeoff(NamedTuple):
     def leaders(self, ranked_methods: Sequence[str]) -> list[str]:
         """Choose the methods to label, in the order of their colours.
 
-        They are the first few of `ranked_methods`. Where one is not on the plot, a later method takes its place, so
-        that the others have the same colours on all plots of a board.
+        They are the first few of `ranked_methods` that differ in kind. Where one is not on the plot, a later method
+        takes its place, so that the others have the same colours on all plots of a board.
         """
-        candidates = [method for method in dict.fromkeys([*ranked_methods, *self.curves]) if method != "none"]
+        methods = [method for method in dict.fromkeys([*ranked_methods, *self.curves]) if method != "none"]
+        candidates = self._varied_first(methods)
         substitutes = [method for method in candidates[MOST_LABELLED:] if method in self.curves]
         leaders = []
         for method in candidates[:MOST_LABELLED]:
@@ -81,6 +86,25 @@ class Tradeoff(NamedTuple):
             elif substitutes:
                 leaders.append(substitutes.pop(0))
         return leaders
+
+    def _varied_first(self, methods: Sequence[str]) -> list[str]:
+        """Move to the end the stacks on a defense that came earlier, and all but the first few with public data.
+
+        Such methods lie almost on top of each other, and would crowd out the best of another kind.
+        """
+        varied: list[str] = []
+        first_defenses = set()
+        public_count = 0
+        for method in methods:
+            first_defense = names_in(method)[0]
+            uses_public_data = method in self.curves and self.curves[method].uses_public_data
+            is_one_too_many = uses_public_data and public_count == _MOST_LABELLED_WITH_PUBLIC_DATA
+            if first_defense in first_defenses or is_one_too_many:
+                continue
+            varied.append(method)
+            first_defenses.add(first_defense)
+            public_count += uses_public_data
+        return varied + [method for method in methods if method not in varied]
 
 
 def tradeoff_of(section: Section, track: Track) -> Tradeoff | None:
@@ -102,7 +126,8 @@ def tradeoff_of(section: Section, track: Track) -> Tradeoff | None:
         if entry["method"] == "none":
             undefended = point
         else:
-            curves.setdefault(entry["method"], Curve(entry["title"], [])).points.append(point)
+            empty_curve = Curve(entry["title"], bool(entry.get("public_data")), [])
+            curves.setdefault(entry["method"], empty_curve).points.append(point)
     if not curves:
         return None
     for curve in curves.values():

@@ -18,7 +18,7 @@ from bench.report.output import Output
 from bench.report.page import report_files
 from bench.report.plots import tradeoff_picture, tradeoff_svg
 from bench.report.sections import sections
-from bench.report.tradeoff import tradeoff_of
+from bench.report.tradeoff import Curve, Tradeoff, tradeoff_of
 from bench.report.values import value_of
 from bench.results.board import Results
 from tests.report.made_up import ABOUT, AWKWARD, flagship, flagship_pages, page_of, records_with_weights, text_of
@@ -242,6 +242,13 @@ def test_an_outlier_stretches_a_plot_only_if_it_is_labelled_and_is_otherwise_dec
     tradeoff = tradeoff_of(section, "served")
     assert "On the edge: 1 with leakage up to 0.99" in tradeoff_svg(tradeoff, ["a"], "card")
     assert "On the edge" not in tradeoff_svg(tradeoff, ["bad"], "card")
+
+
+def test_a_plot_labels_methods_of_different_kinds_and_keeps_their_colours_where_one_is_missing():
+    curves = {name: Curve(name, name.startswith("p"), []) for name in ["p1", "p1 + a", "p2", "p3", "p4", "a", "b", "c"]}
+    tradeoff = Tradeoff("", "", "", None, 0.5, curves)
+    assert tradeoff.leaders(list(curves)) == ["p1", "p2", "p3", "a", "b"]
+    assert tradeoff.leaders(["a", "absent", "none", "b", "c", "p1"]) == ["a", "p2", "b", "c", "p1"]
 
 
 def test_the_plot_of_the_weights_has_the_leakage_of_the_worst_task():
