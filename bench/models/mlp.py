@@ -111,7 +111,8 @@ class MLP(nn.Module):
         """
         kept_share = 1 - self.dropout if self.training else 1
         gradients = [LayerGradient(self.head, inputs[-1], by_logit)]
-        for layer, layer_inputs in zip(reversed(self.layers), reversed(inputs[:-1]), strict=True):
+        for layer, layer_inputs in reversed(list(zip(self.layers, inputs[:-1], strict=True))):
+            assert isinstance(layer, nn.Linear)
             above = gradients[0]
             # A unit that is 0 was either cut off by the ReLU or dropped, and passes no gradient.
             by_output = (above.by_output @ above.layer.weight) * (above.inputs > 0) / kept_share

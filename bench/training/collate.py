@@ -27,20 +27,17 @@ class Collator:
 
     def __init__(self, graphs: Sequence[Data]) -> None:
         self._graphs = graphs
-        keys = set(graphs[0].keys())
-        self._is_simple = {"x", "edge_index"} <= keys and all(_is_simple(graph, keys) for graph in graphs)
-        self._arrays: dict[str, list[np.ndarray]] = {}
-        self._lengths: dict[str, np.ndarray] = {}
-        if self._is_simple:
-            for key in sorted(keys):
-                self._arrays[key] = [graph[key].numpy(force=True) for graph in graphs]
-                self._lengths[key] = np.array([array.shape[_joining_axis(key)] for array in self._arrays[key]])
+        self._arrays = _arrays_by_key(graphs)
+        self._lengths = {}
+        for key, arrays in self._arrays.items():
+            axis = _joining_axis(key)
+            self._lengths[key] = np.array([array.shape[axis] for array in arrays])
 
     def __call__(self, positions: Sequence[int]) -> Batch:
         """Return the batch of the graphs at these positions, with memory of its own. It may have no graphs."""
         if len(positions) == 0:
             return _empty_batch(self._graphs[0])
-        if not self._is_simple:
+        if not self._arrays:
             return Batch.from_data_list([self._graphs[i] for i in positions])
         index = np.asarray(positions)
         chosen = index.tolist()
@@ -58,20 +55,33 @@ def _joining_axis(key: str) -> int:
     return -1 if key == "edge_index" else 0
 
 
-def _is_simple(graph: Data, keys: set[str]) -> bool:
-    """Return whether the graph has just these attributes, and all but its edges are joined by stacking their rows."""
-    if type(graph) is not Data or set(graph.keys()) != keys:
-        return False
-    return all(_joins_by_rows(graph, key) for key in keys - {"edge_index"})
+def _arrays_by_key(graphs: Sequence[Data]) -> dict[str, list[np.ndarray]]:
+    """Return each attribute of each graph as an array, or nothing if some graph has an attribute that needs PyG."""
+    if any(type(graph) is not Data for graph in graphs):
+        return {}
+    # This is what `to_dict` copies. Reading it directly is ten times faster, which counts for a large table.
+    attributes = [graph._store._mapping for graph in graphs]
+    keys = attributes[0].keys()
+    if not {"x", "edge_index"} <= keys or any(own.keys() != keys for own in attributes):
+        return {}
+
+    arrays = {}
+    for key in sorted(keys):
+        values = [own[key] for own in attributes]
+        if not all(map(_is_plain_tensor, values)):
+            return {}
+        # For a plain tensor, PyG decides by the attribute's name how it is joined. So one graph shows it for all.
+        joins_by_rows = graphs[0].__cat_dim__(key, values[0]) == 0 and graphs[0].__inc__(key, values[0]) == 0
+        if key != "edge_index" and not joins_by_rows:
+            return {}
+        arrays[key] = [value.numpy(force=True) for value in values]
+    return arrays
 
 
-def _joins_by_rows(graph: Data, key: str) -> bool:
-    value = graph[key]
-    if not isinstance(value, Tensor) or value.dim() == 0:
+def _is_plain_tensor(value: object) -> bool:
+    if not isinstance(value, Tensor):
         return False
-    if value.layout != torch.strided or value.dtype not in _NUMPY_TYPES:
-        return False
-    return graph.__cat_dim__(key, value) == 0 and graph.__inc__(key, value) == 0
+    return value.dim() > 0 and value.layout == torch.strided and value.dtype in _NUMPY_TYPES
 
 
 def _empty_batch(example: Data) -> Batch:

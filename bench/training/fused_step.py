@@ -35,9 +35,11 @@ def can_fuse(recipe: Recipe, model: nn.Module) -> bool:
     else:
         usual_label = ((1, recipe.classes), torch.float32)
     for graph in recipe.graphs:
-        if graph.y is None or (graph.y.shape, graph.y.dtype) != usual_label:
+        x = graph.x
+        y = graph.y
+        if y is None or (y.shape, y.dtype) != usual_label:
             return False
-        if graph.x.dtype != torch.float32 or len(graph.x) == 0:
+        if x.dtype != torch.float32 or x.shape[0] == 0:
             return False
     return True
 

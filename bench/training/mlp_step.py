@@ -34,8 +34,9 @@ class MlpStep:
         self._batches = batches
         self._autograd_loss = autograd_loss
         if not autograd_loss:
-            rows = [graph.x if len(graph.x) == 1 else graph.x.mean(0, keepdim=True) for graph in step.recipe.graphs]
-            self._vectors = torch.cat(rows).detach().numpy()
+            features = [graph.x for graph in step.recipe.graphs]
+            graph_of_row = torch.repeat_interleave(torch.tensor([x.shape[0] for x in features]))
+            self._vectors = one_row_each(torch.cat(features), graph_of_row).detach().numpy()
             self._labels = torch.cat([graph.y for graph in step.recipe.graphs]).numpy()
 
     def learn(self, positions: Sequence[int], epoch: int) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch_geometric.data import Data
 
 from bench.hashing import derive_seed, digest
-from bench.memo import Memo, Stored
+from bench.memo import Memo, Stored, no_memo
 from bench.models.calling import reads_edges
 from bench.training.defense import HYPERPARAMETERS
 from bench.training.digests import graphs_digest, values_digest
@@ -104,7 +104,8 @@ class Runs:
 
         memo = self._shared if self._shared and shareable else self._memo
         with seeded(recipe.seed):
-            stored = memo(digest(_contents_digest(recipe), self._public_digest), compute)
+            # The key takes about as long to work out as an epoch of `mlp`, so it is spared if nothing is stored.
+            stored = compute() if memo is no_memo else memo(self._key_of(recipe), compute)
         self.public.read |= stored.info["public"]
         if was_stored:
             self.saved_seconds += stored.info["seconds"]
@@ -122,7 +123,8 @@ class Runs:
             account = {"history": step.accountant.history, "delta": step.delta}
 
         undefended = replace(self.base, seed=recipe.seed)
-        if not account and self._may_equal_none(recipe) and differs_only_in_rounding(model, trajectory, undefended):
+        may_equal_none = not account and not step.fits_in_one_go and self._may_equal_none(recipe)
+        if may_equal_none and differs_only_in_rounding(model, trajectory, undefended):
             # The defense changed nothing. It gets the very weights of `none`, so that a board shows the same figures
             # for both and flags it `no_effect`, where it would otherwise rank them by their rounding.
             with seeded(recipe.seed):
@@ -135,6 +137,10 @@ class Runs:
         """Return whether this run is the stack's first, with as many epochs and graphs as the run of `none`."""
         same_size = recipe.epochs == self.base.epochs and len(recipe.graphs) == len(self.base.graphs)
         return same_size and not self.finished and self._device == "cpu"
+
+    def _key_of(self, recipe: Recipe) -> str:
+        """Return the key under which the store keeps this run's weights."""
+        return digest(_contents_digest(recipe), self._public_digest)
 
     @cached_property
     def _public_digest(self) -> str:

@@ -69,7 +69,7 @@ class AtomTable:
 
     def is_element(self, *elements: int) -> np.ndarray:
         """Return a mask of the atoms that have one of these atomic numbers, [atoms]."""
-        return np.isin(self.element, elements, kind="table")
+        return _is_among(self.element, elements)
 
     def count_bonds(self, bond_type: int) -> np.ndarray:
         """Return how many bonds of this type each atom has, [atoms]."""
@@ -82,9 +82,9 @@ class AtomTable:
             wanted: The atoms that count, bool [atoms].
             *bond_types: If any are given, only the neighbours across a bond of such a type count.
         """
-        counts_as_neighbour = wanted[self.target]
+        counts_as_neighbour = wanted.take(self.target)
         if bond_types:
-            counts_as_neighbour &= np.isin(self.bond_type, bond_types, kind="table")
+            counts_as_neighbour &= _is_among(self.bond_type, bond_types)
         return np.bincount(self.source[counts_as_neighbour], minlength=len(self.element))
 
     def has_neighbour(self, wanted: np.ndarray, *bond_types: int) -> np.ndarray:
@@ -108,3 +108,8 @@ class AtomTable:
         """
         cells = self.molecule * type_count + types
         return np.bincount(cells, weights, minlength=self.molecules * type_count).reshape(-1, type_count)
+
+
+def _is_among(codes: np.ndarray, wanted: tuple[int, ...]) -> np.ndarray:
+    """Return what `np.isin` does. For so few wanted codes, this is several times faster."""
+    return np.logical_or.reduce([codes == code for code in wanted])

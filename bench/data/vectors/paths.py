@@ -97,10 +97,11 @@ def _search(
         for role in range(role_count):
             if not roles[root, role]:
                 continue
+            own_pairs = paths.pairs[molecule[root], role]
             for place in range(1, reached):
                 atom = queue[place]
                 if distance[atom] > len(range_of_distance):
                     break
                 distance_range = range_of_distance[distance[atom] - 1]
                 for other_role in range(role_count):
-                    paths.pairs[molecule[root], role, other_role, distance_range] += roles[atom, other_role]
+                    own_pairs[other_role, distance_range] += roles[atom, other_role]

@@ -48,6 +48,8 @@ def compute_vectors(graphs: Graphs, atom_encoding: Encoding, bond_encoding: Enco
     starts = range(0, len(graphs), _MOLECULES_AT_ONCE)
     if not starts:
         return SparseRows.of(np.empty((0, WIDTH), np.float32))
+    if len(starts) == 1:
+        return vectors_from(0)
     with ThreadPoolExecutor(threads) as pool:
         parts = pool.map(vectors_from, starts)
         if len(graphs) >= _FEWEST_WITH_PROGRESS and sys.stderr.isatty():
