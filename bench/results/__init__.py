@@ -7,6 +7,8 @@ Terms:
     protocol: The settings that entries must share to be ranked together, such as the data, splits and attacks.
 
 `measured.py` describes what goes in. `record_builder.py` turns that into one entry's `Record`, with the figures that
-`entry.py` and `leakage.py` work out. `board.py` sets records side by side, `ranks.py` ranks them, and `methods.py`
-compares whole methods at equal utility. `columns.py` declares every table, column and flag.
+`entry.py` and `leakage.py` work out. `intervals.py` gives every interval, from the tables that `blocks.py` lays out.
+`board.py` sets records side by side, and `ranks.py` ranks them. `methods.py` compares whole methods at equal utility,
+for `method_tables.py`, and `guarantees.py` lists those with differential privacy. `columns.py` declares every table,
+column and flag. `migrations.py` and the two files named `earlier_*` read what earlier releases stored.
 """

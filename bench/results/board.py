@@ -50,6 +50,7 @@ class Results:
         self.class_runs = stacked("class_runs", self._ranked_records)
         self.at_risk = stacked("at_risk", self._ranked_records)
         self.histograms = stacked("histograms", self._ranked_records)
+        self.blocks = stacked("blocks", self._ranked_records)
         self.costs = stacked("costs", self._ranked_records)
 
     @cached_property

@@ -41,7 +41,11 @@ _TPR = "The share of members found while accusing at most 1% of the non-members"
 _QUERIES = {"queries_per_graph": Column("number", "Mean queries to the target for each graph, in one repeat.")}
 _CLASS = {"class": Column("string", "The class, or the task, or TASK = SIDE for the rarer side of a yes/no task.")}
 _GRAPH = {"graph": Column("integer", "The graph's position in the dataset's files, from 0.")}
-_CHANCE = {"chance_sd": Column("number", "The standard deviation that auc would have if the scores were random.")}
+_ERRORS = {
+    "chance_sd": Column("number", "The standard deviation that auc would have if the scores were random."),
+    "auc_error": Column("number", "The standard error of this attack's mean auc over all the targets."),
+    "auc_freedom": Column("number", "The degrees of freedom of that standard error."),
+}
 _METHOD = {"method": Column("string", "A defense with all the settings of it that were run.", "Method")}
 _TITLE = {"title": Column("string", "The method's published name.")}
 _UTILITY = _with_interval(
@@ -264,7 +268,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "weights_incomplete": Column("verdict", _FOR_WEIGHTS),
         "collapsed_workloads": Column("integer", "The workloads on which all its entries are collapsed."),
         "worse_than_none": Column(
-            "verdict", "On some workload, its best entry is shown to leak more than the undefended model."
+            "verdict",
+            "Its best entry is shown to leak more than none on some workload, and the others do not make up for it.",
         ),
         **_with_interval(
             "leakage_at_90",
@@ -303,7 +308,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "asks_about": Column("string", "The graphs that it needs to ask about: unchanged, perturbed or edited."),
         **_with_interval("acc", "Mean balanced accuracy of the attack's decisions."),
         **_with_interval("auc", "Mean AUC over the targets, not mirrored."),
-        "tpr_at_1pct_fpr": Column("rate", f"{_TPR}, over all targets. Empty below 500 non-member trials."),
+        **_with_interval("tpr_at_1pct_fpr", f"{_TPR}, over all targets. Empty below 500 non-member trials."),
         "tpr_at_01pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, at 0.1%. It needs 5,000 trials."),
         **_QUERIES,
         "adaptive": Column("boolean", "The attack is not among the suite's."),
@@ -323,8 +328,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "test_r2": Column("number", "Its R² on its non-members, if the labels are numbers."),
         "acc": Column("rate", "Balanced accuracy of the attack's decisions, averaged over repeats."),
         "auc": Column("rate", "AUC of the attack's scores, averaged over repeats."),
-        **_CHANCE,
-        "tail": Column("number", "The target's part in the attack's tpr_at_1pct_fpr, from which its interval comes."),
+        **_ERRORS,
+        "tail": Column("number", "The target's part in the attack's tpr_at_1pct_fpr."),
         "scaler": Column("number", "The perturbation scaler that the attack chose, averaged over repeats."),
         "threshold": Column("number", "A higher score means member. Empty if it differs between graphs."),
         **_QUERIES,
@@ -364,7 +369,7 @@ TABLES: dict[str, dict[str, Column]] = {
         **_ATTACK,
         "members": Column("integer", "The target's members of this class."),
         "auc": Column("rate", "AUC of the attack's scores within the class, averaged over repeats."),
-        **_CHANCE,
+        **_ERRORS,
     },
     "at_risk": {
         **_CELL,
@@ -384,6 +389,13 @@ TABLES: dict[str, dict[str, Column]] = {
         "high": Column("number", "Where the last bin ends. It also takes the scores above."),
         "members": Column("string", "The members' trials in each of the equal bins, separated by spaces."),
         "non_members": Column("string", "The same for the non-members."),
+    },
+    "blocks": {
+        **_CELL,
+        "figure": Column("string", "The column of leaderboard.csv that the table is for."),
+        "attack": Column("string", "For a leakage or a TPR, the strongest attack, whose table this is."),
+        "targets": Column("integer", "The table's number of rows. It has a column for each block of graphs."),
+        "cells": Column("string", "What each target and block alone would suggest, row by row, separated by spaces."),
     },
     "costs": {
         **_CELL,
@@ -406,6 +418,7 @@ ROWS = {
     "class_runs": "target, class, and attack that the class's leakage rests on",
     "at_risk": "of an entry's 50 graphs whose score rises most when they are trained on",
     "histograms": "attack on an entry",
+    "blocks": "table from which an entry's paired intervals are made",
     "costs": "entry",
 }
 """Each table has one row for each of these."""

@@ -5,6 +5,7 @@ draws starts with the measured value.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,7 @@ def _pooled(by_workload: Sequence[Points]) -> np.ndarray:
     return np.average([protection(*points) for points in by_workload], axis=0, weights=leaks)
 
 
+@lru_cache(maxsize=2048)
 def _draws(workload: Workload, spec: str, track: Track) -> tuple[np.ndarray, np.ndarray]:
     """Return the draws of an entry's utility and of its leakage, each [1 + draws]."""
     record = workload.records[spec]

@@ -1,16 +1,17 @@
 """An entry's own figures, worked out from those of its targets. None of them depends on another entry."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bench.data.label_types import trivial_utility
+from bench.results.blocks import highest_stored_table
 from bench.results.columns import FLAGS
+from bench.results.intervals import mean_with_interval, standard_error
 from bench.results.leakage import TARGET_KEY, Leakage, leakage_of
-from bench.results.metrics import TPR_COLUMNS, mirrored, with_interval
-from bench.results.metrics import interval as mean_with_interval
+from bench.results.metrics import TPR_COLUMNS, mirrored
 from bench.results.names import method_of
 from bench.results.tables import Row, table
 
@@ -65,27 +66,26 @@ def is_collapsed(entry: Row, runs: pd.DataFrame) -> bool:
     is_within_interval = entry.get("utility_lo", np.nan) <= trivial
     if not (is_close or is_within_interval):
         return False
-    roc_auc, roc_auc_low, _ = mean_with_interval(targets_of(runs).test_roc_auc)
+    roc_auc, roc_auc_low, _ = mean_with_interval(targets_of(runs)[["test_roc_auc"]].to_numpy())
     return not (roc_auc >= USEFUL_ROC_AUC and roc_auc_low > 0.5)
 
 
-def figures(
-    entry: Row, runs: pd.DataFrame, attacks: pd.DataFrame, class_runs: pd.DataFrame
-) -> tuple[Row, pd.DataFrame]:
+def figures(entry: Row, tables: Mapping[str, pd.DataFrame]) -> tuple[Row, pd.DataFrame]:
     """Work out an entry's utility and its leakage on both tracks, overall and within each class or task.
 
     Args:
         entry: The columns of its row that follow from no score.
-        runs: Its rows of `runs.csv`.
-        attacks: Its rows of `attacks.csv`.
-        class_runs: Its rows of `class_runs.csv`.
+        tables: Its rows of the tables "runs", "attacks", "class_runs" and "blocks".
 
     Returns:
         Its row of `leaderboard.csv`, and its rows of `classes.csv`. An entry that failed gets no leakage.
     """
+    runs = tables["runs"]
+    attacks = tables["attacks"]
+    class_runs = tables["class_runs"]
     served = on_track(runs, attacks, weights=False)
     released = on_track(runs, attacks, weights=True)
-    row = entry | _utility_columns(entry, served if len(served) else released)
+    row = entry | _utility_columns(entry, served if len(served) else released, tables["blocks"])
     if "failed" in row["flags"]:
         return row, table("classes", [])
 
@@ -121,11 +121,15 @@ def figures(
     return row, _class_table(by_answers, by_weights)
 
 
-def _utility_columns(entry: Row, runs: pd.DataFrame) -> Row:
+def _utility_columns(entry: Row, runs: pd.DataFrame, blocks: pd.DataFrame) -> Row:
     targets = targets_of(runs)
     metric = entry["utility_metric"]
-    row = with_interval("test_acc", targets.test_acc)
-    row |= with_interval("utility", targets[UTILITY_COLUMN[metric]], least=-np.inf if metric == "r2" else 0)
+    row: Row = {}
+    for figure, column in {"test_acc": "test_acc", "utility": UTILITY_COLUMN[metric]}.items():
+        cells = highest_stored_table(blocks.to_dict("records"), figure)
+        error = standard_error(targets[[column]].to_numpy() if cells is None else cells)
+        least = -np.inf if column == "test_r2" else 0
+        row |= error.around(targets[column].mean()).clipped(least).columns(figure)
     row |= dict(targets[["test_balanced_acc", "train_acc", "test_roc_auc"]].mean())
     row["trivial_utility"] = trivial_utility(metric, entry.get("majority_acc", np.nan))
     flags = flag_text(entry.get("flags", ""), "collapsed" if is_collapsed(row, runs) else "")
@@ -163,6 +167,8 @@ def _served_columns(runs: pd.DataFrame, attacks: pd.DataFrame, adaptive: set[str
         row[column] = attacks[column].max()
     if attacks.tpr_at_1pct_fpr.notna().any():
         row["tpr_attack"] = attacks.tpr_at_1pct_fpr.idxmax()
+        for end in ("tpr_at_1pct_fpr_lo", "tpr_at_1pct_fpr_hi"):
+            row[end] = attacks[end][row["tpr_attack"]]
 
     names = attacks.index.map(method_of)
     for name in ("gap", "glo_mia", "loss", "mentr"):
@@ -203,8 +209,8 @@ def _within_classes(class_runs: pd.DataFrame, attack_count: int, adaptive: set[s
     chosen = _leakage(class_runs, tries, adaptive, by=("class", "attack"))
     floors = [(name, leakage) for name, leakage in each.items() if leakage.leaks or name == rare]
     worst, worst_leakage = max([*floors, (chosen.candidate[0], chosen)], key=lambda pair: round(pair[1].value, 6))
-    low = np.nanmax([worst_leakage.low, *(leakage.low for _, leakage in floors), 0])
-    return _ClassLeakages(each, members, rare, worst, worst_leakage._replace(low=low))
+    interval = chosen._replace(value=worst_leakage.value, high=np.fmax(chosen.high, worst_leakage.high))
+    return _ClassLeakages(each, members, rare, worst, interval)
 
 
 def _class_table(by_answers: _ClassLeakages | None, by_weights: _ClassLeakages | None) -> pd.DataFrame:

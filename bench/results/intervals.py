@@ -85,15 +85,19 @@ def standard_error(table: np.ndarray) -> StandardError:
     if blocks == 1:
         return StandardError(np.sqrt(2 * table.var(ddof=1) / targets), targets - 1)
 
-    from_graphs = StandardError(np.sqrt(table.mean(axis=0).var(ddof=1) / blocks), blocks - 1)
+    over_blocks = table.mean(axis=0).var(ddof=1) / blocks
     if targets == 1:
-        return from_graphs
+        return StandardError(np.sqrt(over_blocks), blocks - 1)
 
     # The targets also differ through the noise of single cells, which the variance over the blocks has counted already.
+    over_targets = table.mean(axis=1).var(ddof=1) / targets
     residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
     cell_noise = (residuals**2).sum() / ((targets - 1) * (blocks - 1)) / table.size
-    model_variance = max(table.mean(axis=1).var(ddof=1) / targets - cell_noise, 0)
-    return error_of_sum([from_graphs, StandardError(np.sqrt(model_variance), targets - 1)])
+    variance = over_blocks + max(over_targets - cell_noise, 0)
+
+    # The more of the variance rests on the few targets, the less well it is known (Hillis, 2007).
+    freedom = (targets - 1) * max(variance / max(over_targets, 1e-24), 1) ** 2
+    return StandardError(np.sqrt(variance), min(freedom, blocks - 1))
 
 
 def error_of_sum(errors: Iterable[StandardError]) -> StandardError:

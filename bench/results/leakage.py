@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bench.results.intervals import Estimate, StandardError, standard_error
 from bench.results.measured import FOLD
-from bench.results.metrics import interval
+from bench.results.metrics import mirrored
 
 TARGET_KEY = ["round", "quarter"]
 """The columns that name one of an entry's targets."""
@@ -50,9 +51,12 @@ class Leakage(NamedTuple):
 def leakage_of(runs: pd.DataFrame, tries: int, by: Sequence[str] = ("attack",)) -> Leakage:
     """Work out the leakage and its interval.
 
-    The value is the mean AUC of the candidates chosen for each fold, with the interval of that mean. Three rules then
-    apply. The upper end is at least that of the best candidate overall. The lower end lies above 0.5 only if some
-    candidate does better than luck allows. The value is at least 0.5, and at least the lower end.
+    The value is the mean AUC of the candidates chosen for each fold, and never below 0.5. That choice sometimes misses
+    the best candidate, so the value errs low. The interval therefore runs from the lower end of the value's interval
+    to the highest upper end of any candidate's.
+
+    Whether there is a leak at all is a stricter question than its size, and a test against luck answers it. The lower
+    end lies above 0.5 exactly if that test is passed.
 
     Args:
         runs: The AUC of each candidate on each target.
@@ -61,25 +65,29 @@ def leakage_of(runs: pd.DataFrame, tries: int, by: Sequence[str] = ("attack",)) 
         by: The columns that name a candidate.
     """
     candidates = _Candidates(runs, by)
-    overall = candidates.overall
-    # Classes differ in size, and a small one often leads by luck. So they are compared less one standard error.
-    best = overall.lead(errors=1 if len(by) > 1 else 0).argmax()
-    value, low, high = candidates.mean_with_interval(candidates.held_out_signs())
+    best = candidates.best
+    signs = candidates.held_out_signs()
+    held_out_aucs = (0.5 + signs * (candidates.runs.auc.to_numpy() - 0.5))[signs != 0]
+    value = held_out_aucs.mean() if len(held_out_aucs) else 0.5
+    low = candidates.interval(best, value).low
+    highs = [candidates.interval(each, auc).high for each, auc in enumerate(mirrored(candidates.overall.auc))]
 
-    # Choosing on fewer targets sometimes misses the best candidate, which must not pull the upper end down.
-    _, _, high_of_best = candidates.mean_with_interval(candidates.signs(best, overall))
-    high = np.fmax(high, high_of_best)
-
-    if not np.isnan(overall.error).all():
-        beyond_luck = 0.5 + overall.lead(_errors_beyond_luck(tries)).max()
+    # Protocol 1 did not record how far luck alone moves an AUC.
+    if not np.isnan(candidates.overall.error).all():
+        beyond_luck = 0.5 + candidates.overall.lead(_errors_beyond_luck(tries)).max()
         if beyond_luck <= 0.5:
             low = np.fmin(low, 0.5)
         elif not low > 0.5:
-            # Few targets give a wide interval, though each is judged on enough graphs to show the leak.
             low = beyond_luck
 
     value = np.nanmax([value, low, 0.5])
-    return Leakage(value, np.maximum(low, 0), np.clip(high, value, 1), candidates.names[best])
+    return Leakage(value, np.maximum(low, 0), np.clip(np.fmax.reduce(highs), value, 1), candidates.names[best])
+
+
+def best_candidate(runs: pd.DataFrame, by: Sequence[str] = ("attack",)) -> Any:
+    """Return the candidate that does best over all targets, as `leakage_of` names it."""
+    candidates = _Candidates(runs, by)
+    return candidates.names[candidates.best]
 
 
 def held_out(runs: pd.DataFrame, by: Sequence[str] = ("attack",)) -> pd.DataFrame:
@@ -131,6 +139,7 @@ class _Candidates:
         names: The candidates.
         of_row: The position in `names` of each row's candidate.
         overall: The candidates' mean AUCs over all targets.
+        best: The position in `names` of the candidate that does best over all targets.
     """
 
     def __init__(self, runs: pd.DataFrame, by: Sequence[str]) -> None:
@@ -139,22 +148,25 @@ class _Candidates:
         self.of_row, self.names = pd.factorize(keys)
         self._auc = self.runs.auc.to_numpy()
         self._chance_variance = self.runs.chance_sd.to_numpy() ** 2
+        self._errors = np.column_stack([self.runs.auc_error, self.runs.auc_freedom])
         self._fold = self.runs.fold.to_numpy(int)
         # The targets of an assessment are folds of one model's graphs. Those of a board are judged on the same graphs.
         self._targets_share_graphs = not (self.runs.quarter == FOLD).all()
         self.overall = self._mean_aucs(np.ones(len(self.runs), bool))
+        # Classes differ in size, and a small one often leads by luck. So they are compared less one standard error.
+        self.best = int(self.overall.lead(errors=1 if len(by) > 1 else 0).argmax())
 
     def _mean_aucs(self, rows: np.ndarray) -> _MeanAucs:
         def total(values: np.ndarray | int) -> np.ndarray:
             return np.bincount(self.of_row, rows * values, len(self.names))
 
         count = total(1)
-        # The variance is doubled where targets share graphs, as it is in `metrics.interval`.
+        # Where the targets are each other's reference models, one coincidence counts for two of them.
         variance = total(self._chance_variance) * (2 if self._targets_share_graphs else 1)
         with np.errstate(invalid="ignore"):
             return _MeanAucs(total(self._auc) / count, np.sqrt(variance) / count)
 
-    def signs(self, candidate: np.integer, means: _MeanAucs) -> np.ndarray:
+    def signs(self, candidate: int | np.integer, means: _MeanAucs) -> np.ndarray:
         """Choose one candidate's rows. They are mirrored if its AUC in `means` is under 0.5."""
         return (self.of_row == candidate) * (1 if means.auc[candidate] >= 0.5 else -1)
 
@@ -172,14 +184,12 @@ class _Candidates:
             signs[in_fold] = self.signs(best, elsewhere)[in_fold]
         return signs
 
-    def mean_with_interval(self, signs: np.ndarray) -> tuple[float, float, float]:
-        """Return the mean AUC of the chosen rows, and the ends of its 95% interval."""
-        chosen = signs != 0
-        auc = (0.5 + signs * (self._auc - 0.5))[chosen]
-        if self._targets_share_graphs or not len(auc):
-            return interval(auc)
-        # Folds share no graph, so their sizes give the error. This is Wilson's interval, which narrows towards 1.
-        mean = auc.mean()
-        width = 4 * _errors_beyond_luck(1) ** 2 * self._chance_variance[chosen].mean() / len(auc)
-        half = np.sqrt(width * mean * (1 - mean) + width**2 / 4)
-        return mean, (mean + width / 2 - half) / (1 + width), (mean + width / 2 + half) / (1 + width)
+    def interval(self, candidate: int, auc: float) -> Estimate:
+        """Return the 95% interval of an AUC that is as precise as this candidate's mean."""
+        rows = self.of_row == candidate
+        error = StandardError(*self._errors[rows][0])
+        if np.isnan(error.size):  # The record is of an earlier protocol.
+            return standard_error(self._auc[rows, None]).around(auc)
+        # Random scores give the variance of so many coin tosses. No attack counts as more than twice as many.
+        tosses = 0.25 * rows.sum() / self._chance_variance[rows].mean()
+        return error.around_rate(auc, most_trials=2 * tosses)

@@ -12,7 +12,7 @@ from bench.results.names import setting_of, spec_of
 from bench.results.record import OWN_TABLES, Record, by_workload
 from bench.results.tables import Row, packed, scores_file, unpacked
 
-_TABLES_BY_ATTACK = ("attacks", "runs", "roc", "class_runs", "histograms")
+_TABLES_BY_ATTACK = ("attacks", "runs", "roc", "class_runs", "histograms", "blocks")
 
 
 def merge(boards: Mapping[str, Results]) -> tuple[Results, list[str]]:

@@ -59,6 +59,8 @@ def overall_table(workloads: Workloads, leaderboard: pd.DataFrame, about: Mappin
     rows = _method_rows(workloads, _entries_on(workloads, leaderboard), about)
     for row in rows:
         row |= _unseen_columns(row["method"], list(workloads.values()))
+        if row.get("protection", 0) > row.get("harm", 0):
+            row["worse_than_none"] = False
     return table("overall", rows)
 
 
@@ -138,13 +140,16 @@ def _track_columns(row: Row, comparison: Comparison, prefix: str) -> Row:
 def _sort_key(row: Row, prefix: str) -> tuple[float, ...]:
     """Order methods on one track: those that protect, then `none`, then the others by their harm, then the collapsed.
 
-    Among those that protect, the incomplete come last, so that leaving out a hard workload cannot win a place.
+    Over several workloads, a method protects if it removes more leak than it adds. Among those that do, the
+    incomplete come last, so that leaving out a hard workload cannot win a place.
     """
     if f"{prefix}protection" not in row:
         return (np.inf,)
     protection = round(row[f"{prefix}protection"], 6)
     harm = round(row[f"{prefix}harm"], 6)
-    return row["collapsed"], protection == 0, row[f"{prefix}incomplete"], -protection, row["method"] != "none", harm
+    if protection > harm:
+        return row["collapsed"], 0, row[f"{prefix}incomplete"], -protection
+    return row["collapsed"], 1, row["method"] != "none", harm - protection
 
 
 def _rank(rows: Sequence[Row], comparison: Comparison, prefix: str, rank_column: str, tie_column: str) -> None:

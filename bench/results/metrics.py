@@ -1,4 +1,4 @@
-"""Rates from labels and scores, and intervals from rates."""
+"""Accuracies, AUCs, ROC curves and histograms, from labels and scores."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from bench.rates import auc, balanced_accuracy
+from bench.results.intervals import Estimate, mean_with_interval
 
 TPR_COLUMNS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_01pct_fpr": 0.001}
 """The columns that hold a true positive rate (TPR), each with its false positive rate (FPR)."""
@@ -28,24 +28,9 @@ ScoredGraphs = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The scores, the membership and the weights of some graphs. A graph is there once for each target that scored it."""
 
 
-def interval(values: np.ndarray | pd.Series) -> tuple[float, float, float]:
-    """Return the mean of one figure over the targets, and the ends of its 95% interval.
-
-    It is a t-interval, widened by √2 because models share graphs. NaN values are left out. With fewer than two values
-    the ends are NaN.
-    """
-    values = np.asarray(values, float)
-    values = values[~np.isnan(values)]
-    if len(values) < 2:
-        return (values[0] if len(values) else np.nan), np.nan, np.nan
-    half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) * np.sqrt(2 / len(values))
-    return values.mean(), values.mean() - half, values.mean() + half
-
-
-def with_interval(name: str, values: np.ndarray | pd.Series, least: float = 0) -> dict[str, float]:
-    """Return `interval(values)` as the columns `name`, `name_lo` and `name_hi`, each held between `least` and 1."""
-    mean, low, high = np.clip(interval(values), least, 1)
-    return {name: mean, f"{name}_lo": low, f"{name}_hi": high}
+def interval(values: np.ndarray | pd.Series) -> Estimate:
+    """Return the mean of a figure that is known only for each target, with the rough interval that this allows."""
+    return mean_with_interval(np.asarray(values, float)[:, None])
 
 
 def utility(labels: np.ndarray, y: np.ndarray, member: np.ndarray, trials: np.ndarray) -> dict[str, float]:
@@ -84,7 +69,7 @@ def mirrored(auc: Any) -> Any:
     return np.maximum(auc, 1 - auc)
 
 
-def _effective_size(weight: np.ndarray) -> float:
+def effective_size(weight: np.ndarray) -> float:
     """Return the size of a plain sample that is as precise as this weighted one (Kish's formula)."""
     return weight.sum() ** 2 / (weight**2).sum() if len(weight) else 0.0
 
@@ -103,8 +88,8 @@ def separation(score: np.ndarray, member: np.ndarray, weight: np.ndarray) -> dic
     """
     if member.all() or not member.any():
         return {"auc": np.nan, "chance_sd": np.nan}
-    members = _effective_size(weight[member])
-    non_members = _effective_size(weight[~member])
+    members = effective_size(weight[member])
+    non_members = effective_size(weight[~member])
     chance_sd = np.sqrt((members + non_members + 1) / (12 * members * non_members))
     uneven_weight = None if np.ptp(weight) == 0 else weight
     mean_auc = np.mean([auc(repeat, member, uneven_weight) for repeat in score])
@@ -116,12 +101,6 @@ def attack_accuracy(score: np.ndarray, threshold: np.ndarray, member: np.ndarray
     if member.all() or not member.any():
         return np.nan
     return float(np.mean([balanced_accuracy(decisions, member, weight) for decisions in score > threshold]))
-
-
-def summary(runs: pd.DataFrame) -> dict[str, float]:
-    """Sum up one attack's rows of `runs.csv`: its accuracy and AUC with their intervals, and its queries."""
-    queries = {"queries_per_graph": runs.queries_per_graph.mean()}
-    return with_interval("acc", runs.acc) | with_interval("auc", runs.auc) | queries
 
 
 def _roc_on_grid(score: np.ndarray, member: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -151,7 +130,7 @@ def pooled(repeats: Sequence[ScoredGraphs], mean_auc: float) -> tuple[dict[str, 
         return curve[1, np.argmax(fpr == _ROC_GRID)]
 
     _, member, weight = repeats[0]
-    non_members = _effective_size(weight[~member])
+    non_members = effective_size(weight[~member])
     rates = {}
     for column, fpr in TPR_COLUMNS.items():
         has_enough = non_members * fpr > LEAST_FALSE_POSITIVES - 1e-9
@@ -159,31 +138,6 @@ def pooled(repeats: Sequence[ScoredGraphs], mean_auc: float) -> tuple[dict[str, 
 
     best = max(curves, key=lambda curve: tpr_at(curve, 0.01))
     return rates, pd.DataFrame({"fpr": best[0], "tpr": best[1]}).drop_duplicates()
-
-
-def tail_parts(targets: Sequence[ScoredGraphs]) -> list[float]:
-    """Return each target's part in the pooled TPR at 1% FPR. The interval of that TPR comes from how they vary.
-
-    A target's part is the share of its members found at the common threshold, less a charge for its excess of false
-    accusations. That excess raises the threshold for all targets, which costs them members at the slope of the ROC
-    curve between 0.5% and 2%.
-    """
-    all_scores, all_members, all_weights = (np.concatenate(parts) for parts in zip(*targets, strict=True))
-    if all_members.all() or not all_members.any():
-        return [np.nan] * len(targets)
-    fpr, tpr, thresholds = roc_curve(all_members, all_scores, sample_weight=all_weights, drop_intermediate=False)
-    below, at, above = np.searchsorted(fpr, np.array([0.005, 0.01, 0.02]) + 1e-12) - 1
-    slope = (tpr[above] - tpr[below]) / 0.015
-
-    def share_accused(score: np.ndarray, weight: np.ndarray) -> float:
-        return np.average(score >= thresholds[at], weights=weight) if len(score) else np.nan
-
-    parts = []
-    for score, member, weight in targets:
-        found = share_accused(score[member], weight[member])
-        falsely_accused = share_accused(score[~member], weight[~member])
-        parts.append(found - slope * (falsely_accused - fpr[at]))
-    return parts
 
 
 def histogram(score: np.ndarray, member: np.ndarray, weight: np.ndarray) -> dict[str, Any]:

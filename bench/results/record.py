@@ -29,7 +29,7 @@ RECORDS = "records"
 """The subfolder of an output folder that holds its records."""
 RECORD_SUFFIX = ".json.gz"
 SCORES_SUFFIX = ".scores.gz"
-OWN_TABLES = ("attacks", "runs", "roc", "classes", "class_runs", "at_risk", "histograms", "costs")
+OWN_TABLES = ("attacks", "runs", "roc", "classes", "class_runs", "at_risk", "histograms", "costs", "blocks")
 """The tables whose rows each belong to one entry, and are stored in its record."""
 
 _TEXTS_OF_EVERY_ENTRY = (*CELL_KEY, "params", "defense_hash", "protocol")
@@ -71,7 +71,7 @@ class Record:
             The record.
         """
         frames = {name: table(name, tables.get(name, [])) for name in OWN_TABLES}
-        entry, frames["classes"] = figures(entry, frames["runs"], frames["attacks"], frames["class_runs"])
+        entry, frames["classes"] = figures(entry, frames)
         rows = {name: rows_of(frame.drop(columns=CELL_KEY)) for name, frame in frames.items()}
         [typed_entry] = rows_of(table("leaderboard", [entry]))
         return cls(typed_entry, rows, about, scores)
@@ -94,7 +94,8 @@ class Record:
             stored = json.loads(gzip.decompress(content))
             if stored["format"] > FORMAT:
                 raise LaterFormatError(f"it is in format {stored['format']}. Upgrade Leakboard to read it")
-            record = cls(stored["entry"], {name: stored["rows"][name] for name in OWN_TABLES}, stored["about"])
+            rows = {"blocks": [], **stored["rows"]}  # Protocols 1 and 2 had no blocks.
+            record = cls(stored["entry"], {name: rows[name] for name in OWN_TABLES}, stored["about"])
             well_formed = stored["format"] == FORMAT and record._is_well_formed()
         except (OSError, EOFError, zlib.error, UnicodeError, json.JSONDecodeError) as error:
             raise ValueError(f"it is damaged ({error})") from None
@@ -152,13 +153,6 @@ class Record:
     def training_seconds(self) -> float:
         """The core-seconds that its targets took to train, or 0 if the record does not say."""
         return sum(row.get("training_seconds", 0) for row in self.rows["costs"])
-
-    @property
-    def block_tables(self) -> list[Row]:
-        return []
-
-    def block_table(self, name: str) -> np.ndarray:
-        raise NotImplementedError
 
     def has_canaries(self, count: int) -> bool:
         """Return whether the entry was measured with so many canaries. Every entry has the 0 that most runs ask for."""

@@ -12,14 +12,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from bench.results.blocks import highest_stored_table
 from bench.results.entry import UTILITY_COLUMN, on_track, targets_of
 from bench.results.frontier import frontier
+from bench.results.metrics import mirrored
 from bench.results.names import method_of
 from bench.results.record import Record
 
 Track = Literal["served", "weights", "tail", "worst_class"]
 """Which leakage a protection is about: that of the answers, of the weights, of the answers at 1% false positives, or
 of the answers within the class or task that leaks most."""
+
+_UTILITIES = ("utility", "weights_utility", "test_acc")
 
 _MOST_ENTRIES = 24
 """Of a method with more entries, only those nearest to its frontier count."""
@@ -64,9 +68,13 @@ class Workload:
         self.dataset = records[0].entry["dataset"]
         self.records = {record.entry["defense"]: record for record in records if not record.failed}
         self.none = self.records.get("none")
-        self.has_blocks = all(record.block_tables for record in self.records.values())
+        self.has_blocks = all(record.rows["blocks"] for record in self.records.values())
         self.place = place
-        self._remembered_tables: dict[tuple[str, str], np.ndarray] = {}
+        self._remembered_tables: dict[str, dict[str, np.ndarray]] = {}
+        self._specs_by_name: dict[str, list[str]] = {}
+        for spec in self.records:
+            for name in {method_of(spec), spec}:
+                self._specs_by_name.setdefault(name, []).append(spec)
 
     def meaningful(self, track: Track = "served") -> bool:
         """Tell whether protection has a meaning here: `none` must have utility to keep, and a leak to stop."""
@@ -81,7 +89,7 @@ class Workload:
 
     def entries(self, method: str, track: Track = "served") -> list[str]:
         """Return the SPECs of a method's entries that have a figure on the track. `method` may also be one SPEC."""
-        named = [spec for spec in self.records if method in (method_of(spec), spec)]
+        named = self._specs_by_name.get(method, [])
         return [spec for spec in named if not np.isnan(self.leakage(spec, track))]
 
     def leakage(self, spec: str, track: Track) -> float:
@@ -106,18 +114,18 @@ class Workload:
 
     def difference(self, first: str, second: str, figure: Literal["utility", "test_acc", "leakage"]) -> np.ndarray:
         """Return the table [targets, blocks] of one entry's figure minus another's."""
-        return self._table(first, figure) - self._table(second, figure)
+        name = "served" if figure == "leakage" else figure
+        return self._table(first, name) - self._table(second, name)
 
     def points(self, specs: Sequence[str], track: Track = "served") -> Points:
         """Return one or more entries as points of a frontier."""
         utility_name = "weights_utility" if track == "weights" else "utility"
-        leakage_name = "leakage" if track == "served" else track
         utilities = []
         leakages = []
         for spec in ("none", *specs):
             utility = self._table(spec, utility_name)
             utilities.append(_nudged(np.nanmean(utility), utility))
-            leakages.append(_nudged(self.leakage(spec, track), self._table(spec, leakage_name)))
+            leakages.append(_nudged(self.leakage(spec, track), self._table(spec, track)))
         return self.points_from(np.column_stack(utilities), np.column_stack(leakages))
 
     def points_from(self, utility: np.ndarray, leakage: np.ndarray) -> Points:
@@ -138,31 +146,62 @@ class Workload:
         return nudged[0] + changes * np.sqrt(changes.size)
 
     def _table(self, spec: str, name: str) -> np.ndarray:
-        """Return the table [targets, blocks] of an entry's utility, `test_acc` or leakage on some track."""
-        if (spec, name) not in self._remembered_tables:
+        """Return the table [targets, blocks] of one of `_UTILITIES` or of a track's leakage. It may be all NaN."""
+        if spec not in self._remembered_tables:
             record = self.records[spec]
-            table = record.block_table(name) if self.has_blocks else _table_without_blocks(record, name)
-            if name == "leakage":
-                # The table is the strongest attack's. The entry's figure is free of the luck of picking that attack.
-                table = table - np.nanmean(table) + record.entry["leakage"]
-            self._remembered_tables[spec, name] = table
-        return self._remembered_tables[spec, name]
+            tables = _stored_tables(record) if self.has_blocks else _tables_without_blocks(record)
+            # The table is the strongest attack's. The entry's figure is free of the luck of picking that attack.
+            tables["served"] = _with_mean(tables["served"], record.entry["leakage"])
+            self._remembered_tables[spec] = tables
+        tables = self._remembered_tables[spec]
+        return tables.get(name, np.full_like(tables["served"], np.nan))
 
 
 def _nudged(value: float, table: np.ndarray) -> np.ndarray:
     """Return a figure, and the figure moved towards each cell of its table by about one standard error, [1 + cells]."""
-    steps = np.nan_to_num(table - np.nanmean(table)).ravel() / np.sqrt(table.size)
+    is_known = ~np.isnan(table)
+    mean = table[is_known].mean() if is_known.any() else 0
+    steps = np.where(is_known, table - mean, 0).ravel() / np.sqrt(table.size)
     return value + np.concatenate([[0], steps])
 
 
-def _table_without_blocks(record: Record, name: str) -> np.ndarray:
-    """Return a table of one column, [targets, 1], from the runs of the entry's strongest attack."""
-    runs = on_track(record.runs, record.attacks, weights=name.startswith("weights"))
-    strongest = (runs.groupby("attack", sort=False).auc.mean() - 0.5).abs().round(6).idxmax()
-    targets = targets_of(runs[runs.attack == strongest])
-    if name.endswith("utility"):
-        return targets[[UTILITY_COLUMN[record.entry["utility_metric"]]]].to_numpy()
-    if name == "test_acc":
-        return targets[["test_acc"]].to_numpy()
-    auc = targets[["auc"]].to_numpy()
-    return auc if np.nanmean(auc) >= 0.5 else 1 - auc
+def _with_mean(table: np.ndarray, mean: float) -> np.ndarray:
+    return table - np.nanmean(table) + mean
+
+
+def _stored_tables(record: Record) -> dict[str, np.ndarray]:
+    """Return the tables that a record keeps, by the name of their utility or their track."""
+    figures_by_track = {
+        "served": ["leakage"],
+        "weights": ["weights_leakage", "weights_worst_class_leakage"],
+        "tail": ["tpr_at_1pct_fpr"],
+        "worst_class": ["worst_class_leakage"],
+    }
+    if "wrapped" not in record.entry.get("flags", ""):  # Whoever has the weights then has the answers too.
+        figures_by_track["weights"] += ["leakage", "worst_class_leakage"]
+
+    tables = {}
+    for track, figures in figures_by_track.items():
+        table = highest_stored_table(record.rows["blocks"], *figures)
+        if table is not None:
+            tables[track] = table
+    for name in _UTILITIES:
+        table = highest_stored_table(record.rows["blocks"], name)
+        if table is not None:
+            tables[name] = _with_mean(table, record.figure(name))  # The figure has more decimals than the cells.
+    return tables
+
+
+def _tables_without_blocks(record: Record) -> dict[str, np.ndarray]:
+    """Return tables of one column, [targets, 1], from the runs of the strongest attacks of an earlier protocol."""
+    tables = {}
+    for track, utility_name in {"weights": "weights_utility", "served": "utility"}.items():
+        runs = on_track(record.runs, record.attacks, weights=track == "weights")
+        if len(runs):
+            strongest = mirrored(runs.groupby("attack", sort=False).auc.mean()).round(6).idxmax()
+            targets = targets_of(runs[runs.attack == strongest])
+            auc = targets.auc.to_numpy()[:, None]
+            tables[track] = auc if np.nanmean(auc) >= 0.5 else 1 - auc
+            tables[utility_name] = targets[UTILITY_COLUMN[record.entry["utility_metric"]]].to_numpy()[:, None]
+            tables["test_acc"] = targets.test_acc.to_numpy()[:, None]
+    return tables

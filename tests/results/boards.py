@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 
-from bench.results import metrics
 from bench.results.board import Results
+from bench.results.intervals import mean_with_interval
 from bench.results.record import Record
 from bench.results.tables import table
 
@@ -22,7 +22,8 @@ def records_of(entries, majority=0.2, dataset="D", params=None, folds=0, about=N
             figures = {"round": 0, "quarter": range(4), "train_acc": 1, "test_acc": accuracy, "acc": auc, "auc": auc}
             runs.append(table("runs", pd.DataFrame(own | figures | {"fold": folds, "chance_sd": 0.02, "tail": 0})))
             facts = {"access": ACCESS.get(attack, "probabilities"), "params": "{}", "tpr_at_1pct_fpr": 0.01**power}
-            attacks.append(own | metrics.summary(runs[-1]) | facts)
+            mean_auc = mean_with_interval(runs[-1][["auc"]].to_numpy()).clipped(0)
+            attacks.append(own | mean_auc.columns("acc") | mean_auc.columns("auc") | facts)
             roc += [own | {"fpr": fpr, "tpr": fpr**power} for fpr in (0, 0.001, 0.01, 0.1, 1)]
         entry = {"dataset": dataset, "model": "gcn", "defense": defense, "flags": "", "utility_metric": "accuracy"}
         entry |= {"params": json.dumps((params or {}).get(defense, {"is": defense})), "defense_hash": "h1"}

@@ -20,7 +20,9 @@ Y = np.repeat([0, 1, 2], [200, 160, 40])
 def runs_of(aucs, chance_sd=0.02):
     frames = [pd.DataFrame({"attack": name, "auc": own}) for name, own in aucs.items()]
     runs = pd.concat(frames).rename_axis("target").reset_index()
-    return runs.assign(fold=runs.target // 2, quarter=runs.target % 2, chance_sd=chance_sd)
+    return runs.assign(
+        fold=runs.target // 2, quarter=runs.target % 2, chance_sd=chance_sd, auc_error=0.01, auc_freedom=19
+    )
 
 
 def test_each_fold_is_scored_by_the_attack_that_the_others_choose():

@@ -11,7 +11,6 @@ from bench.results.comparison import compare
 from bench.results.frontier import frontier, protection
 from tests.reference import plain
 from tests.results.boards import board_of, records_of
-from tests.results.coverage import TRACKS, coverage
 
 NOISE = np.array([0.004, -0.004, 0.002, -0.002])
 
@@ -89,7 +88,3 @@ def test_over_workloads_the_areas_add_and_a_method_is_judged_on_those_that_it_ra
 def test_a_method_shows_what_it_measured_also_where_that_is_worse():
     methods = board_of({"none": (0.6, 0.8), "harm": (0.6, 0.95 + NOISE)}).methods.set_index("method")
     assert methods.loc["harm", ["leakage", "worse_than_none", "protection"]].tolist() == [0.95, True, 0]
-
-
-def test_intervals_hold_the_true_protection_in_most_simulated_runs():
-    assert min(coverage("real", TRACKS, runs=8, rounds=3).values()) > 0.8

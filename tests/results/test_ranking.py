@@ -15,11 +15,6 @@ def rows(entries, **options):
     return board_of(entries, **options).leaderboard.set_index("defense")
 
 
-def test_an_interval_is_a_t_interval_widened_by_the_root_of_two():
-    half = 3.182446 * math.sqrt(5 / 3) / 2 * math.sqrt(2)
-    assert metrics.interval([1, 2, 3, 4]) == pytest.approx((2.5, 2.5 - half, 2.5 + half))
-
-
 def tpr(members, others, auc=0.7):
     member = [True] * len(members) + [False] * len(others)
     trials = np.array([*members, *others]), np.array(member), np.ones(len(member))
