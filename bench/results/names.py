@@ -16,6 +16,24 @@ IF_WRAPPED = " if wrapped"
 
 _QUOTED_TEXT = re.compile(r"'[^']*'|\"[^\"]*\"")
 
+_TITLES_FOR_OLD_RECORDS = {
+    "none": "No defense",
+    "adv_reg": "Adversarial regularisation",
+    "convex_concave": "Convex-concave loss",
+    "dmp": "DMP",
+    "dp_sgd": "DP-SGD",
+    "drop_edge": "DropEdge",
+    "hamp": "HAMP",
+    "memguard": "MemGuard",
+    "mist": "MIST",
+    "pate": "PATE",
+    "relax_loss": "RelaxLoss",
+    "selena": "SELENA",
+    "split_ai": "Split-AI",
+}
+"""The titles of built-in defenses whose records hold none. Do not add to this: a defense declares its own `title`."""
+_PAPER_IN_AN_OLD_SUMMARY = re.compile(r" \((?P<paper>[A-Z][^()]*, (?:19|20)\d\d)\)")
+
 
 def names_in(spec: str) -> list[str]:
     """Return the name of each defense in a stack, or the one name of an attack."""
@@ -33,15 +51,25 @@ def description_of(method: str, about: Mapping[str, Any]) -> dict[str, str]:
 
     Args:
         method: The method, which may be a stack.
-        about: The `about` of a record or of a board. A defense without a title there is called by its name.
+        about: The `about` of a record or of a board. Without a title there, "my_idea" is called "My idea".
 
     Returns:
         The columns `title`, `summary` and `source`.
     """
-    names = names_in(method)
-    titles = [about.get("titles", {}).get(name) or name for name in names]
-    summaries = [about.get("summaries", {}).get(name) for name in names]
-    sources = [about.get("sources", {}).get(name) for name in names]
+    titles = []
+    summaries = []
+    sources = []
+    for name in names_in(method):
+        title = about.get("titles", {}).get(name) or _TITLES_FOR_OLD_RECORDS.get(name, name)
+        titles.append(name.replace("_", " ").strip().capitalize() if title == name else title)
+        summary = about.get("summaries", {}).get(name) or ""
+        source = about.get("sources", {}).get(name)
+        paper = _PAPER_IN_AN_OLD_SUMMARY.search(summary)
+        if source is None and paper:
+            source = paper["paper"]
+            summary = summary.replace(paper[0], "")
+        summaries.append(summary)
+        sources.append(source)
     return {
         "title": " + ".join(titles),
         "summary": " ".join(filter(None, summaries)),

@@ -99,7 +99,7 @@ def test_a_method_is_also_judged_without_the_datasets_that_it_was_designed_on(ov
 
 def test_the_overall_table_describes_each_method_and_gives_its_leakage_at_90_percent(overall):
     assert overall.loc["ours", ["title", "summary"]].tolist() == ["Our method", "It is ours."]
-    assert overall.title["picky"] == "picky"
+    assert overall.title["picky"] == "Picky"
     assert overall.leakage_at_90["ours"] == pytest.approx((0.5 + (0.5 + 0.9 * 0.3)) / 2)
 
 
