@@ -17,10 +17,10 @@ from bench.results.columns import FLAGS, TABLES
 from bench.results.files import read_results
 from bench.results.frontier import protection
 from bench.training.lightning import fit_model
-from tests import columns, parameters
+from tests import columns, parameters, tutorials
 from tests.support import ROOT, cli, random_graphs, registry, run
 
-PAGES = [ROOT / "README.md", ROOT / "leaderboards" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "leaderboards" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -77,6 +77,23 @@ def test_the_path_from_tuning_to_a_comparison_on_a_board_that_is_there(brief_qui
     assert set(methods.index) == {"none", "dropout", "my_idea", "train_less", "subsample"}
     assert methods.protection.notna().all() and methods.beats_baselines.notna().all()
     assert re.search(r"my_idea less train_less, paired by target.*protection +[-+]", capsys.readouterr().out, re.DOTALL)
+
+
+def test_the_tutorial_on_adding_a_defense_runs_and_ends_in_a_comparison(brief_quick, capsys):
+    def run_commands(commands):
+        follow(commands.replace("--out tuned.toml", "--out tuned.toml --trials 1"))
+        return capsys.readouterr().out
+
+    text = tutorials.followed(ROOT / "docs" / "tutorials" / "add-a-defense.md", run_commands)
+    assert set(read_results(Path("ranked")).leaderboard.method) == {"none", "humble", "subsample"}
+    assert "humble less subsample" in text
+
+
+@pytest.mark.parametrize("page", tutorials.TUTORIALS, ids=lambda page: page.stem)
+def test_a_tutorial_shows_its_output_within_100_columns(page):
+    outputs = blocks(page, "text")
+    assert outputs and all(outputs), "run `make tutorials`"
+    assert max(len(line) for output in outputs for line in output.splitlines()) <= 100
 
 
 def test_the_example_of_protection():

@@ -122,7 +122,9 @@ def hidden_leak_sentences(board_sections: Sequence[Section], *, of_undefended: b
     Returns:
         The sentences, or none if there is no such method.
     """
-    leaks = [entry for method, entry in hidden_weight_leaks(board_sections).items() if of_undefended or method != "none"]
+    leaks = [
+        entry for method, entry in hidden_weight_leaks(board_sections).items() if of_undefended or method != "none"
+    ]
     if not leaks:
         return []
     sections_by_workload = {(section.dataset, section.model): section for section in board_sections}

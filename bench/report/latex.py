@@ -155,7 +155,7 @@ def _protection_cells(section: Section, entries: Sequence[Row]) -> list[str]:
 
 
 def _caption(section: Section, rows: Sequence[str]) -> str:
-    """Return a table's caption. It explains the marks in these rows, and admits to stronger attacks that did not run."""
+    """Return a table's caption, which explains the marks in these rows and says which attacks did not run."""
     sentences = [_escape(f"{section.heading}. {_CAPTION}")]
     if NO_REFERENCES in section.warnings:
         sentences.append("Only attacks with one shadow model were run.")

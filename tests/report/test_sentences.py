@@ -6,21 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from bench.cli.terminal import show_board
 from bench.report.figures.overview import overview
 from bench.report.findings import findings, overall_findings
-from bench.report.index import index
 from bench.report.latex import latex
 from bench.report.markdown import markdown
 from bench.report.sections import NO_WEIGHTS_BY_CLASS, sections
-from bench.report.tables import format_cell, method_table
+from bench.report.values import epsilon_text
 from bench.results.board import Results
 from bench.results.comparison import compare
 from bench.results.files import read_results
-from tests.report.made_up import awkward_board, page_of, program, records_with_weights
+from tests.report.made_up import awkward_board, program, records_with_weights
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT
 
@@ -30,7 +28,8 @@ def test_a_leader_with_public_data_is_followed_by_the_best_without():
     records = [record for name in "DE" for record in records_of(entries, dataset=name)]
     flagged = (replace(r, entry=r.entry | {"flags": "public_data" * ("lent" in r.entry["defense"])}) for r in records)
     text = " ".join(overall_findings(Results(flagged)))
-    assert "lent (which uses public data) has" in text and "the highest is that of own, 0.25" in text
+    assert "Lent (which uses public data) ranks first" in text
+    assert "Without public data, Own ranks first, with 0.25" in text
 
 
 def test_the_findings_say_how_far_the_order_agrees_between_workloads():
@@ -46,10 +45,10 @@ def test_the_findings_say_how_far_the_order_agrees_between_workloads():
 @pytest.mark.parametrize(
     ("rivals", "expected"),
     [
-        ({}, r"most on F with gcn\. .* still ahead of none: the difference is 0\.62"),
+        ({}, r"most on F with GCN\. .* still ahead of no defense: the difference is 0\.62"),
         (
             {"subsample": (0.9, 0.6, 0.58)},
-            r"most on D with gcn\. .* not shown to be ahead of subsample: the difference is 0\.00",
+            r"most on D with GCN\. .* not shown to be ahead of Subsample: the difference is 0\.00",
         ),
     ],
 )
@@ -58,7 +57,7 @@ def test_the_findings_name_the_workload_that_a_lead_rests_on(rivals, expected):
     leakages = {"none": (0.9, 0.9, 0.9), "mine": (0.7, 0.6, 0.58)} | rivals
     boards = [records_of({m: (0.6, own[i]) for m, own in leakages.items()}, dataset=d) for i, d in enumerate("DEF")]
     text = " ".join(overall_findings(Results(record for board in boards for record in board)))
-    assert "mine has the highest protection, 0.68" in text and re.search(expected, text)
+    assert "Mine ranks first, with a protection of 0.68" in text and re.search(expected, text)
 
 
 def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
@@ -66,7 +65,7 @@ def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
     earlier = [replace(r, entry=r.entry | {"protocol_version": 1}) for r in records_of(entries, dataset="D")]
     later = [*records_of(entries, dataset="E"), *records_of(dict(list(entries.items())[:3]), dataset="F")]
     text = " ".join(overall_findings(Results(earlier + later)))
-    assert "latest protocol: E with gcn, F with gcn." in text
+    assert "latest protocol: E with GCN and F with GCN." in text
     assert "Kendall" not in text and "depends most" not in text
 
 
@@ -74,7 +73,12 @@ def test_a_method_that_uses_public_data_is_marked():
     none, own, public = records_of({"none": (0.6, 0.9), "own": (0.6, 0.8), "dmp": (0.6, 0.7)})
     board = Results([none, own, replace(public, entry=public.entry | {"flags": "public_data"})])
     assert board.methods.query("public_data").method.tolist() == ["dmp"]
-    assert [str(row["method"]) for row in method_table(*sections(board)).rows] == ["dmp (uses public data)", "own"]
+    tables = markdown(Results([*board.records, *records_of({"none": (0.6, 0.9)}, dataset="E")]))
+    assert re.findall(r"\*\*(.*)\*\*\n\n.*\n.*\n\| 1 \| (\w+)", tables) == [
+        ("Methods without public data", "Own"),
+        ("Methods with public data", "DMP"),
+    ]
+    assert r"DMP$^\dagger$ &" in latex(board) and r"$^\dagger$Uses public data." in latex(board)
 
 
 @pytest.mark.parametrize("group", ["task", "class"])
@@ -83,36 +87,32 @@ def test_weights_that_give_away_one_class_or_task_are_named_in_every_view(group,
     worst = {"probe(c=1)": (0.99, 0.95), "probe(c=2)": (0.8, 0.7)}
     board = Results(record for name in datasets for record in records_with_weights(worst, group=group, dataset=name))
     show_board(board, Path("out"))
-    views = [" ".join(capsys.readouterr().out.split()), markdown(board), page_of(board)]
-    place = " on D with gcn" if len(datasets) > 1 else ""
-    finding = f"probe(c=1){place} leak 0.99 (0.95 to 1.00) for {group} binding, where the overall figure is 0.60."
-    assert finding in index({"board": board})
-    for text in views:
-        assert finding in text
-        assert f"Weights, worst {group}" in text
-        assert f"(0.95 to 1.00, {group} binding)" in text
-        # The protection of the weights stands in each section's table of methods, and in the overall one.
-        assert text.count(f"but one {group} leaks 0.99") == (3 if len(datasets) > 1 else 1)
+    place = " on D with GCN" if len(datasets) > 1 else ""
+    finding = f"Probe (c=1){place} leak 0.990 (0.950 to 1.000) for the {group} “binding”, where the overall figure"
+    assert finding in " ".join(capsys.readouterr().out.split())
+    assert finding in markdown(board)
+    assert f"weights leak 0.99 for one {group}" in markdown(board)
+    assert f"Leakage of weights, worst {group}" in latex(board)
 
 
 @pytest.mark.parametrize(("worst", "is_named"), [((0.7, 0.51), True), ((0.69, 0.65), False), ((0.9, 0.5), False)])
 def test_a_hidden_leak_is_a_tenth_above_the_overall_figure_with_an_interval_above_chance(worst, is_named):
     [section] = sections(Results(records_with_weights({"probe": worst})))
-    assert ("The weights of probe leak" in " ".join(findings(section))) == is_named
+    assert ("The weights of Probe leak" in " ".join(findings(section))) == is_named
 
 
 def test_a_hidden_leak_is_named_even_where_nothing_can_be_ranked():
     none, probe = records_with_weights({"probe": (0.99, 0.95)})
     collapsed = replace(none, entry=none.entry | {"flags": "collapsed"})
     for records in ([probe], [collapsed, probe]):
-        assert "The weights of probe leak 0.99" in findings(*sections(Results(records)))[-1]
+        assert "The weights of Probe leak 0.99" in findings(*sections(Results(records)))[-1]
 
 
 def test_every_method_with_a_hidden_leak_is_named_and_marked_in_the_overview():
     worst = {f"m{i}": (0.9 + i / 100, 0.8) for i in range(7)} | {"safe": (0.6, 0.55)}
     board = Results(record for name in "DE" for record in records_with_weights(worst, dataset=name))
     [paragraph] = [text for text in overall_findings(board) if text.startswith("Published weights")]
-    assert re.findall(r"\b(m\d|safe)\b", paragraph) == [f"m{i}" for i in range(6, -1, -1)]
+    assert re.findall(r"\b(M\d|Safe)\b", paragraph) == [f"M{i}" for i in range(6, -1, -1)]
     figure, caption = overview(list(sections(board)), {})
     labels = {label.get_text() for label in figure.axes[0].get_yticklabels()}
     assert labels == {"safe", *(f"m{i} †" for i in range(7))}
@@ -152,8 +152,17 @@ def test_the_latex_table_compiles_and_shows_names_as_text():
 
 
 def test_markdown_keeps_names_as_text():
-    lines = markdown(board_of({"none": (0.6, 0.8), "a_b(c='<x>|*')": (0.6, 0.7)})).splitlines()
-    assert lines[4].startswith(r"| 1 | a_b(c='\<x\>\|\*') | 0.33 | 0.600 ± 0.000 | 0.700 (0.70 to 0.70) |")
+    text = markdown(board_of({"none": (0.6, 0.8), "a_b(c='<x>|*')": (0.6, 0.7)}))
+    assert r"| 1 | a_b(c='\<x\>\|\*') | 0.600 (0.600 to 0.600) | 0.700 (0.700 to 0.700) |" in text
+
+
+def test_the_latex_table_says_what_an_epsilon_is_worth_and_gives_the_tail_and_the_weights():
+    none, *private = records_with_weights({"dp_sgd(epsilon=3)": (0.6, 0.55), "pate(epsilon=900)": (0.6, 0.55)})
+    private = [replace(r, entry=r.entry | {"epsilon": e}) for r, e in zip(private, (3.0, 900.0), strict=True)]
+    text = latex(Results([none, *private]))
+    assert "DP-SGD & 3 &" in text and r"PATE & 900$^\ast$ &" in text
+    assert r"$^\ast$An $\varepsilon$ above 8 guarantees nothing." in text
+    assert r"TPR at 1\% FPR & Leakage of weights" in text
 
 
 @pytest.mark.parametrize(
@@ -161,7 +170,7 @@ def test_markdown_keeps_names_as_text():
     [(8.004, "8.01"), (8.0, "8"), (7.996, "8"), (0.1, "0.1"), (0.01231, "0.0124"), (999.5, "1000"), (1234.1, "1235")],
 )
 def test_epsilon_is_never_rounded_down(epsilon, text):
-    assert format_cell(pd.Series({"epsilon": epsilon}), "epsilon").text == text
+    assert epsilon_text(epsilon) == text
 
 
 @pytest.mark.parametrize(("worst", "is_named"), [((0.95, 0.8), True), ((0.95, 0.45), False), ((0.9, 0.8), False)])
