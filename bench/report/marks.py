@@ -118,10 +118,14 @@ def method_caveats(method: Row, track: Track, board_sections: Sequence[Section])
     caveats = where(AT_CHANCE, [section for section, row in rows.items() if row.get("collapsed")])
     harmed = [section for section, row in rows.items() if row.get(f"{prefix}harm_lo", 0) > 0]
     leaking_more = [section for section, row in rows.items() if row.get("worse_than_none") and track == "served"]
-    if method.get(f"{prefix}harm_lo", 0) > 0:
+    is_harmful = method.get(f"{prefix}harm_lo", 0) > 0
+    # Over several workloads, a method can protect on some and do harm on others.
+    if is_harmful and method[f"{prefix}protection"] == 0:
         caveats.append(WORSE.worded(f"{WORSE.term}, by {value_of(method, f'{prefix}harm')}"))
     elif harmed:
         caveats += where(WORSE, harmed)
+    elif is_harmful:
+        caveats.append(WORSE.worded(f"{WORSE.term} on some workloads"))
     else:
         caveats += where(LEAKS_MORE, leaking_more)
 

@@ -77,6 +77,12 @@ def test_a_method_that_makes_things_worse_has_a_red_bar_and_no_flattering_leakag
     assert "no gain" in row
 
 
+def test_a_method_that_protects_on_one_workload_and_harms_on_another_is_marked_with_the_place():
+    boards = [records_of({"none": (0.6, 0.7), "a": (0.6, auc)}, dataset=name) for name, auc in [("D", 0.6), ("E", 0.9)]]
+    row = text_of(ranked_rows(page_of(Results(record for board in boards for record in board)))["a"])
+    assert re.search(r"A 0\.25 .* worse than no defense on E ", row)
+
+
 def test_methods_are_tied_for_first_only_if_the_first_is_shown_to_protect():
     def tied(leakage):
         page = page_of(board_of({"none": (0.6, 0.9), "a": (0.6, leakage), "b": (0.6, leakage)}))

@@ -70,6 +70,8 @@ _METHODS_WITH_FIXED_LOOKS = (
     "weighted_smoothing",
     "mixup",
     "extra_trees",
+    "pseudo_label",
+    "noisy_student",
 )
 """The n-th of these methods has the n-th look on every board. Add a new one at the end."""
 _SPARE_LOOKS = 60
