@@ -2,27 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from bench.results.board import Results
-from bench.results.names import method_of
-
-_TITLES_FOR_OLD_RECORDS = {
-    "none": "No defense",
-    "adv_reg": "Adversarial regularisation",
-    "convex_concave": "Convex-concave loss",
-    "dmp": "DMP",
-    "dp_sgd": "DP-SGD",
-    "drop_edge": "DropEdge",
-    "hamp": "HAMP",
-    "memguard": "MemGuard",
-    "mist": "MIST",
-    "pate": "PATE",
-    "relax_loss": "RelaxLoss",
-    "selena": "SELENA",
-    "split_ai": "Split-AI",
-}
-"""The titles of built-in defenses whose records hold none. Do not add to this: a defense declares its own `title`."""
+from bench.results.names import description_of, method_of
 
 _ATTACK_TITLES = {
     "gap": "Gap attack",
@@ -45,37 +27,6 @@ _LABEL_COLUMN_IN_A_NOTE = re.compile(r"the classes .* from (['\"])(?P<column>.*)
 _ANSWERS_THAT_NEED_THEIR_QUESTION = re.compile(r"[-+0-9.]+|true|false|yes|no|y|n", re.IGNORECASE)
 
 
-class Description(NamedTuple):
-    """What a reader is told about one defense or attack.
-
-    Attributes:
-        title: Its name as a paper would give it, such as "DP-SGD".
-        summary: One line on what it does.
-        source: Its paper, or "" if it declares none. The summary of an attack or of an old record names the paper.
-    """
-
-    title: str
-    summary: str
-    source: str
-
-
-def describe(name: str, results: Results) -> Description:
-    """Look up a defense or an attack in the records of a board.
-
-    Args:
-        name: Its name in a SPEC.
-        results: The board.
-
-    Returns:
-        Its description. Without a title of its own, "my_idea" is called "My idea".
-    """
-    title = _recorded_text(results, "titles", name) or _TITLES_FOR_OLD_RECORDS.get(name, name)
-    if title == name:
-        title = name.replace("_", " ").capitalize()
-    summary = results.about["summaries"].get(name) or "Its author gave no description."
-    return Description(title, str(summary), _recorded_text(results, "sources", name))
-
-
 def method_title(method: str, results: Results) -> str:
     """Name a method as a paper would.
 
@@ -86,7 +37,7 @@ def method_title(method: str, results: Results) -> str:
     Returns:
         A title such as "DP-SGD + Label only".
     """
-    return " + ".join(describe(name, results).title for name in method.split(" + "))
+    return description_of(method, results.about)["title"]
 
 
 def setting_title(spec: str, results: Results) -> str:
@@ -159,12 +110,3 @@ def class_title(name: str, dataset: str, results: Results) -> str:
             known_titles = _CLASS_TITLES.get((dataset, column), {})
             return known_titles.get(name, f"{column} = {name}")
     return name
-
-
-def _recorded_text(results: Results, key: str, name: str) -> str:
-    """Return a defense's text under this key of `Record.about`, from the newest record that has one, or else ""."""
-    records = [record for record in results.records if name in record.about.get(key, {})]
-    if not records:
-        return ""
-    newest = max(records, key=lambda record: record.about.get("date", ""))
-    return str(newest.about[key][name])

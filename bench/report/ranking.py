@@ -36,6 +36,7 @@ class RankedMethod(NamedTuple):
         overall: Its place among all methods.
         in_division: Its place among those that use public data, or among those that do not.
         protection: Its protection on the table's track.
+        protects: Whether it ranks above the undefended model.
         harm: By how much it is worse than no defense, if the interval shows that it is.
         leakage_at_90: Its least leakage with 90% of the utility kept, unless it protects nothing or is incomplete.
         labels: The marks beside its name.
@@ -48,6 +49,7 @@ class RankedMethod(NamedTuple):
     overall: Standing
     in_division: Standing
     protection: Value
+    protects: bool
     harm: Value | None
     leakage_at_90: Value | None
     labels: list[Mark]
@@ -109,7 +111,8 @@ class Ranking:
         return self.track == "served" and len(self.sections) == 1 and self.sections[0].class_to_highlight == "rare"
 
     def _protects(self, row: Row) -> bool:
-        return row[f"{self._prefix}protection"] > 0 and not row.get("collapsed")
+        """Tell whether a method removes more leak than it adds, with a model that is of use."""
+        return row[f"{self._prefix}protection"] > row[f"{self._prefix}harm"] and not row.get("collapsed")
 
     def _standing(self, row: Row, rivals: Sequence[Row], rank_column: str, tie_column: str) -> Standing:
         """Return a method's place among its rivals. A tie is worth a mark only if their first is shown to protect."""
@@ -142,6 +145,7 @@ class Ranking:
             overall=self._standing(row, self._defenses, "rank", "tied_with_best"),
             in_division=self._standing(row, division, "division_rank", "tied_in_division"),
             protection=protection,
+            protects=self._protects(row),
             harm=value_of(row, f"{prefix}harm") if row.get(f"{prefix}harm_lo", 0) > 0 else None,
             leakage_at_90=value_of(row, f"{prefix}leakage_at_90") if has_own_figure else None,
             labels=labels,

@@ -72,6 +72,7 @@ _METHODS_WITH_FIXED_LOOKS = (
     "extra_trees",
     "pseudo_label",
     "noisy_student",
+    "few_features",
 )
 """The n-th of these methods has the n-th look on every board. Add a new one at the end."""
 _SPARE_LOOKS = 60
