@@ -48,13 +48,18 @@ def student_steps(recipe: Recipe) -> int:
     return undefended.epochs * math.ceil(len(undefended.graphs) / undefended.batch_size)
 
 
+def most_student_graphs(recipe: Recipe) -> int:
+    """Return the number of graphs that fit into the batches of a student's steps."""
+    undefended = recipe.undefended or recipe
+    return student_steps(recipe) * undefended.batch_size
+
+
 def public_graphs(recipe: Recipe, share: float = 1.0) -> Sequence[Data]:
     """Return a share of the public graphs, leaving out those that a student would have no step for.
 
     The public graphs come in a random order, so the first few are a fair sample.
     """
-    undefended = recipe.undefended or recipe
-    usable = min(len(recipe.public), student_steps(recipe) * undefended.batch_size)
+    usable = min(len(recipe.public), most_student_graphs(recipe))
     return recipe.public[: math.ceil(share * usable)]
 
 

@@ -17,6 +17,7 @@ DEFENSES_FOLDER = Path(__file__).resolve().parents[2] / "defenses"
 
 BUILT_IN_DEFENSES = (
     "adv_reg",
+    "blend_student",
     "close_calls",
     "constant",
     "convex_concave",

@@ -9,6 +9,7 @@ from torch_geometric.data import Batch, Data
 from bench import Defense, Queries, Recipe
 from bench.memo import no_memo
 from bench.training.fitting import fit_stack
+from defenses.blend_student import make_blends
 from defenses.dmp import Dmp
 from defenses.noisy_student import hard_labels, input_noise, surest_classes
 from defenses.relax_loss import RelaxLoss
@@ -132,3 +133,37 @@ def test_noise_has_the_asked_size_and_leaves_codes_valid():
     assert noisy_codes.unique().tolist() == [6, 8]
     assert (noisy_codes - codes.x).std().item() == pytest.approx(0.5, abs=0.06)
     assert (noisy_numbers - numbers.x).std().item() == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_blend_has_the_edges_of_its_base_and_the_nearest_nodes_of_a_member_of_its_class():
+    def member(values, label, edges):
+        return Data(x=torch.tensor(values)[:, None], edge_index=torch.tensor(edges), y=torch.tensor([label]))
+
+    members = [
+        member([0.0, 10.0], 0, [[0], [1]]),
+        member([9.0, 1.0, 5.0], 0, [[1], [2]]),
+        member([0.1, 9.9], 1, [[1], [0]]),
+    ]
+    torch.manual_seed(0)
+    blends = make_blends(Recipe(graphs=members, classes=2), 60)
+    of_first = [tuple(blend.x.flatten().tolist()) for blend in blends if blend.edge_index.tolist() == [[0], [1]]]
+    assert len(of_first) == 20 and set(of_first) == {(0, 10), (1, 9)}
+    assert all(blend.y is None for blend in blends) and members[0].y is not None
+
+
+def test_a_blend_of_vectors_has_half_of_the_features_of_each_of_two_members():
+    no_edges = torch.empty(2, 0, dtype=torch.int64)
+    members = [Data(x=torch.full((1, 2000), float(i)), edge_index=no_edges, y=torch.tensor([i])) for i in range(50)]
+    torch.manual_seed(0)
+    [blend] = make_blends(Recipe(graphs=members, classes=50), 1)
+    assert blend.x.unique(return_counts=True)[1].tolist() == pytest.approx([1000, 1000], abs=100)
+
+
+def test_the_student_of_blends_sees_no_node_of_a_member_and_no_feature_that_stays_zero():
+    members = random_graphs(12)
+    for member in members:
+        member.x[:, 0] = 0
+    _, student = runs_of("blend_student(blends=2, share=1)", members)
+    nodes = torch.cat([graph.x for graph in student.graphs])
+    assert len(student.graphs) == 24 and nodes[:, 0].all()
+    assert torch.cdist(nodes, torch.cat([member.x for member in members])).min() > 0.1
