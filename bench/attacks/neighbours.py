@@ -16,6 +16,7 @@ NEIGHBOURS = (1, 3, 10)
 """The numbers of neighbours over which signals are averaged."""
 
 _DISTANCES_AT_ONCE = 2**22
+_PROJECTED_DIMENSIONS = 96
 
 
 def neighbour_means(oracle: Oracle, signals: np.ndarray) -> np.ndarray:
@@ -63,6 +64,11 @@ def nearest(points: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _mean_features(oracle: Oracle) -> np.ndarray:
     """Return each graph's mean node features, standardised over the graphs, [graphs, features]."""
     data = oracle._data()
+    if data.shows_vectors:
+        # A random projection keeps the distances between molecules, in far fewer dimensions. The columns keep their
+        # scales, because standardising would let the rarest substructures decide.
+        projection = np.random.default_rng(0).normal(size=(data.features, _PROJECTED_DIMENSIONS)).astype(np.float32)
+        return np.concatenate([union.x @ projection for union in in_calls(data, data.graphs)]).astype(float)
     means = []
     for union in in_calls(data, data.graphs):
         sums = np.add.reduceat(union.x, union.node_ptr[:-1], dtype=float)
