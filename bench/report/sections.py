@@ -232,8 +232,10 @@ class Section:
     @property
     def caption(self) -> str:
         """The text under the table of entries. It says what the figures rest on, and what utility is trivial."""
-        first = self.entries.iloc[0]
-        sentences = [f"Each figure rests on {self.entries.n_models.max()} models, and ranges are 95% intervals."]
+        if self.measured.empty:
+            return "Every entry failed."
+        first = self.measured.iloc[0]
+        sentences = [f"Each figure rests on {self.measured.n_models.max()} models, and ranges are 95% intervals."]
         if self.group_word == "task" and self.group_count > 1:
             sentences.append("Utility is the mean over the tasks.")
         if first.utility_metric == "accuracy":

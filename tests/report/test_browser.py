@@ -135,7 +135,7 @@ def test_a_reader_gets_from_the_front_page_to_a_method_to_its_open_entry_and_bac
     page.get_by_role("link", name="Its defaults").first.press("Enter")
     page.wait_for_url("**/HIV-gcn.html#*")
     assert page.locator("tbody:has(> .more:visible) th.name button").all_inner_texts() == ["Weight decay"]
-    page.get_by_role("link", name="Back to flagship").press("Enter")
+    page.get_by_role("link", name="Back to the board").press("Enter")
     page.wait_for_url("**/board/report.html")
 
 

@@ -200,7 +200,7 @@ def test_every_link_leads_to_a_file_and_every_page_has_a_way_back(undrawn):
         targets = re.findall(r'(?:href|src)="(?!data:)([^"#]*)#?([^"]*)"', page.read_text())
         for name, anchor in targets:
             content = (page.parent / (unquote(name) or page.name)).read_bytes()
-            assert anchor in ("", "top") or f'id="{anchor}"'.encode() in content
+            assert not anchor or f'id="{anchor}"'.encode() in content
         way_back = "../index.html" if page.name == "report.html" else "../report.html"
         assert page.name == "index.html" or (way_back, "") in targets
 
