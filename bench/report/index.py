@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from bench.report.findings import winner_on_other_boards
 from bench.report.links import INDEX
-from bench.report.sections import sections
+from bench.report.sections import Section, sections
 from bench.report.site import Site
 from bench.results.board import Results
 
@@ -27,7 +27,7 @@ def index(boards: Mapping[str, Results]) -> str:
     """
     main_name, *other_names = sorted(boards, key=lambda name: (-boards[name].leaderboard.method.nunique(), name))
     site = Site(boards[main_name])
-    other_sections = []
+    other_sections: list[Section] = []
     for name in other_names:
         other_sections += sections(boards[name])
     return site.render(

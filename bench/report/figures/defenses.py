@@ -79,8 +79,9 @@ def tradeoff(section: Section, looks: Looks, most: int) -> Figure | None:
         ax.plot(*_coordinates([points.undefended]), "D", color="black", markersize=6, label="no defense", zorder=4)
 
     entries = section.measured[section.measured.method.isin([*leaders, "none"])]
-    bars = {"xerr": error_bars(entries, "leakage"), "yerr": error_bars(entries, "utility")}
-    ax.errorbar(entries.leakage, entries.utility, **bars, fmt="none", ecolor="#bbbbbb", elinewidth=0.7, zorder=2)
+    xerr = error_bars(entries, "leakage")
+    yerr = error_bars(entries, "utility")
+    ax.errorbar(entries.leakage, entries.utility, yerr, xerr, fmt="none", ecolor="#bbbbbb", elinewidth=0.7, zorder=2)
     ax.axhline(points.constant_utility, color=GREY, linestyle=":", label="constant answer")
     ax.set_title("↖ better", loc="left")
     ax.set(xlabel=LEAKAGE_LABEL, ylabel=section.utility_name, xlim=(0.48, None))
