@@ -215,8 +215,8 @@ def _describe_undefended(section: Section, undefended: Row) -> list[str]:
         sentences.append(f"For {rare}, which is the rarest, it is {value_of(undefended, 'rare_class_leakage')}.")
         highest_so_far = max(highest_so_far, undefended["rare_class_leakage"])
     if undefended["leaks"] and undefended.get("worst_class_leakage", 0) > highest_so_far:
-        worst = section.describe_class(undefended["worst_class"])
-        sentences.append(f"It is highest for {worst}: {value_of(undefended, 'worst_class_leakage')}.")
+        group = section.describe_class(undefended["worst_class"])
+        sentences.append(f"It is highest for {group}: {value_of(undefended, 'worst_class_leakage')}.")
 
     if not undefended["leaks"]:
         sentences.append("That is no evidence of a leak from its answers.")
