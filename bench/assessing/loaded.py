@@ -1,6 +1,7 @@
 """What `assess` needs of a model from `bench.load`: its answers, which output is which label, and its weights."""
 
 import copy
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
@@ -24,7 +25,8 @@ from bench.models.queries import Queries
 from bench.sheets import listed, normalised_name
 
 _GRAPHS_AT_ONCE = 1000
-_MOST_GRAPHS_KEPT = 50_000
+_MOST_FURTHER_GRAPHS_KEPT = 50_000
+"""Beside those of the first call, which are the population's and are always kept."""
 
 
 @runtime_checkable
@@ -43,14 +45,18 @@ class ModelInputs:
     """The graphs that loaded models take. The models of one assessment share them, so a SMILES is parsed only once."""
 
     def __init__(self) -> None:
-        self._graphs: dict[tuple[Any, ...], dict[str, Data | None]] = {}
+        self._graphs: dict[tuple[Any, ...], ChainMap[str, Data | None]] = {}
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
 
     def graphs(self, model: LoadedModel, smiles: Sequence[str]) -> list[Data | None]:
         """Return the model's graph for each SMILES, or None if it is not valid. The graphs must not be changed."""
-        known = self._graphs.setdefault(_features_key(model), {})
-        if len(known) > _MOST_GRAPHS_KEPT:
-            known.clear()
+        key = _features_key(model)
+        if key not in self._graphs:
+            self._graphs[key] = ChainMap({}, dict(zip(smiles, model.graphs_for(smiles), strict=True)))
+        known = self._graphs[key]
+        further_graphs = known.maps[0]
+        if len(further_graphs) > _MOST_FURTHER_GRAPHS_KEPT:
+            further_graphs.clear()
         new = [text for text in dict.fromkeys(smiles) if text not in known]
         if new:
             known.update(zip(new, model.graphs_for(new), strict=True))

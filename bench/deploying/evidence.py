@@ -51,7 +51,7 @@ class Evidence:
         scaffold_utility: Its utility on those of them whose scaffold no member has.
         references: The number of reference models.
         is_solvable: Whether its last layer was fitted on its own and without noise, so that it can be solved for its
-            members. The attacks may miss that in a sample of a large table.
+            members. Such a model passes no gate, whatever the attacks happen to find.
         seed_was_given: Whether the user chose the seed of the training, so that others might guess it.
         max_leakage: The limit, if there is one.
         search: What the search for the defense found, if there was one.
@@ -153,7 +153,7 @@ class Evidence:
 
 
 def with_utility(assessment: Assessment, utility: Utility, release: Release) -> Assessment:
-    """Return the assessment with the utility on all held-out molecules, of which the attacks may have seen a sample."""
+    """Return the assessment with the utility on the held-out molecules as `utility_on` gives it, with its interval."""
     assessment = replace(assessment, utility=utility.value, utility_metric=metric_of(release.dataset))
     if "too_few" in assessment.flags:
         return assessment

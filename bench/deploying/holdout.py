@@ -6,6 +6,7 @@ like a member to an attack, and so hide a leak, and it would flatter the model's
 
 import hashlib
 import secrets
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,7 @@ DEFAULT_SHARE = 0.2
 
 _LEAST_MEMBERS_OF_A_STRATUM = 2
 """A model that learnt a class from a single molecule would give that molecule away."""
+_MOST_SALTS_OF_A_MOLECULE = 3
 
 
 class Structures:
@@ -153,11 +155,18 @@ def _without_forms_of(training: np.ndarray, chosen: np.ndarray, structures: Stru
 
     They are few: a salt whose counter-ion is its largest part, or the forms at which a private split happens to cut.
     """
-    largest_parts = {structures.components[row].largest for row in training}
-    all_parts = {key for row in training for key in structures.components[row].keys}
+    components = structures.components
+    as_a_smaller_part = Counter(key for each in components for key in each.keys - {each.largest})
+
+    def parents(row: int) -> set[str]:
+        """Return the parts that may be the molecule itself. What many molecules come with is a salt or a solvent."""
+        uncommon = {key for key in components[row].keys if as_a_smaller_part[key] <= _MOST_SALTS_OF_A_MOLECULE}
+        return uncommon | {components[row].largest}
+
+    largest_parts = {components[row].largest for row in training}
+    parents_of_members = {key for row in training for key in parents(row)}
     unrelated = []
     for row in chosen:
-        components = structures.components[row]
-        if components.largest not in all_parts and largest_parts.isdisjoint(components.keys):
+        if components[row].largest not in parents_of_members and largest_parts.isdisjoint(parents(row)):
             unrelated.append(row)
     return np.array(unrelated, int)

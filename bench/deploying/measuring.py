@@ -33,7 +33,7 @@ from bench.training.seeded import seeded
 
 DEFAULT_REFERENCES = 10
 MOST_ATTACKED = 4000
-"""Of a table with more molecules than this, the common classes are attacked in a sample."""
+"""Of a table with more molecules than this, a search for the defense attacks the common classes in a sample."""
 
 _MODELS_IN_A_ROUND = 5
 """Each reference model leaves out at least one in so many molecules, and trains on at least one in so many."""
@@ -72,24 +72,23 @@ def measure(
     dataset = release.dataset
     if not len(split.held_out):
         return too_few_to_assess()
-    attacked, stands_for = attacked_molecules(dataset, split)
+    # The strongest attacks explain the model by all its members together, so on a sample they would read too low.
+    attacked = np.union1d(split.training, split.held_out)
     try:
-        population = attacked_population(dataset, split, attacked, stands_for)
+        population = attacked_population(dataset, split, attacked, np.ones(len(attacked)))
     except InputError:  # There are too few molecules on a side, or no class is on both.
         return too_few_to_assess()
 
     with seeded(0):
         population, target, observe = observe_smiles_model(model.load(release), population)
-        # The members that are not attacked are in every reference model, which makes those as like the model as can be.
-        other_members = np.setdiff1d(split.training, attacked)
 
         def train_reference(number: int, member: np.ndarray) -> ModelObserver:
-            rows = np.union1d(other_members, attacked[population.kept[member]])
+            rows = np.sort(attacked[population.kept[member]])
             own_seed = None if seed is None else derive_seed(seed, "reference", number)
             return observe(train(release, own_seed, rows, is_reference=True).load(release), target)
 
         if references:
-            training_sets = subsets(population.data.y, size_of_a_reference(population), references)
+            training_sets = subsets(population.data.y, _size_of_a_reference(population), references)
             subject = WithReferences(population, target, named, say, train_reference, training_sets, trusted=True)
             findings = subject.findings()
         else:
@@ -98,7 +97,7 @@ def measure(
 
 
 def attacked_molecules(dataset: Dataset, split: Split) -> tuple[np.ndarray, np.ndarray]:
-    """Choose the molecules that the attacks are judged on.
+    """Choose the molecules for a quicker attack than that of `measure`, which takes all.
 
     They are all of a small table. Of a large one they are a sample, which has every molecule of each rare class, that
     is, of each class or stratum with at most half as many molecules as the largest.
@@ -132,8 +131,8 @@ def attacked_population(dataset: Dataset, split: Split, attacked: np.ndarray, st
     return replace(population, data=data, stands_for=stands_for[population.kept])
 
 
-def size_of_a_reference(population: Population) -> int:
-    """Return how many of the attacked molecules a reference model trains on: as many as the model, within limits."""
+def _size_of_a_reference(population: Population) -> int:
+    """Return how many molecules a reference model trains on: as many as the model, within limits."""
     molecules = len(population.kept)
     least_on_a_side = math.ceil(molecules / _MODELS_IN_A_ROUND)
     return int(np.clip(population.member.sum(), least_on_a_side, molecules - least_on_a_side))

@@ -60,6 +60,13 @@ def test_a_salt_with_a_larger_counter_ion_is_not_measured_on_if_its_base_is_a_me
     assert first_parts(split.held_out).isdisjoint(first_parts(split.training))
 
 
+def test_a_common_solvent_does_not_make_its_solvates_forms_of_each_other():
+    solvates = [(f"{text}.CO", label) for text, label in ROWS[:60]]
+    dataset = table([("CO", 0), *solvates])
+    split = hold_out(dataset, 0.2, seed=0)
+    assert 0 in split.training and len(split.training) + len(split.held_out) == 61
+
+
 def test_a_seed_repeats_the_split_unless_the_defense_is_private():
     dataset = table(ROWS)
 
