@@ -1,6 +1,7 @@
 """The subcommand `tune`. Its docstring is its help text."""
 
 import sys
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -107,6 +108,7 @@ def tune(
     # Workers may start as copies of this process only if nothing has used torch in it.
     may_fork = "torch" not in sys.modules
 
+    from bench.cli.terminal import WIDTH
     from bench.errors import InputError
     from bench.protocol.suite import load_suite
     from bench.running.machine import Machine
@@ -127,7 +129,8 @@ def tune(
             _show_preview(tuning.dry_run(loaded, started))
             return
         messages, each_has_a_setting = tuning.tune(loaded, started, out.expanduser())
-    print(*messages, sep="\n")
+    for message in messages:
+        print(textwrap.fill(message, WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False))
     raise typer.Exit(0 if each_has_a_setting else 1)
 
 

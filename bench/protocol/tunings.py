@@ -138,7 +138,7 @@ class MethodTuning(_Tuning):
 
 
 class TuningBudget(BaseModel):
-    """A suite's `[tuning]` table. docs/comparing.md describes its keys.
+    """A suite's `[tuning]` table. docs/tuning.md describes its keys.
 
     Attributes:
         trials: The number of settings to try for each method.

@@ -120,7 +120,8 @@ class Search:
             size = later_sizes.pop()
             if settings:
                 wider = space.widened(settings[0], drawn)
-                drawn |= wider.draw_near(settings[0], size, drawn, before=space)
+                ruined = [trial.defense for trial in trials if trial.failed or trial.collapsed]
+                drawn |= wider.draw_near(settings[0], size, drawn, before=space, ruined=ruined)
                 space = wider
             else:
                 drawn |= space.draw_further(size, drawn)

@@ -1,7 +1,7 @@
 """A method's search space, which is the range of each of its parameters, and the settings that are drawn from it."""
 
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -129,7 +129,7 @@ class Space:
         """Draw settings from the whole space, each as far as can be from those that were tried."""
         return self._farthest(count, tried, self._halton_points(_CANDIDATES))
 
-    def draw_near(self, best: str, count: int, tried: Drawn, before: "Space") -> Drawn:
+    def draw_near(self, best: str, count: int, tried: Drawn, *, before: "Space", ruined: Collection[str]) -> Drawn:
         """Draw settings around the best one, each as far as can be from those that were tried.
 
         Args:
@@ -137,6 +137,7 @@ class Space:
             count: How many are wanted. If there are too few around the best, the rest are from the whole space.
             tried: The settings that were tried, with the best.
             before: This space before it was last widened. The draws reach to any end that has moved.
+            ruined: The SPECs of the tried settings that gave no useful model. No draw goes towards one of them.
         """
         lowest = []
         highest = []
@@ -147,6 +148,11 @@ class Space:
             lowest.append(0 if is_range and axis.values[1] != earlier.values[1] else max(position - reach, 0))
             highest.append(1 if is_range and axis.values[2] != earlier.values[2] else min(position + reach, 1))
         points = lowest + self._halton_points(_CANDIDATES) * np.subtract(highest, lowest)
+        others = [spec for spec in tried if spec != best]
+        if others:
+            positions = np.array([self._position_of(tried[spec]) for spec in others])
+            nearest = np.linalg.norm(points[:, None] - positions, axis=2).round(9).argmin(axis=1)
+            points = points[[others[index] not in ruined for index in nearest]]
         near = self._farthest(count, tried, points)
         return near | self.draw_further(count - len(near), tried | near)
 
@@ -178,7 +184,7 @@ class Space:
 
     def _farthest(self, count: int, tried: Drawn, points: np.ndarray) -> Drawn:
         """Pick new settings among some points, [points, axes], each the farthest from all that came before it."""
-        if count <= 0:
+        if count <= 0 or len(points) == 0:
             return {}
         candidates = [self._values_at(point) for point in points]
         positions = np.array([self._position_of(values) for values in candidates])

@@ -88,7 +88,7 @@ def tune(suite: Suite, machine: Machine, out: Path) -> TuningOutcome:
             # The store lets this command go on after an interruption, so the figures need not outlast it.
             with tempfile.TemporaryDirectory() as scratch:
                 rate, own_tunings = tune_workload(trials, TuningFolder(Path(scratch)), started)
-            messages += choices_in_words(rate, own_tunings)
+            messages += _choices_in_words(trials.title, rate, own_tunings)
             parts.append(settings_as_table(trials.settings, out, machine) | _chosen_keys(trials, rate, own_tunings))
             rates += [rate.as_table()] if rate else []
             tunings += own_tunings
@@ -128,22 +128,22 @@ def dry_run(suite: Suite, machine: Machine) -> TuningPreview:
     return TuningPreview(_notes(planned), costs, total_seconds)
 
 
-def choices_in_words(rate: RateTuning | None, tunings: list[MethodTuning]) -> list[str]:
+def _choices_in_words(title: str, rate: RateTuning | None, tunings: list[MethodTuning]) -> list[str]:
     """Return lines that say what was chosen on one workload, with the figures of the chosen trials."""
-    lines = []
+    lines = [f"Chosen for {title}, with the figures of their trials:"]
     if rate:
-        lines.append(f"{rate.dataset}, {rate.model}: without a defense, lr={rate.lr:g} gives most utility.")
+        lines.append(f"  lr={rate.lr:g}, which gives most utility without a defense")
     for tuning in tunings:
-        title = f"{tuning.dataset}, {tuning.model}"
         trials = {trial.defense: trial for trial in tuning.trials}
-        if tuning.widened:
-            lines.append(f"{title}: the best trial was at an edge, so the search went on in {tuning.widened}.")
         for spec in tuning.settings:
             figures = f"utility {trials[spec].utility:.3f}"
             if tuning.goal == "protection":
                 figures += f", leakage {trials[spec].leakage:.3f}"
-            lines.append(f"{title}: {spec}: {figures}")
-        lines += [f"Warning: {title}: {warning}" for warning in tuning.warnings]
+            lines.append(f"  {spec}: {figures}")
+    for tuning in tunings:
+        if tuning.widened:
+            lines.append(f"A best trial was at an edge, so the search widened to {tuning.widened}.")
+        lines += [f"Warning: {warning}" for warning in tuning.warnings]
     return lines
 
 

@@ -121,6 +121,19 @@ def test_a_best_trial_inside_the_range_is_refined_and_widens_nothing():
     assert not state.warnings
 
 
+@pytest.mark.parametrize(("optimum", "useful"), [(0.03, (0, 1)), (3e-5, (1e-6, 1))])
+def test_once_a_widened_range_has_ruined_the_model_the_search_turns_back(optimum, useful):
+    def figures(strength):
+        is_useful = useful[0] < strength < useful[1]
+        # The best of the first trials is the outermost, because the leak grows more slowly on that side.
+        slope = 0.01 if (strength > optimum) == (optimum > 0.001) else 0.05
+        return (1, 0.5 + slope * abs(math.log(strength / optimum))) if is_useful else None
+
+    state = finished(search_of("weight_decay(strength=log(3e-6, 0.3))"), figures)
+    assert [trial.failed for trial in state.trials] == [False] * 6 + [True, False]
+    assert arguments_of(state.settings[0])["strength"] == pytest.approx(optimum, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("annotation", "values", "position", "expected"),
     [
