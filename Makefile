@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DRAFTS ?= leaderboards/drafts
 
-.PHONY: bench test lint speed docs golden boards remake publish
+.PHONY: bench test lint speed docs tutorials golden boards remake publish
 
 bench: .venv/installed
 	$(BIN)/leakboard run quick
@@ -24,6 +24,10 @@ speed: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m tests.parameters
 	$(BIN)/python -m tests.columns
+	$(BIN)/python -m tests.readme
+
+tutorials: .venv/installed
+	$(BIN)/python -m tests.tutorials
 
 golden: .venv/installed
 	$(BIN)/python -m tests.golden $(if $(UNRELEASED),--unreleased $(UNRELEASED))
@@ -31,12 +35,14 @@ golden: .venv/installed
 boards: .venv/installed
 	for package in leaderboards/*/datapackage.json; do board=$$(dirname $$package); rm -f $$board/report.html; $(BIN)/leakboard merge $$board --out $$board --brief || exit; done
 	$(BIN)/leakboard report leaderboards
+	$(BIN)/python -m tests.readme
 
 remake: .venv/installed
 	$(BIN)/python leaderboards/remake.py run "$(DRAFTS)" $(SUITES)
 
 publish: .venv/installed
 	$(BIN)/python leaderboards/remake.py publish "$(DRAFTS)" $(SUITES)
+	$(BIN)/python -m tests.readme
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -25,6 +25,7 @@ from bench.results.files import read_results
 from bench.results.names import method_of, names_in
 from bench.running.machine import Machine
 from bench.tuning.trials import plan_trials
+from tests import readme
 from tests.boards import require_made_from_its_suite
 from tests.support import ROOT, cli
 
@@ -130,6 +131,14 @@ def test_the_front_page_is_that_of_the_boards():
     # A failed comparison of the two texts would take pytest minutes to explain.
     is_current = INDEX.read_text() == index({folder.name: opened(folder) for folder in BOARDS})
     assert is_current, "Run `make boards`."
+
+
+def test_the_figures_of_the_projects_readme_are_those_of_the_flagship():
+    flagship = opened(readme.FLAGSHIP)
+    if not {name for spec in flagship.leaderboard.defense for name in names_in(spec)} <= set(BUILT_IN_DEFENSES):
+        pytest.skip("A submission does not change the README. Whoever accepts it runs `make docs`.")
+    outdated = [path.name for path, text in readme.generated_files(flagship).items() if path.read_text() != text]
+    assert outdated == [], "Run `make docs`."
 
 
 @each_board

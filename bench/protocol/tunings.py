@@ -145,6 +145,7 @@ class TuningBudget(BaseModel):
         fewer_trials: The most trials of any method that includes one of these defenses, by the defense's name.
         rounds: The rounds of one trial. By default they are the suite's, up to three.
         attacks: The SPECs of the attacks that judge the trials.
+        further_attacks: The attacks that judge them as well on the workloads of some models, by the model's name.
         for_utility_at: A SPEC that fixes a parameter of one of these names has its others tuned for utility alone.
         folder: The folder whose tunings supply the suite's settings.
         method: The tunings that led to this suite, if `leakboard tune` wrote it.
@@ -156,6 +157,7 @@ class TuningBudget(BaseModel):
     fewer_trials: dict[str, Annotated[int, Field(ge=SETTINGS_CHOSEN)]] = {}
     rounds: Annotated[int, Field(ge=1, le=100)] | None = None
     attacks: Annotated[_Names, Field(min_length=1)] | None = None
+    further_attacks: dict[str, _Names] = {}
     for_utility_at: _Names = []
     folder: Annotated[Path, Field(strict=False)] | None = None
     method: list[MethodTuning] = []

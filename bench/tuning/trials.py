@@ -7,6 +7,7 @@ from typing import Any
 from bench.attacks.attack import LEAST_ROUNDS_FOR_REFERENCES
 from bench.data.limits import require_at_most
 from bench.errors import InputError, match
+from bench.plugins.models import parse_models
 from bench.plugins.registry import Registry
 from bench.protocol.plan import Plan
 from bench.protocol.suite import Settings, Suite
@@ -130,12 +131,17 @@ def _trial_suite(suite: Suite, part: Settings, specs: list[str], registry: Regis
     """Return the suite that runs some settings as trials on the workload of one part."""
     budget = suite.tuning
     named_attacks = budget.attacks or _cheap_attacks(part, registry)
+    attacks = list(named_attacks or DEFAULT_ATTACKS)
+    for model, further in budget.further_attacks.items():
+        name = parse_models(model)[0].name
+        if "models" in part.given() and parse_models(part.models[0])[0].name == name:
+            attacks += further
     changes: dict[str, Any] = {
         "rounds": budget.rounds or min(part.rounds, LEAST_ROUNDS_FOR_REFERENCES),
         "canaries": 0.0,
         "seed": part.seed + seed_offset,
         "defenses": specs,
-        "attacks": named_attacks or list(DEFAULT_ATTACKS),
+        "attacks": attacks,
     }
     trial_part = Settings.model_validate(part.given() | changes)
     return Suite(suite.name, suite.description, (trial_part,), picks_attacks=not named_attacks, picks_defenses=True)

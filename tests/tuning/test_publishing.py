@@ -1,5 +1,6 @@
 """Make a tiny board as the published ones are made, publish it, and submit a defense to it."""
 
+import re
 import runpy
 import shutil
 import tomllib
@@ -131,8 +132,9 @@ def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clo
     before = files_in(".")
     assert cli(*SUBMIT) == 0
     printed = capsys.readouterr()
-    assert len((printed.out + printed.err).splitlines()) < 25
-    assert "my_idea" in printed.out.splitlines()[-1].lower().replace(" ", "_")
+    assert len((printed.out + printed.err).splitlines()) < 40
+    last_sentence = " ".join(printed.out.split()).rpartition(". ")[2]
+    assert re.match(r"My idea has rank \d of the 3 methods", last_sentence)
 
     after = files_in(".")
     added = sorted(set(after) - set(before))

@@ -44,6 +44,14 @@ def test_a_further_method_gets_the_trials_rounds_and_attacks_of_the_suite(toy):
     assert suite.parts[0].attacks is None
 
 
+def test_further_attacks_judge_the_trials_of_their_model_alone(toy):
+    budget = 'attacks = "loss"\nfurther_attacks = { GIN = "stacked_weights" }'
+    Path("s.toml").write_text(f"datasets = '{toy}'\nmodels = ['gcn', 'gin(width=8)']\n[tuning]\n{budget}")
+    planned = plan_trials(load_suite("s.toml", {"defenses": "dropout"}), Machine.resolve())
+    attacks = [[attack.label for attack in trials.workload("protection").attacks] for trials in planned]
+    assert attacks == [["loss"], ["loss", "stacked_weights"]]
+
+
 def test_tune_gives_equal_trials_on_another_seed_survives_divergence_and_resumes(toy, monkeypatch):
     arguments = ["tune", "--dataset", toy, *BRIEFLY, "--trials=3", "--attack=loss", "--out=suites/tuned.toml"]
     arguments += ["--defense=dropout", "--defense=rate(lr=[0.001, 0.01, 1e30])", "--plugin", write_plugin("rate", RATE)]
