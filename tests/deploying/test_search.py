@@ -151,6 +151,12 @@ def test_if_none_reaches_the_aim_the_likeliest_is_judged_by_all_attacks_and_fold
     assert chosen.spec == LADDER[5] and chosen.is_complete and 0.25 < chosen.chance < 0.8
 
 
+def test_a_candidate_that_does_not_suit_the_model_is_skipped_with_its_reason():
+    search = search_of(release_of(write_molecules(), model="mlp(width=2)", epochs=1))
+    assert search.best([LADDER[:1]]) is None
+    assert "needs two hidden units" in search.results[LADDER[0]].problem
+
+
 def test_a_collapsed_candidate_does_not_meet_the_limit(made_up_candidates, capsys):
     made_up_candidates([0.9, 0.9, 0.9, 0.8, 0.51, 0.51, 0.51], [0.99, 0.99, 0.99, 0.95, 0.5, 0.5, 0.5])
     assert train("--max-leakage=0.8") == 1

@@ -44,19 +44,20 @@ def too_few_advice(training: Dataset, held_out: int, share: float, limit: float)
     smallest = min(sizes, key=lambda name: sizes[name])
     group_share = sizes[smallest] / len(training)
     molecules = len(training) + held_out
-    if held_out and _can_tell(molecules, group_share, held_out / molecules, limit):
+    actual_share = held_out / molecules  # Rounding, and keeping a molecule's forms together, may make it smaller.
+    if _can_tell(molecules, group_share, actual_share, limit):
         return []
 
     problem = f"Too few molecules are held out to tell whether a model's leakage is under {limit}."
-    if _suits_the_search(molecules, share):
+    if _suits_the_search(molecules, actual_share):
         problem += (
-            f" Only about {round(group_share * molecules * share):,} of them are in {group_name(training, smallest)}, "
+            f" Only about {round(group_share * held_out):,} of them are in {group_name(training, smallest)}, "
             "so even a model that leaks nothing would mostly fail the test."
         )
     else:
         problem += (
             f" The test needs at least {LEAST_MOLECULES} held-out molecules, and the search {FOLDS * LEAST_A_SIDE} "
-            f"others. The table has {molecules:,} in all."
+            f"others. There are {held_out:,} and {len(training):,}."
         )
 
     remedies = []

@@ -41,6 +41,7 @@ class Result:
         chance: Its chance of passing the gate, or NaN if it was not attacked.
         folds: The number of folds in which it was attacked.
         weights_attacked: Whether it met all attacks, and not just the first one on its answers.
+        problem: Why it could not be trained, or "" if it could.
     """
 
     spec: str
@@ -50,6 +51,7 @@ class Result:
     chance: float = math.nan
     folds: int = 0
     weights_attacked: bool = False
+    problem: str = ""
 
     @property
     def is_complete(self) -> bool:
@@ -129,8 +131,8 @@ class Search:
         """Measure one candidate, and keep the result. One that diverges or does not suit the model is collapsed."""
         try:
             result = self._measure(spec, may_stop_early=may_stop_early)
-        except (FloatingPointError, InputError):
-            result = Result(spec, math.nan, is_collapsed=True)
+        except (FloatingPointError, InputError) as error:
+            result = Result(spec, math.nan, is_collapsed=True, problem=str(error))
         self.results[spec] = result
         self._report(result)
         return result

@@ -90,8 +90,8 @@ def _say_all(paragraphs: Sequence[str], say: Say) -> None:
 def _say_result(dataset: Dataset, say: Say, result: Result) -> None:
     """Show one line about a candidate."""
     line = f"  {result.spec}: "
-    if math.isnan(result.utility):
-        say(f"{line}it could not be trained and scored.")
+    if result.problem:
+        say(f"{line}skipped: {result.problem.removesuffix('.')}.")
         return
     line += f"{metric_name(dataset)} {result.utility:.2f}"
     if result.is_collapsed:
