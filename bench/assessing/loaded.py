@@ -48,11 +48,15 @@ class ModelInputs:
         self._graphs: dict[tuple[Any, ...], ChainMap[str, Data | None]] = {}
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
 
+    def start_with(self, model: LoadedModel, smiles: Iterable[str], graphs: Iterable[Data | None]) -> None:
+        """Keep the graphs that this model takes for the population's molecules, which the caller has at hand."""
+        self._graphs[_features_key(model)] = ChainMap({}, dict(zip(smiles, graphs, strict=True)))
+
     def graphs(self, model: LoadedModel, smiles: Sequence[str]) -> list[Data | None]:
         """Return the model's graph for each SMILES, or None if it is not valid. The graphs must not be changed."""
         key = _features_key(model)
         if key not in self._graphs:
-            self._graphs[key] = ChainMap({}, dict(zip(smiles, model.graphs_for(smiles), strict=True)))
+            self.start_with(model, smiles, model.graphs_for(smiles))
         known = self._graphs[key]
         further_graphs = known.maps[0]
         if len(further_graphs) > _MOST_FURTHER_GRAPHS_KEPT:

@@ -19,7 +19,7 @@ from bench.assessing.molecules import population_of
 from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.references import subsets
-from bench.assessing.smiles_model import observe_smiles_model
+from bench.assessing.smiles_model import Questions, observe_smiles_model
 from bench.assessing.subjects import AssessedModel, WithReferences
 from bench.data.dataset import Dataset
 from bench.data.labels import Labels
@@ -79,8 +79,11 @@ def measure(
     except InputError:  # There are too few molecules on a side, or no class is on both.
         return too_few_to_assess()
 
+    loaded = model.load(release)
+    questions = Questions()
+    questions.inputs.start_with(loaded, dataset.graphs.smiles, release.recipe.graphs)
     with seeded(0):
-        population, target, observe = observe_smiles_model(model.load(release), population)
+        population, target, observe = observe_smiles_model(loaded, population, questions)
 
         def train_reference(number: int, member: np.ndarray) -> ModelObserver:
             rows = np.sort(attacked[population.kept[member]])
