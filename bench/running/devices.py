@@ -31,7 +31,8 @@ def faster_device(workload: PlannedWorkload, cores: int) -> str:
     with seeded(0):
         model = build_model(sample_recipe(workload.population, workload.model, workload.batch_size))
     weights = sum(parameter.numel() for parameter in model.parameters())
-    nodes = workload.train_size * workload.population.sizes.mean()
+    nodes_in_a_graph = 1 if workload.population.shows_vectors else workload.population.sizes.mean()
+    nodes = workload.train_size * nodes_in_a_graph
     steps = math.ceil(workload.train_size / workload.batch_size)
 
     cpu_seconds = nodes * (_CPU_SECONDS_PER_NODE + weights * _CPU_SECONDS_PER_NODE_AND_WEIGHT) / cores

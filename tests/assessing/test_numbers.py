@@ -99,16 +99,21 @@ def test_nothing_of_the_labels_scale_reaches_a_private_model(capsys):
     assert list(bench.load("model").predict(["CCO"])) == ["prediction"]
 
 
-def test_the_manual_leads_from_a_table_to_a_passing_gate(undrawn, unwritten):
+def test_the_manuals_board_ranks_defenses_on_a_table_with_gaps(undrawn):
     TABLE.drop(columns="member").to_csv("assays.csv", index=False)
-    brief = {"run": ["--jobs=0", "--rounds=1", "--epochs=5", "--attack=loss"], "train": ["--seed=0"]}
-    for number, commands in enumerate(blocks("molecules.md", "sh")):
-        if number == 1:
-            exec(blocks("molecules.md", "python")[0], {})
-        for line in commands.splitlines():
-            arguments = shlex.split(line)[1:]
-            assert cli(*arguments, *brief.get(arguments[0], ())) == 0, line
+    [command] = blocks("molecules.md", "sh")
+    assert cli(*shlex.split(command)[1:], "--jobs=0", "--rounds=1", "--epochs=5", "--attack=loss") == 0
     assert pd.read_csv("board/leaderboard.csv")["rank"].notna().sum() == 3
+
+
+def test_a_trained_models_predictions_of_two_numbers_pass_the_gate(undrawn, unwritten):
+    TABLE.to_csv("split.csv", index=False)
+    TABLE.query("member == 1").to_csv("members.csv", index=False)
+    labels = ("--label=logD", "--label=clearance")
+    training = ("--model=gine", "--defense=dropout", "--holdout=0", "--seed=0", "--out=model")
+    assert cli("train", "--dataset=members.csv", *labels, *training) == 0
+    assert cli("predict", "model", "split.csv", "--out=predictions.csv") == 0
+    assert cli("assess", "predictions.csv", *labels, "--max-leakage=0.8") == 0
     predictions = pd.read_csv("predictions.csv").query("member == 0")
     each = [r2_score(*predictions[[name, f"prediction_{name}"]].dropna().T.values) for name in ("logD", "clearance")]
     assert each[0] > 0.4

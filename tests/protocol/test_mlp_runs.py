@@ -5,7 +5,7 @@ import pytest
 from bench import InputError
 from bench.checks.command import check_spec
 from bench.training.schedule import default_epochs
-from tests.support import count_trainings, molecule_rows, run, write_molecules, write_plugin
+from tests.support import cli, count_trainings, molecule_rows, run, write_molecules, write_plugin
 
 KNOWS_ONLY_WHAT_IT_SAW = """
     @dataclass(frozen=True)
@@ -82,3 +82,9 @@ def test_check_tries_a_defense_with_mlp_unless_it_has_no_meaning_there(monkeypat
     lines = [str(line) for line in check_spec("drop_edge", [])]
     assert "ok      drop_edge trains (gcn)" in lines
     assert lines[0].startswith("note    drop_edge is not tried with mlp")
+
+
+def test_an_audit_refutes_a_small_epsilon_for_an_undefended_mlp(capsys):
+    arguments = ("--dataset", write_molecules(), "--epochs=100", "--epsilon=0.5")
+    assert cli("audit", "none", *arguments) == 1
+    assert "REFUTED" in capsys.readouterr().out
