@@ -138,7 +138,7 @@ class Comparison:
     def _gain_on(self, method: str, workloads: tuple[Workload, ...]) -> _Gain:
         """Add up what a method removes and adds on each workload, and divide by the sum of the leaks of `none`."""
         by_workload = [self._points(method, workload) for workload in workloads]
-        leaks = [points.undefended - 0.5 for points in by_workload]
+        leaks = [np.maximum(points.undefended - 0.5, 0) for points in by_workload]
         removed = [protection(*points) * leak for points, leak in zip(by_workload, leaks, strict=True)]
         added = [excess_leak(*points) for points in by_workload]
 

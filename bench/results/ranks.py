@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bench.results.entry import flag_text, on_track
+from bench.results.entry import flag_text
 from bench.results.frontier import coin_toss, excess_leak, protection
 from bench.results.guarantees import budget_of
 from bench.results.intervals import mean_with_interval
@@ -89,10 +89,16 @@ def _has_no_effect(record: Record, none: Record) -> bool:
 
 def _lead_of_labels(record: Record) -> float:
     """Return the best AUC from labels, less the best from the probabilities of the unchanged graphs alone."""
-    attacks = on_track(record.attacks, record.attacks, weights=False)
-    strength = mirrored(attacks.auc)
-    reads_confidence = (attacks.access == "probabilities") & (attacks.asks_about == "unchanged")
-    return strength[attacks.access == "labels"].max() - strength[reads_confidence].max()
+    from_labels = []
+    from_confidence = []
+    for attack in record.rows["attacks"]:
+        if attack["pool"] != "clean" or "auc" not in attack:
+            continue
+        if attack["access"] == "labels":
+            from_labels.append(mirrored(attack["auc"]))
+        elif attack["access"] == "probabilities" and attack.get("asks_about") == "unchanged":
+            from_confidence.append(mirrored(attack["auc"]))
+    return max(from_labels, default=np.nan) - max(from_confidence, default=np.nan)
 
 
 def _sort_key(row: Row, workload: Workload) -> tuple[float, ...]:

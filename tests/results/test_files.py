@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 from bench import InputError
+from bench.results.board import Results
 from bench.results.files import board_files, read_results
 from bench.results.merging import merge
 from bench.results.tables import FILES
@@ -34,6 +35,12 @@ def saved(results, folder="out"):
 def results(toy, tmp_path_factory):
     defenses = ["dropout(p=[0.1, 0.5])", "dp_sgd(noise_multiplier=1, epochs=2)"]
     return run(toy, defenses=defenses, epochs=20, cache=tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module")
+def two_entries(results):
+    """The undefended entry and the one with an epsilon, which between them have every kind of cell."""
+    return Results(record for record in results.records if not record.entry["defense"].startswith("dropout"))
 
 
 def respelt(text, delimiter=",", cell=lambda value: value, **options):
@@ -74,13 +81,13 @@ def test_tables_read_back_as_they_were_written(results):
         pytest.param(lambda text: text.replace("dataset,model", "Dataset, Model", 1), id="header case"),
     ],
 )
-def test_files_that_a_spreadsheet_saved_again_read_the_same_with_their_records_or_without(results, resave):
-    folder = saved(results)
+def test_files_that_a_spreadsheet_saved_again_read_the_same_with_their_records_or_without(two_entries, resave):
+    folder = saved(two_entries)
     for name in TEXT_FILES:
         (folder / name).write_bytes(resave((folder / name).read_text()).encode())
-    assert board_files(read_results(folder)) == board_files(results)
+    assert board_files(read_results(folder)) == board_files(two_entries)
     shutil.rmtree(folder / "records")
-    assert read_results(folder).leaderboard.equals(results.leaderboard)
+    assert read_results(folder).leaderboard.equals(two_entries.leaderboard)
 
 
 @pytest.mark.parametrize(

@@ -135,4 +135,5 @@ def test_a_board_has_the_intervals_that_the_simulation_checks():
     idea = results.methods.set_index("method").loc["idea"]
     for name in ("protection", "tail_protection", "worst_class_protection", "leakage_at_90"):
         assert 0 < idea[f"{name}_lo"] < idea[name] < idea[f"{name}_hi"], name
+    assert (results.methods.query("method == 'none'").filter(regex="^(tail_)?protection") == 0).all(axis=None)
     assert board.leakage_diff_hi["idea"] < 0 == board.leakage_diff_hi["none"]

@@ -1,15 +1,19 @@
 """What the tables say beside a figure: divisions, harm, guarantees, tuning, and what a method was not run on."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 from bench.results.board import Results
 from bench.results.guarantees import leakage_bound
 from bench.results.merging import merge, updated
+from bench.results.tables import csv_bytes
 from tests.results.boards import board_of, records_of
-from tests.support import run
+from tests.support import ROOT, run
 
 NONE = {"none": (0.6, 0.9)}
 
@@ -146,3 +150,16 @@ def test_entries_with_and_without_canaries_are_ranked_together_and_keep_them(toy
         assert board.canary_auc.notna().to_dict() == {"none": True, "label_only": False}
         assert board["rank"].notna().all()
         assert board.leakage.to_dict() == plain.leaderboard.set_index("defense").leakage.to_dict()
+
+
+def test_the_five_lines_of_the_manual_draw_a_curve_for_each_method():
+    entries = {"dropout(p=0.1)": (0.6, 0.8), "dropout(p=0.5)": (0.5, 0.7), "dp_sgd": (0.3, 0.55)}
+    path = Path("leaderboards/core/leaderboard.csv")
+    path.parent.mkdir(parents=True)
+    path.write_bytes(csv_bytes(board_of(NONE | entries, dataset="ENZYMES").leaderboard))
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "comparing.md").read_text(), re.DOTALL)
+    names = {}
+    exec(code, names)
+    curves = {line.get_label(): line.get_xydata().tolist() for line in names["axes"].lines}
+    plt.close(names["axes"].figure)
+    assert curves == {"dp_sgd": [[0.3, 0.55]], "dropout": [[0.5, 0.7], [0.6, 0.8]]}
