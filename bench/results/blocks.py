@@ -162,7 +162,7 @@ def _attack_auc(trials: Trials) -> Influences:
     if not trials.has_both_sides:
         return Influences(np.nan, np.zeros(len(trials.member)))
     values, of_graphs = zip(*(_auc(score, trials.member, trials.weight) for score in trials.score), strict=True)
-    return Influences(sum(values) / len(values), sum(of_graphs) / len(values))
+    return Influences(float(np.mean(values)), np.mean(of_graphs, axis=0))
 
 
 def _r2(predictions: np.ndarray, labels: np.ndarray) -> Influences:

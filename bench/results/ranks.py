@@ -109,7 +109,7 @@ def _sort_key(row: Row, workload: Workload) -> tuple[float, ...]:
     """
     excess = float(row["leaks"])
     if workload.meaningful():
-        expected = coin_toss(min(row["utility_kept"], 1), workload.leakage("none", "served"))
+        expected = coin_toss(np.minimum(row["utility_kept"], 1), workload.leakage("none", "served"))
         excess = round(float(row["leakage"] - expected), 6)
     is_defense = row["defense"] != "none"
     is_collapsed = is_defense and "collapsed" in row["flags"]
