@@ -13,6 +13,7 @@ from bench.plugins.plugin import parameters
 from bench.plugins.registry import Registry
 from bench.protocol.plan import Plan
 from bench.protocol.suite import Suite
+from bench.protocol.tuned_settings import one_part_for_each_workload
 from bench.protocol.tunings import TuningFolder
 from bench.protocol.versions import PROTOCOL_VERSION
 from bench.report.output import Output
@@ -72,14 +73,17 @@ def submit(name: str, suite: Suite, board: Path, machine: Machine, say: Callable
     require_writable(published.path, "the folder of tunings")
     output = Output(board, update=True, brief=True)
     on_board = output.read().records
-    _require_current_board(suite, on_board, board, machine)
+    own_suite = _as_on_board(_with_only(suite, method), on_board, board, machine)
 
     with tempfile.TemporaryDirectory() as scratch, machine.started() as started:
         folder = TuningFolder(Path(scratch))
-        earlier_files = [published.file_of("none"), published.file_of(method)]
-        copy_tunings([path for path in earlier_files if path.exists()], folder.path)
-        own_suite = replace(_with_only(suite, method), tuning=suite.tuning.with_folder(folder.path))
-        for trials in plan_trials(own_suite, started):
+        if published.file_of(method).exists():
+            copy_tunings([published.file_of(method)], folder.path)
+        own_suite = replace(own_suite, tuning=suite.tuning.with_folder(folder.path))
+        planned = plan_trials(own_suite, started)
+        if not any(trials.searches for trials in planned):
+            raise InputError(f"{method} has no meaning for any model of the suite {suite.name}.")
+        for trials in planned:
             _, tunings = tune_workload(trials, folder, started)
             for tuning in tunings:
                 if not tuning.settings:
@@ -125,8 +129,12 @@ def _with_only(suite: Suite, method: str) -> Suite:
     return replace(suite, parts=tuple(parts))
 
 
-def _require_current_board(suite: Suite, on_board: Sequence[Record], board: Path, machine: Machine) -> None:
-    """Raise InputError unless the board has the undefended entry of each workload, as this code would measure it."""
+def _as_on_board(suite: Suite, on_board: Sequence[Record], board: Path, machine: Machine) -> Suite:
+    """Return the suite with each workload's learning rate fixed at the board's, so that it is not tuned again.
+
+    Raises:
+        InputError: Unless the board has the undefended entry of each workload, as this code would measure it.
+    """
     if not on_board:
         raise InputError(f"{board} holds no board. Run this in the repository's folder, or give --board.")
     versions = {record.entry["protocol_version"] for record in on_board}
@@ -142,6 +150,10 @@ def _require_current_board(suite: Suite, on_board: Sequence[Record], board: Path
             f"{board} lacks the entry ({outdated[0]}) as the suite {suite.name} and this code would measure it. "
             "No entry can join the board until it has been made again."
         )
+    parts = []
+    for part, cell in zip(one_part_for_each_workload(suite), undefended, strict=True):
+        parts.append(part.model_copy(update={"lr": cell.workload.lr}))
+    return replace(suite, parts=tuple(parts))
 
 
 def _records_of(plan: Plan, on_board: Sequence[Record], machine: Machine) -> list[Record]:

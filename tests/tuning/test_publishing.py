@@ -127,10 +127,12 @@ def test_a_draft_that_is_stopped_twice_and_loses_its_store_redoes_no_trial_and_n
     )
 
 
-def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clone, capsys):
+def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clone, capsys, monkeypatch):
     write_template("my_idea").rename("defenses/my_idea.py")
     before = files_in(".")
+    trained = count_trainings(monkeypatch)
     assert cli(*SUBMIT) == 0
+    assert len(trained) == (1 + 4 + 3) * 4  # the trial of none, four trials and three entries
     printed = capsys.readouterr()
     assert len((printed.out + printed.err).splitlines()) < 40
     last_sentence = " ".join(printed.out.split()).rpartition(". ")[2]
@@ -150,6 +152,7 @@ def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clo
 
     assert cli(*SUBMIT) == 0
     assert files_in(".") == after
+    assert len(trained) == (1 + 4 + 3) * 4
 
 
 @pytest.mark.parametrize(
