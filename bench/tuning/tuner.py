@@ -178,7 +178,7 @@ def _result_of(record: Record) -> TrialResult:
     entry = record.entry
     if record.failed:
         return TrialResult(defense=entry["defense"], failed=True)
-    figures = {key: entry[key] for key in ("utility", "leakage", "weights_utility") if key in entry}
+    figures: dict[str, float] = {key: entry[key] for key in ("utility", "leakage", "weights_utility") if key in entry}
     if "weights_leakage" in entry:
         figures["weights_leakage"] = max(entry["weights_leakage"], entry.get("weights_worst_class_leakage", 0))
     if entry["defense"] == "none":
