@@ -77,11 +77,11 @@ def test_bad_usage_exits_with_2_and_a_message(arguments, capsys):
 
 
 def test_new_writes_a_defense_that_passes_check_and_overwrites_nothing():
-    assert cli("new", "my_idea") == 0
-    assert cli("check", "my_idea", "--plugin", "my_idea.py") == 0
-    Path("my_idea.py").write_text("my work")
-    assert cli("new", "my_idea") == 2
-    assert Path("my_idea.py").read_text() == "my work"
+    assert cli("new", "a_newcomer") == 0
+    assert cli("check", "a_newcomer", "--plugin", "a_newcomer.py") == 0
+    Path("a_newcomer.py").write_text("my work")
+    assert cli("new", "a_newcomer") == 2
+    assert Path("a_newcomer.py").read_text() == "my work"
 
 
 def test_a_tilde_in_the_folder_of_a_board_is_the_home_folder(monkeypatch, tmp_path):

@@ -61,8 +61,8 @@ def test_every_built_in_defense_declares_a_title_and_a_summary():
 
 
 def test_the_template_shows_the_declarations():
-    cls = Registry([write_template("my_idea")]).defenses["my_idea"].cls
-    assert description(cls) == ("My idea", "Penalises large logits.", "")
+    cls = Registry([write_template("a_newcomer")]).defenses["a_newcomer"].cls
+    assert description(cls) == ("A newcomer", "Penalises large logits.", "")
     assert vars(cls)["needs_public"] is False
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bench.errors import InputError
+from bench.plugins.built_in import BUILT_IN_FILES
 from bench.plugins.template import write_template
 from bench.protocol.suite import load_suite
 from bench.protocol.tunings import TuningFolder
@@ -32,7 +33,7 @@ folder = "tuning/tiny"
 trials = 4
 fewer_trials = {{ weight_decay = 3 }}
 """
-SUBMIT = ["submit", "my_idea", "--suite=tiny.toml", "--jobs=0"]
+SUBMIT = ["submit", "a_newcomer", "--suite=tiny.toml", "--jobs=0"]
 
 
 def remake(*arguments):
@@ -52,6 +53,7 @@ def published(toy, tmp_path_factory):
     root = tmp_path_factory.mktemp("repository")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
+        patch.setattr("bench.report.page.section_figures", lambda *_: ())
         patch.setenv("LEAKBOARD_CACHE", str(tmp_path_factory.mktemp("store")))
         Path("tiny.toml").write_text(SUITE.format(dataset=toy))
         assert remake("run", "drafts") == 0
@@ -60,12 +62,12 @@ def published(toy, tmp_path_factory):
 
 
 @pytest.fixture
-def clone(published, monkeypatch):
-    """Work in a copy of that folder, with an empty store and an empty folder `defenses` beside the built-in ones."""
+def clone(published, monkeypatch, undrawn):
+    """Work in a copy of that folder, with an empty store and a folder `defenses` of its own."""
     shutil.copytree(published, ".", dirs_exist_ok=True)
     folder = Path("defenses").resolve()
     folder.mkdir()
-    for path in (ROOT / "defenses").glob("[!_]*.py"):
+    for path in BUILT_IN_FILES.values():
         (folder / path.name).symlink_to(path)
     monkeypatch.setattr("bench.plugins.registry.DEFENSES_FOLDER", folder)
 
@@ -127,8 +129,8 @@ def test_a_draft_that_is_stopped_twice_and_loses_its_store_redoes_no_trial_and_n
     )
 
 
-def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clone, capsys, monkeypatch):
-    write_template("my_idea").rename("defenses/my_idea.py")
+def test_a_submission_adds_its_tuning_page_and_records_and_ends_with_its_rank(clone, capsys, monkeypatch):
+    write_template("a_newcomer").rename("defenses/a_newcomer.py")
     before = files_in(".")
     trained = count_trainings(monkeypatch)
     assert cli(*SUBMIT) == 0
@@ -136,18 +138,19 @@ def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clo
     printed = capsys.readouterr()
     assert len((printed.out + printed.err).splitlines()) < 40
     last_sentence = " ".join(printed.out.split()).rpartition(". ")[2]
-    assert re.match(r"My idea has rank \d of the 3 methods", last_sentence)
+    assert re.match(r"A newcomer has rank \d of the 3 methods", last_sentence)
 
     after = files_in(".")
     added = sorted(set(after) - set(before))
-    assert [name for name in added if "/records/" not in name] == ["tuning/tiny/my_idea.toml"]
-    assert len(added) == 4
+    page_and_tuning = ["leaderboards/tiny/methods/a_newcomer.html", "tuning/tiny/a_newcomer.toml"]
+    assert [name for name in added if "/records/" not in name] == page_and_tuning
+    assert len(added) == 5
     assert all(after[name] == content for name, content in before.items() if name.endswith((".json.gz", ".toml")))
-    assert b".py" not in after["tuning/tiny/my_idea.toml"]
+    assert b".py" not in after["tuning/tiny/a_newcomer.toml"]
 
     # The suite now has the method, though its file was not edited.
     results = read_results(Path("leaderboards/tiny"))
-    assert results.leaderboard.query("method == 'my_idea'").tuned.tolist() == [True] * 3
+    assert results.leaderboard.query("method == 'a_newcomer'").tuned.tolist() == [True] * 3
     require_made_from_its_suite(results, "tiny.toml", Machine.resolve())
 
     assert cli(*SUBMIT) == 0
@@ -160,13 +163,13 @@ def test_a_submission_adds_one_tuning_and_its_records_and_ends_with_its_rank(clo
     [
         ("tiny.toml", "epochs = 8", "epochs = 9", 2, "until it has been made again"),
         ("tiny.toml", 'folder = "tuning/tiny"', "", 2, "has no folder of tunings"),
-        ("defenses/my_idea.py", "ranges =", "# ranges =", 2, "no ranges to tune them in"),
-        ("defenses/my_idea.py", 'name = "my_idea"', 'name = "other"', 2, "must be in"),
-        ("defenses/my_idea.py", "return replace(", "return 1 / 0 + replace(", 1, "Every trial of my_idea failed"),
+        ("defenses/a_newcomer.py", "ranges =", "# ranges =", 2, "no ranges to tune them in"),
+        ("defenses/a_newcomer.py", 'name = "a_newcomer"', 'name = "other"', 2, "must be in"),
+        ("defenses/a_newcomer.py", "return replace(", "return 1 / 0 + replace(", 1, "Every trial of a_newcomer failed"),
     ],
 )
 def test_a_submission_that_cannot_be_ranked_changes_nothing(clone, capsys, file, old, new, status, message):
-    write_template("my_idea").rename("defenses/my_idea.py")
+    write_template("a_newcomer").rename("defenses/a_newcomer.py")
     Path(file).write_text(Path(file).read_text().replace(old, new))
     before = files_in(".")
     assert cli(*SUBMIT) == status
