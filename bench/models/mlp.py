@@ -91,6 +91,11 @@ class MLP(nn.Module):
         """
         return self.head(self.layer_inputs(one_row_each(x, batch))[-1])
 
+    @property
+    def linear_layers(self) -> list[nn.Linear]:
+        """Every linear layer, from the first to the head."""
+        return [layer for layer in (*self.layers, self.head) if isinstance(layer, nn.Linear)]
+
     def layer_inputs(self, x: Tensor) -> list[Tensor]:
         """Return what reaches each linear layer, [molecules, its inputs]: `x` first, and the embeddings last."""
         inputs = [x]
@@ -111,8 +116,7 @@ class MLP(nn.Module):
         """
         kept_share = 1 - self.dropout if self.training else 1
         gradients = [LayerGradient(self.head, inputs[-1], by_logit)]
-        for layer, layer_inputs in reversed(list(zip(self.layers, inputs[:-1], strict=True))):
-            assert isinstance(layer, nn.Linear)
+        for layer, layer_inputs in reversed(list(zip(self.linear_layers[:-1], inputs[:-1], strict=True))):
             above = gradients[0]
             # A unit that is 0 was either cut off by the ReLU or dropped, and passes no gradient.
             by_output = (above.by_output @ above.layer.weight) * (above.inputs > 0) / kept_share

@@ -81,7 +81,7 @@ class ModelPredictor:
 def _mlp_outputs(model: MLP, table: CopyTable, numbers: np.ndarray) -> Tensor:
     """Return an `mlp`'s outputs [numbers, classes] for some copies of a table whose graphs are single nodes."""
     molecules, features = table.union.x.shape
-    first_layer = model.layers[0] if model.layers else model.head
+    first_layer, *later_layers = model.linear_layers
     if features != first_layer.in_features:
         raise ValueError(f"the model takes {first_layer.in_features} features for each molecule, not {features}")
     molecule_of, copy_of = np.divmod(numbers, table.copies)
@@ -102,7 +102,7 @@ def _mlp_outputs(model: MLP, table: CopyTable, numbers: np.ndarray) -> Tensor:
         per_sample_weights=torch.from_numpy(values.ravel()),
     )
     outputs = sums[copy_of * molecules + molecule_of] + first_layer.bias
-    for layer in [*model.layers, model.head][1:]:
+    for layer in later_layers:
         outputs = layer(outputs.relu())
     return outputs
 

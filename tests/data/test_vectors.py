@@ -188,3 +188,13 @@ def test_the_marks_of_an_audit_are_further_columns_of_the_vector():
     x = union_of(marked, marked.graphs).x
     assert (x[:, : vector.WIDTH] == union_of(data, data.graphs).x).all()
     assert x[:, vector.WIDTH :].tolist() == [[1, 0, 0], [0, 0, 1], [0, 1, 0]]
+
+
+def test_a_terminal_shows_the_progress_of_a_large_table(monkeypatch, capsys):
+    expected = vectors_of(DRUGS)
+    monkeypatch.setattr(vector, "_MOLECULES_AT_ONCE", 4)
+    monkeypatch.setattr(vector, "_FEWEST_WITH_PROGRESS", len(DRUGS))
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert (vectors_of(DRUGS) == expected).all()
+    assert "Describing 10 molecules" in capsys.readouterr().err
