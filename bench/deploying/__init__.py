@@ -10,7 +10,7 @@ Terms:
 
 `release` plans the model, with the help of `rehearsal`, `features` and `scaling`. `holdout` splits the table, and
 `search` chooses the defense if the user named none. `shipping` takes the remaining steps. In those, `training` trains
-the model, `measuring` and `utility` measure it, `model_folder` saves its `card` and its `weights`, and
-`evidence_folder` saves its `evidence` and `evidence_page`. `model` loads it again, and `predicting` adds its
-predictions to a table.
+the model, `measuring` and `utility` measure it, `model_folder` saves its `card` and its `weights`,
+`evidence_folder` saves its `evidence` and `evidence_page`, and `summary` shows it in the terminal. `model` loads it
+again, and `predicting` adds its predictions to a table.
 """

@@ -20,7 +20,7 @@ _WIDEST_USEFUL_END = 0.7
 """If no leak shows, but one this large cannot be ruled out, the page says that the test was too small to tell."""
 
 
-class _Row(NamedTuple):
+class LeakageRow(NamedTuple):
     """A row of the page's table: the figures for all molecules, or for one class or task.
 
     Attributes:
@@ -45,10 +45,7 @@ def evidence_page(evidence: Evidence) -> bytes:
     is_measured = "too_few" not in result.flags
     leakages = figures_of(result, "leakage") if is_measured else []
     known = [figure for figure in leakages if not isnan(figure.value)]
-    rows = _rows(result) if is_measured else []
-    groups = sorted(rows[1:], key=lambda row: row.highest_end, reverse=True)
-    if len(groups) == 1 and groups[0].answers.members == rows[0].answers.members:
-        groups = []  # A lone task would repeat the first row.
+    rows, groups_not_shown = leakage_table(result) if is_measured else ([], 0)
 
     highest_end = max((figure.high for figure in leakages), default=1.0)
     deciding = None
@@ -65,21 +62,30 @@ def evidence_page(evidence: Evidence) -> bytes:
         highest_end=highest_end,
         is_inconclusive=highest_end >= _WIDEST_USEFUL_END,
         today=date.today().isoformat(),
-        rows=rows[:1] + groups[:MOST_GROUPS],
-        groups_not_shown=len(groups[MOST_GROUPS:]),
+        rows=rows,
+        groups_not_shown=groups_not_shown,
         version=__version__,
     )
     return page.encode()
 
 
-def _rows(result: Assessment) -> list[_Row]:
+def leakage_table(result: Assessment) -> tuple[list[LeakageRow], int]:
+    """Return the row for all molecules and those of the worst classes or tasks, and the number of the others."""
+    overall, *groups = _rows(result)
+    groups.sort(key=lambda row: row.highest_end, reverse=True)
+    if len(groups) == 1 and groups[0].answers.members == overall.answers.members:
+        groups = []  # A lone task would repeat the first row.
+    return [overall, *groups[:MOST_GROUPS]], len(groups[MOST_GROUPS:])
+
+
+def _rows(result: Assessment) -> list[LeakageRow]:
     """Return the row for all molecules, and then one for each class or task."""
     leakages = figures_of(result, "leakage")
     with_weights = {figure.group: figure for figure in leakages if figure.with_weights}
     # The figures for the weights come last, so they are the ones that stay.
     found = {figure.group: figure for figure in figures_of(result, "tpr_at_1pct_fpr")}
     return [
-        _Row(figure, with_weights.get(figure.group), found[figure.group])
+        LeakageRow(figure, with_weights.get(figure.group), found[figure.group])
         for figure in leakages
         if not figure.with_weights
     ]

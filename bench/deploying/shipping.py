@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from math import isnan
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +18,9 @@ from bench.deploying.holdout import Split
 from bench.deploying.measuring import DEFAULT_REFERENCES, measure
 from bench.deploying.model_folder import require_model_folder, require_room_beside, save_model
 from bench.deploying.release import Release
+from bench.deploying.summary import summary_of
 from bench.deploying.training import TrainedModel, train
-from bench.deploying.utility import Utility, utility_on, utility_on_unseen_scaffolds
+from bench.deploying.utility import utility_on, utility_on_unseen_scaffolds
 from bench.errors import InputError
 from bench.plugins.registry import label_of
 from bench.report.links import PAGE
@@ -132,8 +132,9 @@ def ship(
     is_released = gate is None or gate.passed
     _write(folders, model if is_released else None, evidence.data_files() | {PAGE: evidence_page(evidence)}, say)
 
-    _say_what_was_found(evidence, say)
-    say(f"The evidence is in {folders.evidence / PAGE}. It was measured on the secret table, and no epsilon covers it.")
+    for line in summary_of(evidence):
+        say(line)
+    say(f"Open {folders.evidence / PAGE} for the evidence. It was measured on the secret table, so share it with care.")
     if is_released:
         _say_what_was_written(folders.model, model.card, is_solvable, say)
     elif (folders.model / CARD).exists():
@@ -168,35 +169,9 @@ def _training_line(release: Release, split: Split) -> str:
     return f"{line}."
 
 
-def _say_what_was_found(evidence: Evidence, say: Say) -> None:
-    say(evidence.assessment.verdict)
-    if evidence.assessment.skipped and not evidence.assessment.weights_attacked:
-        say(evidence.assessment.skipped)
-    metric = "R²" if evidence.assessment.utility_metric == "r2" else "ROC-AUC"
-    if len(evidence.split.held_out):
-        say(
-            f"Its {metric} is {_utility_text(evidence.utility)} held-out molecules, and "
-            f"{_utility_text(evidence.scaffold_utility)} whose scaffold it has not seen."
-        )
-    if evidence.search is not None and not isnan(evidence.utility_cost):
-        cost = f"{evidence.utility_cost:.2f} of" if round(evidence.utility_cost, 2) > 0 else "no"
-        undefended = _utility_text(evidence.search.undefended)
-        say(f"The limit cost {cost} {metric}: without a defense it is {undefended} held-out molecules.")
-    if evidence.gate is not None:
-        say(evidence.gate.reasons)
-
-
-def _utility_text(utility: Utility) -> str:
-    if isnan(utility.value):
-        return f"too uncertain to give on the {utility.molecules:,}"
-    return f"{utility.value:.2f} ({utility.low:.2f} to {utility.high:.2f}) on the {utility.molecules:,}"
-
-
 def _say_what_was_written(out: Path, card: Card, is_solvable: bool, say: Say) -> None:
     privacy = card.privacy
-    if privacy is None:
-        say("No epsilon holds for this model.")
-    else:
+    if privacy is not None:
         say(f"Epsilon is {privacy.epsilon} at delta {privacy.delta:g}, for {privacy.unit}.")
         say(f"Taken as public: {privacy.public}.")
 
@@ -205,5 +180,7 @@ def _say_what_was_written(out: Path, card: Card, is_solvable: bool, say: Say) ->
             f"Wrote {out}. Do not publish this folder or hand it on: {LAST_LAYER_WARNING}. Let others have only its "
             "predictions, or choose another defense."
         )
+    elif privacy is None:
+        say(f"Wrote {out}. No epsilon holds for it, and whoever gets the folder has the weights.")
     else:
-        say(f"Wrote {out}. Whoever gets the folder has the weights, so judge it by the leakage with the weights.")
+        say(f"Wrote {out}. Whoever gets the folder has the weights.")

@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -204,12 +205,16 @@ def test_each_remedy_for_too_few_rows_is_just_enough(release):
         held_out = round(molecules * share)
         rows = np.arange(molecules - held_out)
         balanced = release.dataset.take(rows % len(release.dataset)).relabelled(rows % 2)
-        return " ".join(too_few_advice(balanced, held_out, share, limit))
+        return " ".join(too_few_advice(replace(release, dataset=balanced), held_out, share, limit))
 
     # With 128 members and 32 others in a class, three standard errors are 0.172. With 112 and 48 they are 0.150.
     # Three are under 0.15 from 210 molecules in a class.
     said = advice(320, 0.2, 0.65)
-    assert "at least 420 molecules, with 210 in" in said and "--holdout 0.3" in said and "--max-leakage 0.68" in said
+    assert (
+        "at least 420 molecules, with 210 for class" in said
+        and "--holdout 0.3" in said
+        and "--max-leakage 0.68" in said
+    )
     assert not advice(420, 0.2, 0.65) and not advice(320, 0.3, 0.65) and not advice(320, 0.2, 0.68)
     assert advice(410, 0.2, 0.65) and advice(320, 0.2, 0.67)
     assert "The test needs at least 20 held-out molecules" in advice(60, 0.2, 0.99)
@@ -237,6 +242,7 @@ def test_each_molecule_is_left_out_of_one_fold_whose_utility_is_measured_on_it(r
 @pytest.mark.parametrize("label", ["soluble", "logD"])
 def test_neither_the_labels_nor_the_structures_of_held_out_rows_change_the_search(label, monkeypatch):
     monkeypatch.setattr(command, "ladders_for", lambda _: [["few_features(rate=0.1)"]])
+    monkeypatch.setattr(bisection, "default_attacks", lambda _: ["lira"])
     monkeypatch.setattr(command, "utility_on", lambda *_: None)
     monkeypatch.setattr(command, "ship", lambda *_, search, **__: reports.append(search) or True)
     reports = []
@@ -270,8 +276,11 @@ def test_every_candidate_takes_any_label_and_none_is_private_or_changes_only_the
         assert not strongest.card.changes_answers
 
 
-def test_the_manual_s_walk_leads_from_a_table_to_predictions_and_says_what_the_limit_cost(monkeypatch, capsys):
-    monkeypatch.setattr(command, "ladders_for", lambda _: [["few_features(rate=0.05)"]])
+def test_the_manual_s_walk_leads_from_a_table_to_predictions_and_says_what_the_limit_cost(
+    made_up_candidates, monkeypatch, capsys
+):
+    made_up_candidates(FALLING, [0.99] * 6 + [0.5])
+    monkeypatch.setattr(shipping, "measure", partial(shipping.measure, attacks=["lira", "stacked_weights"]))
     rows = [(text, int("N" in text or "Cl" in text)) for text, _ in molecule_rows()]
     pd.DataFrame(rows, columns=["smiles", "Class"]).to_csv("bace.csv", index=False)
     write_molecules("new.csv")
@@ -284,9 +293,15 @@ def test_the_manual_s_walk_leads_from_a_table_to_predictions_and_says_what_the_l
 
     evidence = json.loads(Path("model-evidence/assessment.json").read_text())
     search = evidence["search"]
-    assert evidence["passed"] and evidence["defense"] == search["chosen"] == "few_features(rate=0.05)"
+    assert evidence["passed"] and evidence["defense"] == search["chosen"] == LADDER[6]
     assert search["utility_cost"] == pytest.approx(search["undefended_utility"] - evidence["utility"])
-    assert "The limit cost" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert f"a model without a defense has {search['undefended_utility']:.2f}." in said
+    for row in pd.read_csv("model-evidence/classes.csv").to_dict("records"):
+        [line] = [line for line in said.splitlines() if line.startswith(f"  Class = {row['class']} ")]
+        answers, _, weights, upper_end = map(float, re.findall(r"[01]\.\d{3}", line))
+        assert (answers, weights) == pytest.approx((row["leakage"], row["weights_leakage"]), abs=6e-4)
+        assert upper_end > row["weights_leakage_hi"] - 6e-4
     card = bench.load("model").card
     assert card.privacy is None and card.weights_sha256 == evidence["model_sha256"]
     assert card.settings["epochs"] is None and "0.95" not in card.model_dump_json()

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 
 from bench.assessing.population import LEAST_A_SIDE
-from bench.data.dataset import Dataset
+from bench.deploying.release import Release
 from bench.deploying.search.bisection import Result
 from bench.deploying.search.cross_validation import FOLDS
 from bench.deploying.search.margin import AIM, lowest_limit
-from bench.deploying.utility import LEAST_MOLECULES, metric_of
+from bench.deploying.summary import group_name, metric_name
+from bench.deploying.utility import LEAST_MOLECULES
 from bench.results.measured import GraphFacts
 
 _SHARES = (0.2, 0.3, 0.4, 0.5)
@@ -17,21 +18,11 @@ _LIMITS = tuple(hundredths / 100 for hundredths in range(51, 100))
 """The values of --max-leakage that are suggested."""
 
 
-def metric_name(dataset: Dataset) -> str:
-    """Return the name of a table's utility, as a sentence has it."""
-    return "R²" if metric_of(dataset) == "r2" else "ROC-AUC"
-
-
-def group_name(dataset: Dataset, group: str) -> str:
-    """Return the words for one class or task, such as "the class 'active'"."""
-    return f"the {'task' if dataset.tasks else 'class'} {group!r}"
-
-
-def too_few_advice(training: Dataset, held_out: int, share: float, limit: float) -> list[str]:
+def too_few_advice(visible: Release, held_out: int, share: float, limit: float) -> list[str]:
     """Decide, before any training, whether the held-out molecules could show even a safe model to be under the limit.
 
     Args:
-        training: The molecules that are not held out.
+        visible: The plan, with only the molecules that are not held out.
         held_out: The number of the others.
         share: The value of --holdout.
         limit: The value of --max-leakage.
@@ -39,6 +30,7 @@ def too_few_advice(training: Dataset, held_out: int, share: float, limit: float)
     Returns:
         Nothing if they could. Otherwise, sentences that say so and say what would help.
     """
+    training = visible.dataset
     facts = GraphFacts(training.ids, training.y, training.sizes, tasks=training.tasks)
     sizes = {name: int(mask.sum()) for name, mask in facts.groups(training.class_names).items()}
     smallest = min(sizes, key=lambda name: sizes[name])
@@ -51,7 +43,7 @@ def too_few_advice(training: Dataset, held_out: int, share: float, limit: float)
     problem = f"Too few molecules are held out to tell whether a model's leakage is under {limit}."
     if _suits_the_search(molecules, actual_share):
         problem += (
-            f" Only about {round(group_share * held_out):,} of them are in {group_name(training, smallest)}, "
+            f" Only about {round(group_share * held_out):,} of them count for {group_name(visible, smallest)}, "
             "so even a model that leaks nothing would mostly fail the test."
         )
     else:
@@ -64,8 +56,8 @@ def too_few_advice(training: Dataset, held_out: int, share: float, limit: float)
     enough = next((count for count in _larger_sizes(molecules) if _can_tell(count, group_share, share, limit)), None)
     if enough is not None:
         remedies.append(
-            f"a table of at least {enough:,} molecules, with {math.ceil(group_share * enough):,} in "
-            f"{group_name(training, smallest)}"
+            f"a table of at least {enough:,} molecules, with {math.ceil(group_share * enough):,} for "
+            f"{group_name(visible, smallest)}"
         )
     shares = [other for other in _SHARES if other != share and _can_tell(molecules, group_share, other, limit)]
     remedies += [f"--holdout {other}" for other in shares[:1]]
@@ -76,17 +68,14 @@ def too_few_advice(training: Dataset, held_out: int, share: float, limit: float)
     return [problem, f"The least that could do is {_one_of(remedies)}. A model that leaks a little needs more room."]
 
 
-def no_setting_advice(
-    training: Dataset, likeliest: Result | None, share: float, limit: float, *, has_public: bool
-) -> list[str]:
+def no_setting_advice(visible: Release, likeliest: Result | None, share: float, limit: float) -> list[str]:
     """Return sentences that say that no candidate is likely to pass the gate, and what would help.
 
     Args:
-        training: The molecules that are not held out.
+        visible: The plan, with only the molecules that are not held out.
         likeliest: The candidate with the best chance, or None if all that were tried are collapsed.
         share: The share of the table that is held out.
         limit: The value of --max-leakage.
-        has_public: Whether the search had public molecules.
     """
     if likeliest is None or likeliest.estimate is None:
         return [
@@ -96,16 +85,16 @@ def no_setting_advice(
     estimate = likeliest.estimate
     problem = (
         f"No setting meets the limit of {limit} with the margin that the test needs. The closest is {likeliest.spec}, "
-        f"with a {metric_name(training)} of about {likeliest.utility:.2f} and a leakage of about "
-        f"{estimate.leakage:.2f} in {group_name(training, estimate.worst_group)}."
+        f"with a {metric_name(visible)} of about {likeliest.utility:.2f} and a leakage of about "
+        f"{estimate.leakage:.2f} for {group_name(visible, estimate.worst_group)}."
     )
     limits = [other for other in _LIMITS if estimate.chance_to_pass(other, share) >= AIM]
     remedies = [f"--max-leakage {other}, which it is likely to meet" for other in limits[:1]]
     shares = [other for other in _SHARES if other > share and estimate.chance_to_pass(limit, other) >= 0.5]
     remedies += [f"--holdout {other}, which needs less of a margin" for other in shares[:1]]
-    if not has_public:
+    if not visible.recipe.public:
         remedies.append("--public FILE, with molecules that are no secret, which allows further defenses")
-    remedies.append(f"more molecules in {group_name(training, estimate.worst_group)}")
+    remedies.append(f"more molecules for {group_name(visible, estimate.worst_group)}")
     return [problem, f"What would help is {_one_of(remedies)}."]
 
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from bench.data.dataset import Dataset
 from bench.deploying.evidence import SearchReport
 from bench.deploying.holdout import Split
 from bench.deploying.release import Release, with_defenses, with_only
-from bench.deploying.search.advice import metric_name, no_setting_advice, too_few_advice
+from bench.deploying.search.advice import no_setting_advice, too_few_advice
 from bench.deploying.search.bisection import Result, Search
 from bench.deploying.search.ladders import ladders_for
 from bench.deploying.search.margin import AIM, LEAST_CHANCE
 from bench.deploying.shipping import Folders, Say, ship
+from bench.deploying.summary import metric_name
 from bench.deploying.training import train
 from bench.deploying.utility import utility_on
 from bench.hashing import derive_seed
@@ -50,7 +50,7 @@ def choose_and_ship(
     # From here to the choice, nothing gets more of the held-out molecules than their number.
     visible = with_only(undefended, split.training)
     held_out = len(split.held_out)
-    advice = too_few_advice(visible.dataset, held_out, share, limit)
+    advice = too_few_advice(visible, held_out, share, limit)
     if advice:
         _say_all([*advice, _NOT_TESTED], say)
         return False
@@ -62,11 +62,10 @@ def choose_and_ship(
     registry = Registry(undefended.plugins)
     held_out_share = held_out / (held_out + len(visible.dataset))
     search_seed = secrets.randbits(32) if seed is None else derive_seed(seed, "search")
-    search = Search(visible, registry, limit, held_out_share, search_seed, partial(_say_result, visible.dataset, say))
+    search = Search(visible, registry, limit, held_out_share, search_seed, partial(_say_result, visible, say))
     chosen = search.best(ladders_for(visible))
     if chosen is None or chosen.chance < LEAST_CHANCE:
-        has_public = bool(undefended.recipe.public)
-        advice = no_setting_advice(visible.dataset, chosen, held_out_share, limit, has_public=has_public)
+        advice = no_setting_advice(visible, chosen, held_out_share, limit)
         _say_all([*advice, _NOT_TESTED], say)
         return False
     say(f"Chose {chosen.spec}, {_why(chosen)}.")
@@ -87,19 +86,19 @@ def _say_all(paragraphs: Sequence[str], say: Say) -> None:
         say(paragraph)
 
 
-def _say_result(dataset: Dataset, say: Say, result: Result) -> None:
+def _say_result(release: Release, say: Say, result: Result) -> None:
     """Show one line about a candidate."""
     line = f"  {result.spec}: "
     if result.problem:
         say(f"{line}skipped: {result.problem.removesuffix('.')}.")
         return
-    line += f"{metric_name(dataset)} {result.utility:.2f}"
+    line += f"{metric_name(release)} {result.utility:.2f}"
     if result.is_collapsed:
         say(f"{line}, which is not clearly better than a constant answer.")
     elif result.estimate is None:
         say(f"{line}, which is no better than one above.")
     elif not result.weights_attacked:
-        say(f"{line}, leakage {result.estimate.leakage:.2f} or more, which is too much.")
+        say(f"{line}, leakage {result.estimate.leakage:.2f} or more, unlikely to pass.")
     else:
         say(f"{line}, leakage {result.estimate.leakage:.2f}, {min(result.chance, 0.99):.0%} chance to pass.")
 
