@@ -91,7 +91,7 @@ def test_a_leak_in_the_rare_class_alone_is_found_at_its_size_and_the_words_agree
     row, said = results.leaderboard.iloc[0], " ".join(findings(next(sections(results))))
     assert row.rare_class == row.worst_class == "rare" and row.leaks and row.leakage_lo <= 0.5
     assert 0.5 < row.rare_class_leakage_lo < 0.702 < row.rare_class_leakage_hi  # the normal cdf of 0.75 / √2
-    assert "rarest class, rare" in said and "the model leaks" in said and "no evidence" not in said
+    assert "“rare”, which is the rarest" in said and "the model leaks" in said and "no evidence" not in said
 
 
 @pytest.mark.parametrize(("members", "word"), [(50, "rarest"), (51, "worst")])
@@ -100,6 +100,8 @@ def test_a_class_is_called_rare_only_if_it_is(members, word):
     results = Results(replace(record, entry=record.entry | {"dataset": name, "protocol_version": 2}) for name in "DE")
     results.classes["members"] = np.where(results.classes["class"] == "rare", members, 100)
     results.leaderboard[["rare_class_leakage_lo", "worst_class_leakage_lo"]] = 0.5  # however unsure, it is shown
-    assert f"On D with m, the {word} class leaks" in overall_findings(results)[0]
+    aside = ", which is the rarest," if word == "rarest" else ""
+    assert f"On D with m, the class “rare”{aside} leaks" in overall_findings(results)[0]
     said = findings(next(sections(results)))[0]
-    assert ("rarest class" in said, "Class rare leaks most" in said) == (word == "rarest", word == "worst")
+    assert ("which is the rarest" in said) == (word == "rarest")
+    assert ("It is highest for the class “rare”" in said) == (word == "worst")
