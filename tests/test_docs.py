@@ -60,23 +60,24 @@ def brief_quick(monkeypatch, undrawn):
 
 
 def follow(commands):
-    for line in commands.splitlines():
+    """The manual's defense gets another name, since a reader may have submitted one under the name in the manual."""
+    for line in commands.replace("my_idea", "newcomer").splitlines():
         arguments = shlex.split(line, comments=True)[1:]
         assert cli(*arguments, *["--jobs=0"] * (arguments[0] in ("run", "tune"))) == 0
 
 
 def test_the_path_from_an_idea_to_a_merged_board(brief_quick):
     follow(blocks("writing-a-defense.md", "sh")[0])
-    assert set(read_results(Path("merged")).leaderboard.defense) == {"none", "dropout", "my_idea"}
+    assert set(read_results(Path("merged")).leaderboard.defense) == {"none", "dropout", "newcomer"}
 
 
 def test_the_path_from_tuning_to_a_comparison_on_a_board_that_is_there(brief_quick, capsys):
     follow("leakboard new my_idea\nleakboard run quick --out board")
     follow(blocks("comparing.md", "sh")[0].replace("--trials 8", "--trials 2"))
     methods = read_results(Path("board")).methods.set_index("method")
-    assert set(methods.index) == {"none", "dropout", "my_idea", "train_less", "subsample"}
+    assert set(methods.index) == {"none", "dropout", "newcomer", "train_less", "subsample"}
     assert methods.protection.notna().all() and methods.beats_baselines.notna().all()
-    assert re.search(r"my_idea less train_less, paired by target.*protection +[-+]", capsys.readouterr().out, re.DOTALL)
+    assert re.search(r"newcomer less train_less, paired.*protection +[-+]", capsys.readouterr().out, re.DOTALL)
 
 
 def test_the_tutorial_on_adding_a_defense_runs_and_ends_in_a_comparison(brief_quick, capsys):
