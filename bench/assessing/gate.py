@@ -122,8 +122,8 @@ def figures_of(result: Assessment, name: str) -> list[Figure]:
 def deciding_figure(figures: list[Figure], limit: float) -> Figure:
     """Return the figure whose interval ends highest, of those that are at or over the limit if there are any."""
     over_the_limit = [figure for figure in figures if figure.value >= limit]
-    # Among equal upper ends, that of a class too small to judge is the one to name.
-    return max(over_the_limit or figures, key=lambda figure: (figure.high, isnan(figure.value)))
+    # Among equal upper ends, that of a class too small to judge is the one to name, and then the higher figure.
+    return max(over_the_limit or figures, key=lambda figure: (figure.high, isnan(figure.value), figure.value))
 
 
 def _reason(subject: str, worst: Figure, group_kind: str, limit: float, number_format: str) -> str:

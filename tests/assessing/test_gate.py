@@ -72,6 +72,11 @@ def test_the_gate_names_the_class_whose_own_interval_is_too_wide_and_not_the_wor
     assert "0.550 in the class '1', and may be up to 0.900" in str(result.gate(0.68))
 
 
+def test_of_two_figures_with_one_upper_end_the_gate_names_the_higher(few_exposed):
+    classes = few_exposed.classes.assign(leakage=[0.5, 0.54], leakage_hi=0.9)
+    assert "0.540 in the class '1'" in str(replace(few_exposed, classes=classes).gate(0.68))
+
+
 def test_the_gate_holds_for_the_weights_in_each_class(few_exposed):
     overall = {f"weights_leakage{end}": 0.6 for end in ("", "_lo", "_hi")}
     classes = few_exposed.classes.assign(**overall)
