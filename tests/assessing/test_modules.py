@@ -126,7 +126,8 @@ TABLE = assay_table().sample(frac=1, random_state=0, ignore_index=True)
 def test_a_loaded_models_outputs_and_weights_are_matched_to_the_labels_by_name(trained_on, assessed_on):
     TABLE[:60].to_csv("members.csv", index=False)
     labels = [f"--label={name}" for name in trained_on]
-    assert cli("train", "--dataset=members.csv", *labels, "--defense=none", "--epochs=3", "--out=model") == 0
+    flags = ("--defense=none", "--epochs=3", "--holdout=0", "--out=model")
+    assert cli("train", "--dataset=members.csv", *labels, *flags) == 0
     model = bench.load("model")
     settings = {"smiles": None, "numbers": False, "probabilities": None, "structures": False}
     source = frame_source(model, TABLE[:60], TABLE[60:100], label=assessed_on, **settings)
@@ -138,7 +139,7 @@ def test_a_loaded_models_outputs_and_weights_are_matched_to_the_labels_by_name(t
 
     [module], dots = observer.opened()
     batch = Batch.from_data_list([dots.data(position) for position in range(len(dots))])
-    outputs = copy.deepcopy(module)(batch).detach().double()
+    outputs = call_model(copy.deepcopy(module), batch).detach().double()
     if dots.kind == "numbers":
         rows = TABLE.iloc[source.population.kept][list(data.class_names)].astype(float).to_numpy()
         np.testing.assert_allclose(
@@ -158,7 +159,8 @@ def test_the_gate_fails_on_weights_that_give_away_the_members_of_one_task(monkey
     others = table[80:]
     members.to_csv("members.csv", index=False)
     labels = ["--label=logD", "--label=binding"]
-    assert cli("train", "--dataset=members.csv", *labels, "--defense=linear_probe", "--out=model") == 0
+    flags = ("--model=gine", "--defense=linear_probe", "--holdout=0", "--out=model")
+    assert cli("train", "--dataset=members.csv", *labels, *flags) == 0
 
     result = bench.assess(bench.load("model"), members, others, attacks=["loss", "stacked_weights"], out="out")
     assert pd.read_csv("out/classes.csv").set_index("class").weights_leakage["binding"] > 0.9

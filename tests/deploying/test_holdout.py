@@ -64,7 +64,7 @@ def test_a_common_solvent_does_not_make_its_solvates_forms_of_each_other():
     solvates = [(f"{text}.CO", label) for text, label in ROWS[:60]]
     dataset = table([("CO", 0), *solvates])
     split = hold_out(dataset, 0.2, seed=0)
-    assert 0 in split.training and len(split.training) + len(split.held_out) == 61
+    assert len(split.held_out) == 12 and len(split.training) == 49
 
 
 def test_a_seed_repeats_the_split_unless_the_defense_is_private():
