@@ -1,11 +1,15 @@
 """The subcommands that need only output folders. Their docstrings are their help texts."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from bench.cli.options import Structures
+
+if TYPE_CHECKING:
+    from bench.results.board import Results
 
 
 def merge(
@@ -65,25 +69,30 @@ def report(
     from bench.results.stored import read_board
 
     folder = folder.expanduser()
-    board_folders = [page.parent for page in sorted(folder.glob(f"*/{PAGE}"))]
-    if board_folders and not read_board(folder).records:
-        _write_index(folder, board_folders)
+    if any(folder.glob(f"*/{PAGE}")) and not read_board(folder).records:
+        write_index(folder, {})
         return
     results = read_results(folder)
     require_lockable(folder, "the output folder")
     print(*redraw(results, folder, structures=structures), f"Wrote {folder / PAGE}.", sep="\n")
 
 
-def _write_index(folder: Path, board_folders: list[Path]) -> None:
-    """Write the page that leads to several boards. Each of their pages gets a link back, and nothing else changes."""
+def write_index(folder: Path, opened: Mapping[str, "Results"]) -> None:
+    """Write the page that leads to several boards. Each of their pages gets a link back, and nothing else changes.
+
+    Args:
+        folder: The folder that holds the boards' folders.
+        opened: Any of the boards that the caller has read already, by the names of their folders.
+    """
     from bench.files import require_lockable
     from bench.report.folder import PRIVATE_SUFFIX, Folder
     from bench.report.index import NO_JEKYLL, index
-    from bench.report.links import INDEX
+    from bench.report.links import INDEX, PAGE
     from bench.report.output import link_to_front_page
     from bench.results.files import read_results
 
-    boards = {path.name: read_results(path) for path in board_folders}
+    board_folders = [page.parent for page in sorted(folder.glob(f"*/{PAGE}"))]
+    boards = {path.name: opened.get(path.name) or read_results(path) for path in board_folders}
     require_lockable(folder, "the output folder")
     notes = Folder(folder).write({INDEX: index(boards).encode(), NO_JEKYLL: b""})
     for name, results in boards.items():

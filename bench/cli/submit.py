@@ -56,5 +56,5 @@ def submit(
     if tuning_file:
         print(f"Wrote {os.path.relpath(tuning_file)}, which has every trial.")
     if (board.parent / INDEX).exists():
-        boards.report(board.parent)
+        boards.write_index(board.parent, {board.name: results})
     terminal.show_board(results, board, newcomers=[method])

@@ -260,7 +260,9 @@ class Record:
 
     def content(self) -> bytes:
         """Return the content of its file, which `parse` reads. The scores are not part of it."""
-        text = json.dumps({"format": FORMAT, "entry": self.entry, "about": self.about, "rows": self.rows})
+        # A record of protocol 1 or 2 has no blocks, and its file must stay as it was stored.
+        rows = {name: rows for name, rows in self.rows.items() if rows or name != "blocks"}
+        text = json.dumps({"format": FORMAT, "entry": self.entry, "about": self.about, "rows": rows})
         return gzip.compress(text.encode(), compresslevel=6, mtime=0)
 
     def files(self) -> dict[str, bytes]:

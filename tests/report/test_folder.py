@@ -1,5 +1,6 @@
 """An output folder is shared with its user."""
 
+import gzip
 import shutil
 import zlib
 from dataclasses import replace
@@ -101,6 +102,12 @@ def test_the_tables_of_format_1_are_kept_when_a_merge_turns_them_into_records():
     assert cli("merge", OUT, "--out", OUT, "--brief", "--structures") == 0
     for path in (RELEASES / "e06c264" / "board").glob("*.csv*"):
         assert (OUT / "replaced" / "1" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_a_record_of_an_earlier_release_is_written_back_as_it_was_stored():
+    folder = ROOT / "tests" / "release" / "adffe07" / "board"
+    for record in read_results(folder).records:
+        assert gzip.decompress(record.content()) == gzip.decompress((folder / record.file_name).read_bytes())
 
 
 def test_the_log_keeps_the_messages_about_the_entries_that_stay():
