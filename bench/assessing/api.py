@@ -127,7 +127,7 @@ def _assess(
         subject = WithReferences(population, source.target, named, say, trainer.train, training_sets)
     findings = subject.findings()
     of_analogs = _analog_leakage(population, findings.models, named, say) if population.data.molecules else {}
-    return assessment_of(population, findings, **of_analogs)
+    return assessment_of(population, findings, trusted=False, **of_analogs)
 
 
 def _analog_leakage(

@@ -35,7 +35,10 @@ class LoadedModel(Protocol):
 
     card: Any
     modules: list[nn.Module]
-    defended: Callable[[Sequence[Data]], np.ndarray]
+
+    @property
+    def defended(self) -> Callable[[Sequence[Data]], np.ndarray]:
+        """The answers for graphs, passed through the defenses."""
 
     def graphs_for(self, smiles: Iterable[object]) -> list[Data | None]:
         """Return each SMILES as the graph that `modules` take."""
