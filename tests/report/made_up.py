@@ -88,7 +88,10 @@ def flagship():
             aucs = {"loss": answers, "stacked_weights": weights}
             [record] = records_of({spec: (accuracy, aucs)}, dataset=dataset, about=ABOUT)
             records.append(replace(record, entry=record.entry | cells))
-    names = {key: records[0].entry[key] for key in ("dataset", "model", "params", "defense_hash", "protocol", "protocol_version")}
+    names = {
+        key: records[0].entry[key]
+        for key in ("dataset", "model", "params", "defense_hash", "protocol", "protocol_version")
+    }
     failed_entry = names | {"defense": "broken", "flags": "failed", "utility_metric": "accuracy"}
     failed = replace(records[0], entry=failed_entry, rows={name: [] for name in records[0].rows})
     return Results([*records, failed])
