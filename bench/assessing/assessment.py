@@ -19,6 +19,8 @@ FLAGS = {
     "standardised or in other units. They were attacked both rescaled and as given.",
     "abstains": "Some graphs have a label and no prediction. An attacker sees that too, so it counts as an answer. If "
     "those predictions were only left out, add them.",
+    "held_out": "`leakboard train` held some of its table's rows out. If those are among the members given here, the "
+    "figures read too low. Take the members from graphs.csv in its evidence, or train with --holdout 0.",
     "no_references": "No reference model was used, so the true leakage is likely higher. They need `train`, in "
     "bench.assess, and a trace of their own members.",
     "named_attacks": "Only the attacks named in `attacks` were run, so the default ones may find more.",

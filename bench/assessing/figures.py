@@ -116,6 +116,7 @@ def assessment_of(population: Population, findings: Findings, *, trusted: bool =
         "overlap": population.overlap,
         "rescaled": any(units != Units() for units in population.units),
         "abstains": target.abstained.any(),
+        "held_out": not trusted and target.held_rows_out,
         "no_references": not any(scored.attack.knowledge == "reference" for scored in attacks),
         "named_attacks": findings.attacks_were_named,
         "unchanged_only": not target.takes_changes,

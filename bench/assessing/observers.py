@@ -47,6 +47,7 @@ class ModelObserver(Observer):
         conversions: For numbers, how each task's predictions were brought to the scale of its labels.
         takes_changes: Whether the model can be asked about changed graphs.
         opened: If the weights can be read, a function that returns a copy of them.
+        held_rows_out: Whether the model is from a `leakboard train` that was to hold some of its table's rows out.
         undefended: If a defense stands between the weights and the answers, the observer of the weights' own answers.
     """
 
@@ -79,6 +80,7 @@ class ModelObserver(Observer):
         self.model = model
         self.takes_changes = predict is not None
         self.opened: Callable[[], ReadableWeights] | None = None
+        self.held_rows_out = False
         self.undefended: ModelObserver | None = None
         self.answered = data.tasks.measured if data.tasks else np.ones((len(data), 1), bool)
         self.predictions: np.ndarray | None = None

@@ -166,6 +166,7 @@ class SmilesModel:
         observer = self.observe(population, predictions)
         if isinstance(self._model, LoadedModel) and self._model.modules:
             observer.opened = partial(weights_of, self._model, population, self._questions.inputs)
+            observer.held_rows_out = bool(self._model.card.settings.get("holdout"))
             if self._model.card.changes_answers:
                 observer.undefended = SmilesModel(self._model, self._questions, defended=False).observe(population)
                 observer.undefended.opened = observer.opened

@@ -64,11 +64,13 @@ class Split:
         training: The molecules that the model trains on.
         held_out: The molecules that it is measured on. There are none if the table is too small for that.
         structures: The table's structures, which all its splits share.
+        share: The share that was to be held out.
     """
 
     training: np.ndarray
     held_out: np.ndarray
     structures: Structures
+    share: float = 0.0
 
 
 def require_share(share: float) -> None:
@@ -99,7 +101,7 @@ def hold_out(
     require_share(share)
     rows = np.arange(len(dataset)) if within is None else within.training
     structures = Structures(dataset) if within is None else within.structures
-    nothing_held_out = Split(rows, rows[:0], structures)
+    nothing_held_out = Split(rows, rows[:0], structures, share)
     count = int(share * len(rows))
     if min(count, len(rows) - count) < LEAST_A_SIDE:
         return nothing_held_out
@@ -117,7 +119,7 @@ def hold_out(
         if len(chosen) < LEAST_A_SIDE:
             return nothing_held_out
     training = np.setdiff1d(rows, chosen)
-    return Split(training, _without_forms_of(training, np.sort(chosen), structures), structures)
+    return Split(training, _without_forms_of(training, np.sort(chosen), structures), structures, share)
 
 
 def _shuffled(rows: np.ndarray, structures: Structures, salt: str) -> np.ndarray:

@@ -99,6 +99,8 @@ def ship(
         )
     say(_training_line(release, split))
     model = train(release, seed, split.training)
+    # This is the setting as it was given, so it tells nothing of the table. `bench.assess` needs to know of it.
+    model.card.settings = model.card.settings | {"holdout": split.share}
     is_solvable = release.behaviour.fits_last_layer_alone and model.card.privacy is None
     if max_leakage is not None:
         # Of the models that a private training may give, the gate lets through those that do well on this very table.

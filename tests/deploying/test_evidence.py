@@ -103,6 +103,15 @@ def test_the_figures_are_those_of_the_written_model_on_the_lines_that_the_eviden
     assert result.leaks and result.sound and result.classes.weights_leakage.min() > 0.6
 
 
+def test_assess_says_that_a_loaded_model_did_not_train_on_its_whole_table(shipped, monkeypatch):
+    monkeypatch.setattr("bench.assessing.api.analog_attacks", lambda _: [])
+    table = pd.read_csv(shipped.folder / "screen.csv")
+    model = bench.load(shipped.folder / "model")
+    result = bench.assess(model, table[:20], table[20:40], label="active", attacks="loss")
+    assert model.card.settings["holdout"] == 0.3
+    assert "held_out" in result.flags and "held_out" not in shipped.evidence.assessment.flags
+
+
 def test_the_references_are_trained_like_the_model_and_the_attack_on_weights_uses_them(shipped):
     model, *references = shipped.recipes
     assert len(references) == 10 and len({recipe.seed for recipe in shipped.recipes}) == 11
