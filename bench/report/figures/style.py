@@ -73,6 +73,7 @@ _METHODS_WITH_FIXED_LOOKS = (
     "pseudo_label",
     "noisy_student",
     "few_features",
+    "blend_student",
 )
 """The n-th of these methods has the n-th look on every board. Add a new one at the end."""
 _SPARE_LOOKS = 60
