@@ -77,7 +77,6 @@ class Population:
         features: What can be seen of each graph with no model: [graphs, numbers], perhaps with no column.
         units: For labels that are numbers, how each task's labels and predictions are brought to one scale.
         given_numbers: For labels that are numbers, the labels as the user gave them, [graphs, tasks].
-        stands_for: If the graphs are a sample, how many of its class and side each one stands for, [graphs].
     """
 
     rows: pd.DataFrame
@@ -87,7 +86,6 @@ class Population:
     features: np.ndarray
     units: tuple[Units, ...] = ()
     given_numbers: np.ndarray | None = None
-    stands_for: np.ndarray | float = 1.0
 
     def __post_init__(self) -> None:
         if not len(self.weighed(self.everyone)[0]):
@@ -139,7 +137,7 @@ class Population:
             Those of the positions whose class is on both sides among them, and a weight for each that gives its side
             the members' mix of classes.
         """
-        members_by_class = np.bincount(self.data.y, self.member * self.stands_for)
+        members_by_class = np.bincount(self.data.y, self.member)
         counts = np.bincount(self._strata[positions], minlength=2 * len(members_by_class))
         other_side = self._strata[positions] ^ 1
         positions = positions[counts[other_side] > 0]

@@ -23,7 +23,6 @@ from bench.assessing.smiles_model import Questions, observe_smiles_model
 from bench.assessing.subjects import AssessedModel, WithReferences
 from bench.data.dataset import Dataset
 from bench.data.labels import Labels
-from bench.data.splits import judged_sample
 from bench.deploying.holdout import Split
 from bench.deploying.release import Release
 from bench.deploying.training import TrainedModel, train
@@ -32,8 +31,6 @@ from bench.hashing import derive_seed
 from bench.training.seeded import seeded
 
 DEFAULT_REFERENCES = 10
-MOST_ATTACKED = 4000
-"""Of a table with more molecules than this, a search for the defense attacks the common classes in a sample."""
 
 _MODELS_IN_A_ROUND = 5
 """Each reference model leaves out at least one in so many molecules, and trains on at least one in so many."""
@@ -75,7 +72,7 @@ def measure(
     # The strongest attacks explain the model by all its members together, so on a sample they would read too low.
     attacked = np.union1d(split.training, split.held_out)
     try:
-        population = attacked_population(dataset, split, attacked, np.ones(len(attacked)))
+        population = attacked_population(dataset, split, attacked)
     except InputError:  # There are too few molecules on a side, or no class is on both.
         return too_few_to_assess()
 
@@ -99,27 +96,7 @@ def measure(
         return assessment_of(population, findings, trusted=True)
 
 
-def attacked_molecules(dataset: Dataset, split: Split) -> tuple[np.ndarray, np.ndarray]:
-    """Choose the molecules for a quicker attack than that of `measure`, which takes all.
-
-    They are all of a small table. Of a large one they are a sample, which has every molecule of each rare class, that
-    is, of each class or stratum with at most half as many molecules as the largest.
-
-    Returns:
-        Their rising positions in the dataset, and for each how many molecules of its class and side it stands for.
-    """
-    rows = np.union1d(split.training, split.held_out)
-    strata = dataset.y[rows]
-    stratum_and_side = 2 * strata + np.isin(rows, split.training)
-    sizes = np.bincount(strata)
-    is_attacked = sizes[strata] <= sizes.max() / 2
-    is_attacked[judged_sample(stratum_and_side, MOST_ATTACKED, seed=0)[0]] = True
-
-    groups = stratum_and_side[is_attacked]
-    return rows[is_attacked], np.bincount(stratum_and_side)[groups] / np.bincount(groups)[groups]
-
-
-def attacked_population(dataset: Dataset, split: Split, attacked: np.ndarray, stands_for: np.ndarray) -> Population:
+def attacked_population(dataset: Dataset, split: Split, attacked: np.ndarray) -> Population:
     """Return the attacked molecules with their sides, each named by its first line in the table."""
     lines = dataset.graphs.lines[attacked]
     rows = pd.DataFrame({"line": lines, "member": np.isin(attacked, split.training)})
@@ -129,9 +106,9 @@ def attacked_population(dataset: Dataset, split: Split, attacked: np.ndarray, st
     smiles = pd.Series(dataset.graphs.smiles[attacked], lines, object)
     population = population_of(rows, smiles, labels, Path(dataset.name))
 
-    # The split and the sample went by the whole table's strata, so it is within those that the two sides are alike.
+    # The split went by the whole table's strata, so it is within those that the two sides are alike.
     data = population.data.relabelled(dataset.y[attacked[population.kept]])
-    return replace(population, data=data, stands_for=stands_for[population.kept])
+    return replace(population, data=data)
 
 
 def _size_of_a_reference(population: Population) -> int:

@@ -1,13 +1,10 @@
 """Which rows `train` holds out."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import bench
 from bench.deploying.holdout import hold_out
-from bench.deploying.measuring import attacked_molecules, attacked_population
 from tests.support import molecule_rows, read_table, write_molecules
 
 ROWS = molecule_rows(100)
@@ -114,17 +111,3 @@ def test_a_share_outside_0_to_1_is_refused(share):
 def test_a_scaffold_is_the_rings_of_the_largest_part_and_what_joins_them():
     dataset = table([("CCc1ccccc1", 0), ("Oc1ccccc1CC1CC1.C1CCNC1", 1), ("CCO", 0)])
     assert hold_out(dataset, 0, seed=0).structures.scaffolds.tolist() == ["c1ccccc1", "c1ccc(CC2CC2)cc1", ""]
-
-
-def test_a_sample_has_all_of_a_rare_class_and_is_weighted_to_the_members_mix(monkeypatch):
-    monkeypatch.setattr("bench.deploying.measuring.MOST_ATTACKED", 40)
-    dataset = table([(text, int(row < 30)) for row, (text, _) in enumerate(ROWS)])
-    held_out = np.arange(0, 100, 5)
-    split = replace(hold_out(dataset, 0, seed=0), training=np.setdiff1d(np.arange(100), held_out), held_out=held_out)
-    attacked, stands_for = attacked_molecules(dataset, split)
-    assert dataset.y[attacked].sum() == 30 and len(attacked) < 60
-
-    population = attacked_population(dataset, split, attacked, stands_for)
-    positions, weight = population.weighed(population.everyone)
-    is_member = population.member[positions]
-    assert np.bincount(population.data.y[positions][is_member], weight[is_member]) == pytest.approx([56, 24])

@@ -239,6 +239,18 @@ def test_each_molecule_is_left_out_of_one_fold_whose_utility_is_measured_on_it(r
         assert utility == pytest.approx(roc_auc_score(dataset.y[rows], probabilities))
 
 
+def test_a_large_table_s_sample_has_all_of_a_rare_class_and_the_other_rows_are_still_trained_on(release, monkeypatch):
+    monkeypatch.setattr(cross_validation, "MOST_ATTACKED", 40)
+    trained = []
+    model = SimpleNamespace(load=lambda _: None)
+    monkeypatch.setattr(cross_validation, "train", lambda _plan, _seed, rows, **_: trained.append(rows) or model)
+    unbalanced = replace(release, dataset=release.dataset.relabelled(np.arange(160) < 30))
+    folds = Folds(unbalanced, seed=0)
+    assert np.bincount(folds.population.data.y).tolist() == [20, 30]
+    folds.train(unbalanced, 0)
+    assert len(trained[0]) == 160 - 50 // FOLDS
+
+
 @pytest.mark.parametrize("label", ["soluble", "logD"])
 def test_neither_the_labels_nor_the_structures_of_held_out_rows_change_the_search(label, monkeypatch):
     monkeypatch.setattr(command, "ladders_for", lambda _: [["few_features(rate=0.1)"]])

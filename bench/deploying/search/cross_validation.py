@@ -22,8 +22,9 @@ from bench.assessing.references import subsets
 from bench.assessing.smiles_model import Questions, observe_smiles_model
 from bench.assessing.subjects import WithReferences
 from bench.data.label_types import NUMBERS
+from bench.data.splits import judged_sample
 from bench.deploying.holdout import Split, Structures
-from bench.deploying.measuring import DEFAULT_REFERENCES, attacked_molecules, attacked_population
+from bench.deploying.measuring import DEFAULT_REFERENCES, attacked_population
 from bench.deploying.model import Model
 from bench.deploying.release import Release
 from bench.deploying.training import train
@@ -33,6 +34,8 @@ from bench.plugins.plugin import Choice
 from bench.training.seeded import seeded
 
 FOLDS = 5
+MOST_ATTACKED = 4000
+"""Of more molecules than this, the common classes are attacked in a sample, which may read lower than the gate."""
 
 
 class Folds:
@@ -51,13 +54,12 @@ class Folds:
     def __init__(self, release: Release, seed: int) -> None:
         dataset = release.dataset
         everyone = np.arange(len(dataset))
-        structures = Structures(dataset)
-        attacked, stands_for = attacked_molecules(dataset, Split(everyone, everyone[:0], structures))
+        attacked = _attacked_rows(dataset.y)
 
         # A population needs two sides. These are arbitrary, and each fold replaces them by its own.
         by_stratum = attacked[np.argsort(dataset.y[attacked], kind="stable")]
-        sides = Split(np.sort(by_stratum[0::2]), np.sort(by_stratum[1::2]), structures)
-        population = attacked_population(dataset, sides, attacked, stands_for)
+        sides = Split(np.sort(by_stratum[0::2]), np.sort(by_stratum[1::2]), Structures(dataset))
+        population = attacked_population(dataset, sides, attacked)
         # The folds are random, so they need no test of whether features alone tell their sides apart.
         self.population = replace(population, features=population.features[:, :0])
 
@@ -130,6 +132,19 @@ class CrossValidation:
             with seeded(0):
                 self._observers[number] = self._observe(self._folds.train(self._release, number), self._observers[0])
         return self._observers[number]
+
+
+def _attacked_rows(strata: np.ndarray) -> np.ndarray:
+    """Return the rising positions of a sample, and of all in each stratum that is at most half as large as another.
+
+    Args:
+        strata: Each molecule's class or stratum, [molecules].
+    """
+    sizes = np.bincount(strata)
+    is_attacked = sizes[strata] <= sizes.max() / 2
+    sample, _ = judged_sample(strata, MOST_ATTACKED, seed=0)
+    is_attacked[sample] = True
+    return np.flatnonzero(is_attacked)
 
 
 def _with_members(population: Population, member: np.ndarray) -> Population:
