@@ -60,7 +60,6 @@ class AssessedModel(Subject[AssessedTarget, Models, list[Scored]]):
     def findings(self) -> Findings:
         """Take the model through the protocol, and return what that found."""
         models, _, record = evaluate_here(self)
-        assert record is not None
         skipped = f"{self._plan.skipped} {self._failure_on_weights}".strip()
         return Findings(models, self._judged_attacks, record, skipped, self._named is not None)
 

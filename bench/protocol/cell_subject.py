@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,7 +172,8 @@ class CellSubject(Subject[Target, TrainedCell, Outcomes]):
         attacks = [outcome.info for _, _, outcome in _successes_among(models.attack_jobs, scores)]
         cost = {
             "processor": " + ".join(sorted({info["processor"] for info in trainings + attacks})),
-            "training_seconds": sum(info["seconds"] for info in trainings),
+            # The first training of a process also pays for imports and for compiling, which are not the defense's cost.
+            "training_seconds": len(trainings) * median_low([info["seconds"] for info in trainings] or [0]),
             "attack_seconds": sum(info["seconds"] for info in attacks),
         }
         about = self._about(models)

@@ -51,7 +51,7 @@ class Subject(ABC, Generic[TargetT, ModelsT, ScoresT]):
         """Return the jobs that run the attacks which suit these models."""
 
     @abstractmethod
-    def measured(self, models: ModelsT, scores: Sequence[ScoresT]) -> Measured | None:
+    def measured(self, models: ModelsT, scores: Sequence[ScoresT]) -> Measured:
         """Set the attacks' scores beside the true membership.
 
         Args:
@@ -59,7 +59,7 @@ class Subject(ABC, Generic[TargetT, ModelsT, ScoresT]):
             scores: The outcome of each attack job.
 
         Returns:
-            The arrays from which the record is made, or None if the subject has no non-members to be judged by.
+            The arrays from which the record is made.
         """
 
 
@@ -69,12 +69,12 @@ class Evaluation(NamedTuple, Generic[ModelsT, ScoresT]):
     Attributes:
         models: The trained models, as `Subject.check` gathered them.
         scores: The outcome of each attack job.
-        record: The figures, or None if the subject has no non-members.
+        record: The figures.
     """
 
     models: ModelsT
     scores: Sequence[ScoresT]
-    record: Record | None
+    record: Record
 
 
 def evaluate(
@@ -95,8 +95,7 @@ def evaluate(
     trained = yield [subject.training_job(target) for target in targets]
     models = subject.check(targets, trained)
     scores = yield subject.attack_jobs(models)
-    measured = subject.measured(models, scores)
-    record = None if measured is None else record_of(measured)
+    record = record_of(subject.measured(models, scores))
     return Evaluation(models, scores, record)
 
 

@@ -400,7 +400,7 @@ TABLES: dict[str, dict[str, Column]] = {
     "costs": {
         **_CELL,
         "processor": Column("string", "The processor that did the work."),
-        "training_seconds": Column("number", "Core-seconds of training, whichever run did it."),
+        "training_seconds": Column("number", "Core-seconds of training: a model's median, times the models."),
         "attack_seconds": Column("number", "Core-seconds of the attacks, with their queries."),
     },
 }

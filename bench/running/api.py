@@ -88,7 +88,6 @@ def execute(
         schedule = _checked_schedule(plan, cells, machine, executor, store_of, progress)
         for finished in schedule.run():
             for models, scores, record in finished:
-                assert record is not None
                 records.append(record)
                 log.extend(models.log(scores))
                 if models.all_failures(scores):
@@ -123,7 +122,6 @@ def measure(plan: Plan, cells: Sequence[Cell], machine: Machine) -> Iterator[tup
     with Progress() as progress, machine.working() as (executor, store_of):
         for finished in _checked_schedule(plan, cells, machine, executor, store_of, progress).run():
             for models, scores, record in finished:
-                assert record is not None
                 yield models.cell, record, models.log(scores)
 
 

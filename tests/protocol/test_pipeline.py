@@ -37,12 +37,13 @@ class Diary(Subject):
         return [partial(self.note, f"attack {target}") for target in models]
 
     def measured(self, models, scores):
-        self.note(f"measure {len(scores)}")
+        return self.note(f"measure {len(scores)}")
 
 
-def test_all_targets_are_trained_before_any_is_attacked():
+def test_all_targets_are_trained_before_any_is_attacked(monkeypatch):
+    monkeypatch.setattr("bench.protocol.pipeline.record_of", str.upper)
     subject = Diary()
-    assert evaluate_here(subject) == ({"a": "train a", "b": "train b"}, ["attack a", "attack b"], None)
+    assert evaluate_here(subject) == ({"a": "train a", "b": "train b"}, ["attack a", "attack b"], "MEASURE 2")
     assert subject.notes == ["train a", "train b", "attack a", "attack b", "measure 2"]
 
 
@@ -63,3 +64,14 @@ def test_a_cell_gets_the_same_figures_in_process_without_a_store_as_from_the_sch
     for table in ("attacks", "runs", "roc"):
         assert len(record.table(table)) > 0
         assert record.table(table).equals(scheduled.table(table))
+
+
+def test_the_cost_of_training_leaves_out_what_only_the_first_model_paid_for(toy):
+    plan = Machine.resolve(jobs=0).plan(
+        load_suite(None, {"datasets": [toy], "attacks": "gap", "epochs": 1, "rounds": 1})
+    )
+    subject = CellSubject(plan.cells[0], plan)
+    models, scores, _ = evaluate_here(subject)
+    for outcome, seconds in zip(models.outcomes.values(), (60, 2, 2, 2), strict=True):
+        outcome.info["seconds"] = seconds
+    assert subject.measured(models, scores).cost["training_seconds"] == 8
