@@ -31,14 +31,14 @@ class FewFeatures(Defense):
 
     A rule is built in steps. Each picks the feature that best explains what is still wrong, and changes its weight by a
     power of two. So a step takes only a dozen bits or so from the members, and the weights hold nothing else of them
-    but the rounded bias. There is no epsilon. It was designed on BACE.
+    but the rounded bias. There is no epsilon. It was designed on BACE, and tried on HIV along the way.
     """
 
     name = "few_features"
     title = "Few features"
     summary = "Predicts from a few features with rounded weights, which leaves little room to remember a member."
     source = "Leakboard"
-    designed_on = ("BACE",)
+    designed_on = ("BACE", "HIV")
     version = 1
     needs_vectors = True
     any_label = True

@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from bench.rates import auc, balanced_accuracy
-from bench.results.intervals import Estimate, mean_with_interval
 
 TPR_COLUMNS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_01pct_fpr": 0.001}
 """The columns that hold a true positive rate (TPR), each with its false positive rate (FPR)."""
@@ -26,11 +25,6 @@ _ROC_GRID = np.unique(np.concatenate([[0], np.logspace(-4, -1, 19), np.linspace(
 
 ScoredGraphs = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The scores, the membership and the weights of some graphs. A graph is there once for each target that scored it."""
-
-
-def interval(values: np.ndarray | pd.Series) -> Estimate:
-    """Return the mean of a figure that is known only for each target, with the rough interval that this allows."""
-    return mean_with_interval(np.asarray(values, float)[:, None])
 
 
 def utility(labels: np.ndarray, y: np.ndarray, member: np.ndarray, trials: np.ndarray) -> dict[str, float]:

@@ -25,7 +25,7 @@ from bench.memo import no_memo
 from bench.protocol.cell import Target
 from bench.protocol.experiments import experiments
 from bench.protocol.suite import load_suite
-from bench.results.metrics import interval
+from bench.results.intervals import mean_with_interval
 from bench.running.machine import Machine
 
 TARGETS = 12
@@ -129,7 +129,7 @@ def main():
     }
     aucs = {name: np.array(list(map(roc_auc_score, member[:TARGETS], score))) for name, score in scores.items()}
     for name, values in aucs.items():
-        lead = interval(values - aucs["stacked, with 8 references"])
+        lead = mean_with_interval((values - aucs["stacked, with 8 references"])[:, None])
         print("{}: {:.3f}, a lead of {:.3f} ({:.3f} to {:.3f})".format(name, values.mean(), *lead))
 
 
