@@ -5,7 +5,7 @@ import re
 from bench.report.findings import board_methods, overall_findings
 from bench.report.markdown import markdown_table
 from bench.report.plots import tradeoff_picture
-from bench.report.sections import sections
+from bench.report.sections import sections, warnings_of
 from bench.report.tables import divisions, method_table
 from bench.results.files import read_results
 from tests.support import ROOT
@@ -26,7 +26,8 @@ def generated_files(flagship):
         table = table._replace(name_heading=name.capitalize())
         tables.append(markdown_table(table))
     verdicts = [paragraph for paragraph in overall_findings(flagship) if paragraph.startswith("If ")]
-    parts = {"leaders": tables, "findings": verdicts}
+    caveats = [" ".join(warnings_of(board_sections))] if warnings_of(board_sections) else []
+    parts = {"leaders": tables + caveats, "findings": verdicts}
 
     def written(match):
         return match[1] + "\n\n".join(parts[match[2]]) + "\n" + match[3]

@@ -30,7 +30,7 @@ _NEIGHBOURS = 2
 """A method that has just joined a board is shown with this many above it, and as many below."""
 _TERMS = (
     "Leakage is the AUC of the best attack: 0.5 is guessing, and 1 is certainty. Protection is the share of the leak "
-    "removed at equal utility. ± gives a 95% interval."
+    "removed at equal utility. ± reaches the farther end of a 95% interval."
 )
 _TPR_TERM = "TPR at 1% FPR is the share of training graphs found while 1% of the other graphs are accused."
 

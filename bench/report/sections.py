@@ -17,6 +17,11 @@ from bench.results.weight_leaks import class_excess
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
 
+EARLIER_PROTOCOL = (
+    "An earlier version of Leakboard measured these figures, with weaker attacks and approximate intervals. A new run "
+    "does not repeat them exactly."
+)
+
 # The warnings that a section gets when one of the stronger kinds of attack did not run.
 NO_REFERENCES = (
     "Only the weak attacks ran, those with one shadow model, so the true leakage is likely higher and the order may "
@@ -212,10 +217,12 @@ class Section:
 
     @cached_property
     def warnings(self) -> list[str]:
-        """A warning for each of the stronger kinds of attack that did not run."""
+        """A warning if the figures are of an earlier protocol, and one for each stronger attack that did not run."""
         if self.attacks.empty:
             return []
         warnings = []
+        if not self.results.workloads[self.dataset, self.model].has_blocks:
+            warnings.append(EARLIER_PROTOCOL)
         if not (self.attacks.knowledge == "reference").any():
             warnings.append(NO_REFERENCES)
         if not self.attacks.asks_about.str.contains("edited").any():

@@ -8,7 +8,7 @@ from bench.report.sections import FAR_MORE, Section
 from bench.report.values import value_of
 from bench.results.tables import Row
 
-_NO_DEFENSE_HELPS = "No defense is shown to remove more of the leak than it costs in utility"
+_NO_DEFENSE_HELPS = "None of the defenses is shown to remove more of the leak than it costs in utility"
 
 
 def what_leaks(board_sections: Sequence[Section]) -> str:

@@ -99,10 +99,11 @@ def method_table(methods: Sequence[Row], board_sections: Sequence[Section]) -> F
         board_sections: The workloads that those rows rest on.
     """
     shown = _measured(methods, list(_METHOD_HEADINGS))
+    has_tie = sum(bool(method.get("tied_in_division")) for method in methods) > 1
     rows = []
     for method in methods:
         figures = [value_of(method, column) for column in shown]
-        notes = _method_notes(method, board_sections)
+        notes = _method_notes(method, board_sections, has_tie=has_tie)
         rows.append(TableRow(method.get("division_rank"), method["title"], figures, notes))
     return FigureTable("Method", [_METHOD_HEADINGS[column] for column in shown], rows)
 
@@ -152,13 +153,15 @@ def _repeats_another(column: str, section: Section) -> bool:
     return section.entries[column].equals(section.entries[overall])
 
 
-def _method_notes(method: Row, board_sections: Sequence[Section]) -> list[str]:
+def _method_notes(method: Row, board_sections: Sequence[Section], *, has_tie: bool) -> list[str]:
     """Return what qualifies a method's figures. What holds only when the weights are published says so."""
     notes = []
     if method["method"] in BASELINES:
         notes.append(marks.BASELINE.text)
     if method.get("tuned") is False:
         notes.append(marks.UNTUNED.text)
+    if method.get("tied_in_division") and (has_tie or method["division_rank"] > 1):
+        notes.append(marks.TIED.text)
     served = marks.method_caveats(method, "served", board_sections)
     notes += [mark.text for mark in served]
     for mark in marks.method_caveats(method, "weights", board_sections):

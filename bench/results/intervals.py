@@ -2,7 +2,7 @@
 
 A figure is a mean over some models, each judged on many graphs. It varies for two reasons: other graphs might have
 been drawn, and another training gives another model. To see both, the graphs are dealt into *blocks*, and the figure is
-laid out as a table with a row for each target and a column for each block. A cell is what that target and that block
+laid out as a table with a row for each target (an attacked model) and a column for each block. A cell is what those two
 alone would suggest, and the figure is the mean of the cells. A two-way analysis of variance of the table gives its
 standard error. Radiologists use the same method for the AUC of several readers who see the same cases (Dorfman, Berbaum
 and Metz, 1992).

@@ -47,7 +47,7 @@ def test_a_run_ends_with_what_leaks_the_best_defense_with_its_cost_and_what_to_o
 @pytest.mark.parametrize("entry", [(0.6, 0.95), (0.2, 0.5), (0.6, np.array([0.8, 0.95, 0.85, 0.97]))])
 def test_a_defense_that_is_not_shown_to_help_is_never_said_to_do_best(shown, entry):
     end = last_paragraph(shown(board_of({"none": (0.6, 0.9), "mine": entry})))
-    assert "No defense is shown to remove more of the leak than it costs" in end and "did best" not in end
+    assert "None of the defenses is shown to remove more of the leak than it costs" in end and "did best" not in end
 
 
 def test_a_leak_of_the_weights_alone_is_called_a_leak(shown):
