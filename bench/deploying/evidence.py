@@ -1,6 +1,7 @@
 """The evidence about one trained model: what was measured, what was decided, and the files that say so.
 
-The files are an assessment's, and `bench.read_assessment` opens them. They hold no structure and no measured value.
+The files are an assessment's, and `bench.read_assessment` opens them. They hold each row's class, but no SMILES
+and no numeric label.
 """
 
 import hashlib
@@ -153,7 +154,7 @@ class Evidence:
 
 
 def with_utility(assessment: Assessment, utility: Utility, release: Release) -> Assessment:
-    """Return the assessment with the utility on the held-out molecules as `utility_on` gives it, with its interval."""
+    """Return the assessment with the utility on the held-out molecules, and a verdict that states it."""
     assessment = replace(assessment, utility=utility.value, utility_metric=metric_of(release.dataset))
     if "too_few" in assessment.flags:
         return assessment

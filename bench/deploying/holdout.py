@@ -96,7 +96,7 @@ def hold_out(
         The split. If either side would be too small for an assessment, all molecules are for training.
 
     Raises:
-        InputError: If the share is not from 0 to under 1.
+        InputError: If the share is not from 0 to under 1, or leaves one side too small where the usual one would not.
     """
     require_share(share)
     rows = np.arange(len(dataset)) if within is None else within.training
@@ -104,6 +104,11 @@ def hold_out(
     nothing_held_out = Split(rows, rows[:0], structures, share)
     count = int(share * len(rows))
     if min(count, len(rows) - count) < LEAST_A_SIDE:
+        if share and within is None and int(DEFAULT_SHARE * len(rows)) >= LEAST_A_SIDE:
+            raise InputError(
+                f"--holdout {share} holds out {count:,} of {len(rows):,} molecules, but each side needs at least "
+                f"{LEAST_A_SIDE}. Give a share such as {DEFAULT_SHARE}, or 0 to measure nothing."
+            )
         return nothing_held_out
 
     is_secret = seed is None or private

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bench.data.molecules import read_smiles
 from bench.deploying.model import Model
+from bench.deploying.model_folder import require_outside_models
 from bench.errors import InputError
 from bench.files import require_lockable
 from bench.report.folder import Folder
@@ -26,10 +27,12 @@ def predict_table(model: Model, table: Path, out: Path, smiles_column: str | Non
         Sentences that tell the user what was written.
 
     Raises:
-        InputError: If the table cannot be read, or `out` is the table itself or cannot be a CSV file.
+        InputError: If the table cannot be read, or `out` is the table itself, lies in a model's folder or cannot be
+            a CSV file.
     """
     if out.suffix.lower() != ".csv" or (out.exists() and not out.is_file()):
         raise InputError(f"--out must name a .csv file, not {out}.")
+    require_outside_models(out)
     sheet, smiles = read_smiles(table, smiles_column, keep_empty_rows=True)
     if out.exists() and out.samefile(table):
         raise InputError(f"--out is the input, {table}. Name another file.")

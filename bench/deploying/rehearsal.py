@@ -42,6 +42,8 @@ class Behaviour(NamedTuple):
 
     is_private: bool
     """Whether some training run accounts for its privacy."""
+    may_have_epsilon: bool
+    """Whether it is private, and none of its defenses voids the guarantee."""
     uses_public: bool
     """Whether it reads public molecules."""
     fits_last_layer_alone: bool
@@ -60,6 +62,8 @@ class _Run(NamedTuple):
 @dataclass(frozen=True)
 class _Recorder(EpochLimit):
     """Cuts every training run of a stack short, and records what its step did to the weights."""
+
+    dp_safe = True
 
     recorded: list[_Run] = field(default_factory=list)
 
@@ -100,8 +104,10 @@ def rehearse(stack: Stack, recipe: Recipe, card: Card, plugins: Sequence[Path]) 
     recorder = _Recorder(epochs=1)
     fitted = train_defended(stack, trial, epoch_limit=recorder)
     modules = released_modules(fitted, card, plugins)
+    is_private = any(run.is_private for run in recorder.recorded)
     return Behaviour(
-        is_private=any(run.is_private for run in recorder.recorded),
+        is_private=is_private,
+        may_have_epsilon=is_private and fitted.keeps_guarantee,
         uses_public=fitted.used_public,
         fits_last_layer_alone=any(_last_layer_was_fitted_alone(module, recorder.recorded) for module in modules),
     )

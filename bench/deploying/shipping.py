@@ -139,11 +139,16 @@ def ship(
     say(f"Open {folders.evidence / PAGE} for the evidence. It was measured on the secret table, so share it with care.")
     if is_released:
         _say_what_was_written(folders.model, model.card, is_solvable, say)
-    elif (folders.model / CARD).exists():
-        say(f"No model was written. {folders.model} still holds an earlier one, which this evidence is not about.")
     else:
-        say("No model was written.")
+        say(no_model_written(folders))
     return is_released
+
+
+def no_model_written(folders: Folders) -> str:
+    """Return the sentences that say that no model was written, and whether an earlier one is still in its place."""
+    if (folders.model / CARD).exists():
+        return f"No model was written. {folders.model} still holds an earlier one, which this run is not about."
+    return "No model was written."
 
 
 def _write(folders: Folders, model: TrainedModel | None, evidence_files: dict[str, bytes], say: Say) -> None:

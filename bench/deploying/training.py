@@ -89,7 +89,7 @@ def _members(release: Release, rows: np.ndarray) -> tuple[list[Data], Scaling | 
         scaling = coarse_scaling(given)
         labels = torch.tensor((given - scaling.centre) / scaling.scale, dtype=torch.float32)
         members = [copy.copy(graph).update({"y": y}) for graph, y in zip(members, labels.split(1), strict=True)]
-    if not release.behaviour.is_private:  # A private model hides rare values by its noise.
+    if not release.behaviour.may_have_epsilon:  # A model with a guarantee hides rare values by its noise.
         members = without_rare_values(members, release.card)
     return members, scaling
 
@@ -101,7 +101,7 @@ def _fit(release: Release, recipe: Recipe, seed: int | None, *, needs_guarantee:
         return train_defended(release.stack, replace(recipe, seed=derive_seed(seed, "all rows"))), None
     with secret_seeds():
         fitted = train_defended(release.stack, replace(recipe, seed=secrets.randbits(32)))
-        privacy = _privacy(fitted) if is_private and needs_guarantee else None
+        privacy = _privacy(fitted) if release.behaviour.may_have_epsilon and needs_guarantee else None
     return fitted, privacy
 
 

@@ -49,7 +49,7 @@ def markdown(results: Results) -> str:
         blocks.append(f"## {_escape(section.heading)}")
         if section.has_several_settings:
             blocks += _method_tables(list(section.method_rows.values()), [section])
-        blocks.append(markdown_table(entry_table(section, section.entry_rows, _COLUMNS)))
+        blocks.append(markdown_table(_entry_table(section)))
         blocks += [_escape(paragraph) for paragraph in findings(section)]
         blocks.append(_escape(" ".join([section.caption, *section.warnings])))
     return "\n\n".join(blocks) + "\n"
@@ -67,6 +67,17 @@ def markdown_table(table: FigureTable) -> str:
     if not any(row.notes for row in table.rows):
         lines = [cells[:-1] for cells in lines]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _entry_table(section: Section) -> FigureTable:
+    """Make the table of all entries. Its notes also name the class or task that leaks most."""
+    table = entry_table(section, section.entry_rows, _COLUMNS)
+    if section.group_count > 1:
+        for row, entry in zip(table.rows, section.entry_rows, strict=True):
+            for column, label in (("worst_class", "worst"), ("weights_worst_class", "worst for the weights")):
+                if column in entry:
+                    row.notes.append(f"{label}: {section.describe_class(entry[column])}")
+    return table
 
 
 def _method_tables(methods: Sequence[Row], board_sections: Sequence[Section]) -> list[str]:

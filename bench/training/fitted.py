@@ -31,6 +31,8 @@ class Fitted:
     """Whether a defense replaced the model of any run."""
     guarantee: Callable[[], tuple[float, float] | None]
     """A function that returns epsilon and delta for one member replaced by another graph, or None if none holds."""
+    keeps_guarantee: bool
+    """Whether all defenses are of kinds that leave a private run's guarantee intact. If not, none holds."""
     provenance: Provenance
     public: PublicGraphs
     base: Recipe

@@ -94,13 +94,15 @@ def fit_stack(
         recipe, owners = configure_all(stack, runs.base)
         predict = fit_all(stack, recipe, runs.train)
 
-    accounted_runs = runs.finished if _keeps_guarantee(stack, owners) else []
+    keeps_guarantee = _keeps_guarantee(stack, owners)
+    accounted_runs = runs.finished if keeps_guarantee else []
     return Fitted(
         stack=stack,
         seed=base.seed,
         predict=predict,
         own_model=runs.own_model,
         guarantee=partial(composed, accounted_runs, partial(_fit_without_members, stack, runs, device)),
+        keeps_guarantee=keeps_guarantee,
         provenance=runs.provenance,
         public=runs.public,
         base=replace(runs.base, dropout=recipe.dropout),  # a user's model may number its layers by its dropout

@@ -75,4 +75,4 @@ def test_a_board_gives_each_tasks_leakage_on_both_tracks_and_names_the_worst(und
     assert (classes.weights_leakage_hi >= classes.weights_leakage).all()
     row = results.leaderboard.set_index("defense").loc["linear_probe"]
     assert row.weights_worst_class_leakage == pytest.approx(classes.weights_leakage.max(), abs=0.02)
-    assert f"task {row.weights_worst_class})" in Path("board/leaderboard.md").read_text()
+    assert f"worst for the weights: the task “{row.weights_worst_class}”" in Path("board/leaderboard.md").read_text()

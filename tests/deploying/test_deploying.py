@@ -159,6 +159,14 @@ def test_a_private_model_s_graphs_do_not_depend_on_the_other_members(monkeypatch
     assert torch.equal(recipes[-1].graphs[-1].x, bench.load("model").graphs_for("CCBr")[0].x)
 
 
+def test_rare_values_are_hidden_if_another_defense_voids_the_guarantee(monkeypatch):
+    recipes = count_trainings(monkeypatch)
+    plugin = write_plugin("unsafe", "class Unsafe(Defense):\n    name = 'unsafe'")
+    assert train("dp_sgd(noise_multiplier=1, epochs=1) + unsafe", "--plugin", plugin, rows=[*ROWS, ("CCBr", 1)]) == 0
+    assert card()["privacy"] is None
+    assert not torch.equal(recipes[-1].graphs[-1].x, bench.load("model").graphs_for("CCBr")[0].x)
+
+
 def test_a_class_that_one_molecule_has_is_refused(capsys):
     assert train("none", rows=[*ROWS, ("CCBr", 2)]) == 2
     assert "Only one molecule of screen has the class '2'" in capsys.readouterr().err

@@ -28,7 +28,7 @@ from bench.deploying.training import train
 from bench.deploying.utility import Utility, utility_on, utility_on_unseen_scaffolds
 from tests.deploying.releases import release_of
 from tests.report.made_up import program
-from tests.support import assay_table, count_trainings, molecule_rows, write_molecules
+from tests.support import assay_table, cli, count_trainings, molecule_rows, write_molecules
 
 ROWS = molecule_rows(120)
 HOSTILE = "<script>alert(1)</script>" + "W" * 200
@@ -307,7 +307,40 @@ def test_a_model_that_cannot_be_written_leaves_no_evidence(ship_again, monkeypat
     assert set(os.listdir("model-evidence") + os.listdir("model")) <= {".lock"}
 
 
+def test_predictions_may_not_be_written_into_a_model_s_folder(shipped, capsys):
+    model = shipped.folder / "model"
+    assert cli("predict", model, shipped.folder / "screen.csv", "--out", model / "p.csv") == 2
+    assert "would be handed on" in capsys.readouterr().err and visible(model) == ["card.json", "weights.safetensors"]
+
+
+@pytest.mark.parametrize("share", [0.01, 0.99])
+def test_a_share_that_leaves_one_side_too_small_is_refused_where_the_usual_one_would_do(shipped, share):
+    with pytest.raises(bench.InputError, match="each side needs"):
+        hold_out(shipped.release.dataset, share, seed=0)
+
+
 # The page
+
+
+def page_with(shipped, max_leakage=None, **figures):
+    assessment = replace(safe(shipped.evidence.assessment), **figures)
+    return evidence_page(replace(shipped.evidence, assessment=assessment, max_leakage=max_leakage)).decode()
+
+
+def test_a_leak_of_the_weights_alone_heads_the_page(shipped):
+    assert "no clear sign of a leak" in page_with(shipped)
+    page = page_with(shipped, weights_leakage=0.62, weights_leakage_lo=0.58, weights_leakage_hi=0.66)
+    assert "The test found a leak" in page
+
+
+def test_the_page_claims_no_attack_on_the_weights_that_did_not_run(shipped):
+    page = page_with(shipped, weights_leakage=np.nan)
+    assert "could not be run" in page and "who is given a copy" not in page
+
+
+def test_a_range_that_ends_just_under_the_limit_is_not_shown_to_reach_it(shipped):
+    page = page_with(shipped, max_leakage=0.65, leakage_hi=0.6412)
+    assert "meets the limit" in page and "to 0.642)" in page
 
 
 def test_the_fullest_page_prints_on_one_sheet_and_keeps_the_user_s_text_as_text(shipped):

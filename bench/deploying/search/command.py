@@ -13,14 +13,14 @@ from bench.deploying.search.advice import no_setting_advice, too_few_advice
 from bench.deploying.search.bisection import Result, Search
 from bench.deploying.search.ladders import ladders_for
 from bench.deploying.search.margin import AIM, LEAST_CHANCE
-from bench.deploying.shipping import Folders, Say, ship
+from bench.deploying.shipping import Folders, Say, no_model_written, ship
 from bench.deploying.summary import metric_name
 from bench.deploying.training import train
 from bench.deploying.utility import utility_on
 from bench.hashing import derive_seed
 from bench.plugins.registry import Registry
 
-_NOT_TESTED = "No model was written, and the held-out molecules were not used."
+_NOT_TESTED = "The held-out molecules were not used."
 
 
 def choose_and_ship(
@@ -52,7 +52,7 @@ def choose_and_ship(
     held_out = len(split.held_out)
     advice = too_few_advice(visible, held_out, share, limit)
     if advice:
-        _say_all([*advice, _NOT_TESTED], say)
+        _say_all([*advice, f"{no_model_written(folders)} {_NOT_TESTED}"], say)
         return False
 
     say(
@@ -66,7 +66,7 @@ def choose_and_ship(
     chosen = search.best(ladders_for(visible))
     if chosen is None or chosen.chance < LEAST_CHANCE:
         advice = no_setting_advice(visible, chosen, held_out_share, limit)
-        _say_all([*advice, _NOT_TESTED], say)
+        _say_all([*advice, f"{no_model_written(folders)} {_NOT_TESTED}"], say)
         return False
     say(f"Chose {chosen.spec}, {_why(chosen)}.")
 
@@ -142,10 +142,10 @@ def _number_or_none(value: float) -> float | None:
 
 
 def _after_a_failed_gate(*, has_public: bool) -> list[str]:
-    remedies = "A higher --max-leakage, a larger --holdout or more molecules would help"
+    remedies = "If its leakage was the reason, a higher --max-leakage, a larger --holdout or more molecules would help"
     if not has_public:
         remedies += ", and --public FILE allows further defenses"
     return [
-        f"The chosen setting does not meet the limit on the held-out molecules. {remedies}.",
+        f"The chosen setting did not pass on the held-out molecules. {remedies}.",
         "Do not repeat the command until it passes: a model that passes by luck has evidence that reads too safe.",
     ]
