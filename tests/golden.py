@@ -67,6 +67,8 @@ SETTINGS = {
     "label_contrast": ["label_contrast(copies=2, further=4)"],
     "lira": ["lira", "lira(online=False)"],
     "stacked": ["stacked", "stacked(knowledge='shadow')"],
+    # The first setting also gets a twin for each task. With references, that twin is too close to `stacked`'s here.
+    "stacked_weights": ["stacked_weights(knowledge='shadow')", "stacked_weights"],
 }
 
 
