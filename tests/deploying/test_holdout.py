@@ -96,10 +96,16 @@ def test_a_second_split_uses_only_the_training_rows_of_the_first():
     assert sorted([*inner.training, *inner.held_out]) == outer.training.tolist()
 
 
-@pytest.mark.parametrize(("rows", "share"), [(49, 0.2), (100, 0), (100, 0.95)])
+@pytest.mark.parametrize(("rows", "share"), [(49, 0.2), (100, 0), (49, 0.95)])
 def test_all_rows_are_trained_on_if_a_side_would_be_too_small_to_assess(rows, share):
     split = hold_out(table(ROWS[:rows]), share, seed=0)
     assert (len(split.training), len(split.held_out)) == (rows, 0)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.95])
+def test_a_share_that_leaves_a_side_too_small_is_refused_if_the_usual_share_would_do(share):
+    with pytest.raises(bench.InputError, match="each side needs at least 10"):
+        hold_out(table(ROWS), share, seed=0)
 
 
 @pytest.mark.parametrize("share", [-0.1, 1, 20, float("nan")])
