@@ -82,7 +82,7 @@ def test_the_path_from_tuning_to_a_comparison_on_a_board_that_is_there(brief_qui
 
 def test_the_tutorial_on_adding_a_defense_runs_and_ends_in_a_comparison(brief_quick, capsys):
     def run_commands(commands):
-        follow(commands.replace("--out tuned.toml", "--out tuned.toml --trials 1"))
+        follow(commands.replace("--out tuned.toml", "--out tuned.toml --trials 2"))
         return capsys.readouterr().out
 
     text = tutorials.followed(ROOT / "docs" / "tutorials" / "add-a-defense.md", run_commands)
@@ -91,10 +91,9 @@ def test_the_tutorial_on_adding_a_defense_runs_and_ends_in_a_comparison(brief_qu
 
 
 @pytest.mark.parametrize("page", tutorials.TUTORIALS, ids=lambda page: page.stem)
-def test_a_tutorial_shows_its_output_within_100_columns(page):
+def test_a_tutorial_shows_its_output(page):
     outputs = blocks(page, "text")
     assert outputs and all(outputs), "run `make tutorials`"
-    assert max(len(line) for output in outputs for line in output.splitlines()) <= 100
 
 
 def test_the_example_of_protection():

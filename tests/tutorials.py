@@ -9,12 +9,18 @@ import re
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 from tests.support import ROOT
 
 TUTORIALS = sorted((ROOT / "docs" / "tutorials").glob("*.md"))
 BLOCK = re.compile(r"^```(?P<language>\w+)\n(?P<text>.*?)^```$", re.DOTALL | re.MULTILINE)
+
+
+def wrapped(line):
+    """`train` wraps its paragraphs only in a terminal. This does the same for its captured output."""
+    return textwrap.fill(line, 100, break_long_words=False, break_on_hyphens=False) if len(line) > 100 else line
 
 
 def followed(page, run):
@@ -28,7 +34,7 @@ def followed(page, run):
         elif block["language"] == "sh":
             output = run(block["text"])
         elif block["language"] == "text":
-            lines = [line.rstrip() for line in output.strip("\n").splitlines()]
+            lines = [wrapped(line.rstrip()) for line in output.strip("\n").splitlines()]
             return "\n".join(["```text", *lines, "```"])
         return block[0]
 

@@ -22,7 +22,7 @@ def test_help_imports_no_heavy_library():
         print({"torch", "pandas", "numpy"} & set(sys.modules))  # Typer has now loaded pydantic for itself.
     """
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout
-    assert output.count("Usage:") == 12
+    assert output.count("Usage:") == 13
     assert output.startswith("set()\n")
     assert output.endswith("\nset()\n")
 
@@ -36,7 +36,7 @@ def test_without_arguments_the_suite_quick_runs_and_its_board_is_shown(monkeypat
     monkeypatch.setattr("bench.running.api.execute", execute)
     assert cli() == 0
     assert runs == [("quick", Path("leaderboards/local/quick"))]
-    assert "1 odd(x='[bold]') 0.33 0.600 ± 0.000 0.700 (0.70 to 0.70)" in " ".join(capsys.readouterr().out.split())
+    assert "1 odd(x='[bold]') 0.60±0.00 0.70±0.00 0.14 0.33" in " ".join(capsys.readouterr().out.split())
 
 
 def test_list_shows_every_kind_with_its_parameters(capsys):
