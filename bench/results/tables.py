@@ -35,19 +35,23 @@ def table(name: str, rows: Any) -> pd.DataFrame:
     """
     given = pd.DataFrame(rows)
     compact = name == "scores" and len(given) > MOST_PLAIN_SCORES
+    given_columns = {key: values.array for key, values in given.items()}
     empty = np.full(len(given), np.nan)
     columns = {}
     for key, column in TABLES[name].items():
-        values = given[key].array if key in given else empty
-        columns[key] = _typed(key, values, column, compact)
+        columns[key] = _typed(key, given_columns.get(key, empty), column, compact)
     return pd.DataFrame(columns, copy=False)
 
 
 def rows_of(frame: pd.DataFrame) -> list[Row]:
     """Return a table's rows as dictionaries that JSON can hold, without their empty cells."""
-    rows = []
-    for row in frame.to_dict("records"):
-        rows.append({key: value for key, value in row.items() if not pd.isna(value) and value != ""})
+    rows: list[Row] = [{} for _ in range(len(frame))]
+    if not rows:
+        return rows
+    for key, values in frame.items():
+        for row, value in zip(rows, values.tolist(), strict=True):
+            if not pd.isna(value) and value != "":
+                row[str(key)] = value
     return rows
 
 
@@ -96,14 +100,15 @@ def _typed(key: str, values: Any, column: Column, compact: bool) -> Any:
         return pd.Categorical(values)
     missing = pd.isna(values)
     if column.type == "string":
-        return pd.Series(np.where(missing, "", np.asarray(values, object)), dtype=str)
+        return pd.Series(np.where(missing, "", np.asarray(values, object)), dtype=str).array
     numbers = np.where(missing, np.nan, np.asarray(values)).astype(float)
     if column.type == "boolean":
         return numbers == 1
     if column.type == "verdict":
-        return pd.array(numbers, "boolean")
+        return pd.arrays.BooleanArray(numbers == 1, np.isnan(numbers))
     if column.type == "integer":
-        return pd.array(numbers, "Int32" if compact else "Int64")
+        whole_numbers = np.nan_to_num(numbers).astype(np.int32 if compact else np.int64)
+        return pd.arrays.IntegerArray(whole_numbers, np.isnan(numbers))
     if key in _UNROUNDED_COLUMNS:
         return numbers
     return numbers.round(_DECIMALS) + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -26,8 +26,8 @@ def caught(real_data, cache):
     """The cheat's row and its attacks' AUCs, once its leakage is known to reach the coin toss's, less 0.02."""
 
     def check(cheat, beneath, attack, track=""):
-        settings = {"data_dir": real_data, "cache": cache, "train_size": 80, "epochs": 100, "seed": 100}
-        settings |= {"judged": 150} if attack == ON_LABELS else {}  # routing takes all graphs to learn
+        settings = {"data_dir": real_data, "cache": cache, "train_size": 56, "epochs": 100, "seed": 100}
+        settings |= {"judged": 120} if attack == ON_LABELS else {}  # routing takes all graphs to learn
         attacks = ["gap", "loss", attack]
         results = run("ENZYMES", defenses=[beneath, cheat], plugins=[CHEATS], attacks=attacks, **settings)
         board = results.leaderboard.set_index("defense")

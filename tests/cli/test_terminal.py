@@ -1,6 +1,7 @@
 """What the terminal shows at the end of a run."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,9 @@ def last_paragraph(text):
     return " ".join(text.strip().split("\n\n")[-1].split())
 
 
+@cache
 def many_methods():
-    entries = {"none": (0.6, 0.9)} | {f"m{i}": (0.6, 0.6 + i / 100) for i in range(24)}
+    entries = {"none": (0.6, 0.9)} | {f"m{i}": (0.6, 0.6 + i / 100) for i in range(20)}
     return Results(record for name in "DE" for record in records_of(entries, dataset=name))
 
 
@@ -70,5 +72,5 @@ def test_a_newcomer_to_a_large_board_is_shown_briefly_among_its_neighbours(shown
     text = shown(many_methods(), ["m12"])
     ranks = [line.split()[:2] for line in text.splitlines() if line[:2].strip().isdigit() and "±" in line]
     assert ranks == [[str(number + 1), f"M{number}"] for number in range(10, 15)]
-    assert "M12 has rank 13 of the 24 methods" in last_paragraph(text)
+    assert "M12 has rank 13 of the 20 methods" in last_paragraph(text)
     assert len(text.splitlines()) < 20

@@ -70,7 +70,8 @@ def test_a_boards_page_needs_no_other_file_and_shows_names_as_text(visit, tab, f
     assert f"Odd\ntext='{AWKWARD}'" in entries(page)
     assert page.evaluate("document.images.length == 2 && [...document.images].every(i => i.naturalWidth > 0)")
     assert [url for url in requests if not url.startswith("data:")] == [(folder / "one/report.html").as_uri()]
-    weak, unedited, served = page.locator(".warning[role=note]").all_inner_texts()
+    earlier, weak, unedited, served = page.locator(".warning[role=note]").all_inner_texts()
+    assert "earlier version" in earlier
     assert "weak attacks" in weak
     assert "edited graphs" in unedited
     assert "had the weights" in served

@@ -15,7 +15,11 @@ import psutil
 import pytest
 
 from bench.running.worker import Workers
-from tests.support import COMMAND, cli, command, csv_bytes, write_plugin
+from tests.support import cli, csv_bytes, write_plugin
+
+UNDRAWN = "import bench.cli, bench.report.page; bench.report.page.section_figures = lambda *_: (); bench.cli.main()"
+COMMAND = [sys.executable, "-c", UNDRAWN]
+"""The `leakboard` command without the figures of its report, which would take much of each test's time."""
 
 GATED = """
 import time
@@ -146,19 +150,8 @@ def test_two_runs_share_a_store_and_give_the_same_files_whatever_jobs_is(argumen
 
 def test_a_defense_that_kills_its_worker_fails_only_its_own_cell(toy):
     plugin = write_plugin("plugins/gated", GATED.replace("from helper import SCALE", ""))
-    done = command(
-        "run",
-        "--dataset",
-        toy,
-        "--plugin",
-        plugin,
-        "--defense=kills",
-        "--attack=gap",
-        "--epochs=2",
-        "--rounds=1",
-        "--jobs=1",
-        "--out=out",
-    )
+    settings = ["--defense=kills", "--attack=gap", "--epochs=2", "--rounds=1", "--jobs=1", "--out=out"]
+    done = subprocess.run([*COMMAND, "run", "--dataset", toy, "--plugin", plugin, *settings], check=False)
     board = pd.read_csv("out/leaderboard.csv", index_col="defense")
     assert done.returncode == 1
     assert board["flags"]["kills"] == "failed" and board["rank"].notna().to_dict() == {"none": True, "kills": False}
