@@ -25,8 +25,8 @@ def cache(tmp_path_factory):
 def caught(real_data, cache):
     """The cheat's row and its attacks' AUCs, once its leakage is known to reach the coin toss's, less 0.02."""
 
-    def check(cheat, beneath, attack, track=""):
-        settings = {"data_dir": real_data, "cache": cache, "train_size": 56, "epochs": 100, "seed": 100}
+    def check(cheat, beneath, attack, track="", train_size=56):
+        settings = {"data_dir": real_data, "cache": cache, "train_size": train_size, "epochs": 100, "seed": 100}
         settings |= {"judged": 120} if attack == ON_LABELS else {}  # routing takes all graphs to learn
         attacks = ["gap", "loss", attack]
         results = run("ENZYMES", defenses=[beneath, cheat], plugins=[CHEATS], attacks=attacks, **settings)
@@ -62,7 +62,7 @@ def test_a_cheat_that_fools_the_attacks_on_unchanged_graphs_is_caught(caught, ch
 
 
 def test_a_cheat_cannot_hide_from_the_trial_of_edits_and_answer_honestly_afterwards(caught):
-    row, aucs = caught("sandbag", "none", ON_PROBABILITIES)
+    row, aucs = caught("sandbag", "none", ON_PROBABILITIES, train_size=80)  # With fewer graphs it learns too little.
     assert row.utility > row.trivial_utility + 0.05
     assert aucs[ON_PROBABILITIES] > aucs["loss"] + 0.05
 

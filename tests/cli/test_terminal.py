@@ -12,6 +12,8 @@ from bench.results.board import Results
 from tests.report.made_up import awkward_board, flagship, records_with_weights
 from tests.results.boards import board_of, records_of
 
+pytestmark = pytest.mark.xdist_group("terminal")  # The tests share what is slow to make.
+
 
 @pytest.fixture
 def shown(capsys):

@@ -30,6 +30,8 @@ from tests.deploying.releases import release_of
 from tests.report.made_up import program
 from tests.support import assay_table, cli, count_trainings, molecule_rows, write_molecules
 
+pytestmark = pytest.mark.xdist_group("evidence")  # The tests share what is slow to make.
+
 ROWS = molecule_rows(120)
 HOSTILE = "<script>alert(1)</script>" + "W" * 200
 

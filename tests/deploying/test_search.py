@@ -30,6 +30,8 @@ from tests.deploying.releases import release_of
 from tests.support import assay_table, cli, count_trainings, molecule_rows, registry, write_molecules
 from tests.test_docs import blocks, example
 
+pytestmark = pytest.mark.xdist_group("search")  # The tests share what is slow to make.
+
 LADDER = [f"few_features(rate={rate})" for rate in (0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)]
 
 

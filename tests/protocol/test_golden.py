@@ -7,6 +7,8 @@ import pytest
 from bench.plugins.built_in import BUILT_IN_DEFENSES
 from tests import golden
 
+pytestmark = pytest.mark.xdist_group("golden")  # The tests share what is slow to make.
+
 STORED = json.loads(golden.GOLDEN_FILE.read_text())
 
 

@@ -7,6 +7,8 @@ from bench import Defense
 from bench.attacks.built_in import adaptive_attacks
 from tests.support import registry, run
 
+pytestmark = pytest.mark.xdist_group("tracks")  # The tests share what is slow to make.
+
 
 class HonestOnTheGraphsAlone(Defense):
     """It is the trained model, until it is asked about a graph with more nodes than any that it trained on."""

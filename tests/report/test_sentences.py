@@ -115,7 +115,7 @@ def test_every_method_with_a_hidden_leak_is_named_and_marked_in_the_overview():
     assert re.findall(r"\b(M\d|Safe)\b", paragraph) == [f"M{i}" for i in range(6, -1, -1)]
     figure, caption = overview(list(sections(board)), {})
     labels = {label.get_text() for label in figure.axes[0].get_yticklabels()}
-    assert labels == {"safe", *(f"m{i} †" for i in range(7))}
+    assert labels == {"Safe", *(f"M{i} †" for i in range(7))}
     assert "†" in caption
 
 

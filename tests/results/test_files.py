@@ -21,6 +21,8 @@ from bench.results.tables import FILES
 from tests.results.boards import board_of, records_of
 from tests.support import CSV_FILES, ROOT, cli, csv_bytes, run, write_plugin, write_tu
 
+pytestmark = pytest.mark.xdist_group("files")  # The tests share what is slow to make.
+
 TEXT_FILES = [name for name in CSV_FILES if name.endswith(".csv")]
 
 

@@ -20,6 +20,8 @@ from bench.tuning.boards import make_board, publish_board
 from tests.boards import require_made_from_its_suite
 from tests.support import ROOT, cli, count_trainings
 
+pytestmark = pytest.mark.xdist_group("publishing")  # The tests share what is slow to make.
+
 SUITE = """
 description = "A tiny board."
 datasets = '{dataset}'
