@@ -17,10 +17,7 @@ from bench.results.weight_leaks import class_excess
 
 UTILITY_NAMES = {"accuracy": "test accuracy", "roc_auc": "test ROC-AUC", "r2": "test R²"}
 
-EARLIER_PROTOCOL = (
-    "An earlier version of Leakboard measured these figures, with weaker attacks and approximate intervals. A new run "
-    "does not repeat them exactly."
-)
+EARLIER_PROTOCOL = "An earlier version measured this, with weaker attacks and rougher intervals."
 
 # The warnings that a section gets when one of the stronger kinds of attack did not run.
 NO_REFERENCES = (
