@@ -8,6 +8,7 @@ so it compares a cheap summary of each module.
 from operator import itemgetter
 from typing import Any
 
+import torch
 from torch import nn
 
 
@@ -43,6 +44,20 @@ class AsBuilt:
         shapes = [None if p is None else (p.shape, p.dtype, p.is_cpu) for p in module._parameters.values()]
         replaced_methods = [name for name in attributes.keys() - self._known_names if hasattr(type(module), name)]
         return type(module), self._get_settings(attributes), lengths, shapes, replaced_methods
+
+
+def summaries_of(model: nn.Module) -> list[AsBuilt]:
+    """Summarise each module of a built-in model that has just been built. Only its dropout is free to change."""
+    return [AsBuilt(module, ("dropout",) if module is model else ()) for module in model.modules()]
+
+
+def is_unaltered(model: nn.Module, summaries: list[AsBuilt]) -> bool:
+    """Return whether a model still has what `summaries_of` gave for it, and its weights are float32 on the CPU."""
+    modules = list(model.modules())
+    weight = next(model.parameters())
+    if not (weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(summaries)):
+        return False
+    return all(summary.holds_for(module) for summary, module in zip(summaries, modules, strict=True))
 
 
 def _is_setting(value: object) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, GINConv, GINEConv, SAGEConv
 from torch_geometric.nn import pool as pools
 
-from bench.models.as_built import AsBuilt
+from bench.models.as_built import is_unaltered, summaries_of
 from bench.models.fused import Packed, Pass, Stage, WeightLayout
 from bench.models.kernels import arrays
 
@@ -74,7 +74,7 @@ class GNN(nn.Module):
 
         self._layout = WeightLayout(self._stages(), _KERNEL_READOUTS[readout])
         # The kernels are told the dropout at each pass, so a defense may change it.
-        self._as_built = [AsBuilt(module, ("dropout",) if module is self else ()) for module in self.modules()]
+        self._as_built = summaries_of(self)
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_attr: Tensor | None = None) -> Tensor:
         """Compute each graph's outputs.
@@ -107,11 +107,7 @@ class GNN(nn.Module):
 
     def is_as_built(self) -> bool:
         """Return whether the kernels describe this model. A defense may have swapped, hooked or moved a layer."""
-        modules = list(self.modules())
-        weight = next(self.parameters())
-        if not (weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(self._as_built)):
-            return False
-        return all(summary.holds_for(module) for summary, module in zip(self._as_built, modules, strict=True))
+        return is_unaltered(self, self._as_built)
 
     def can_fuse(self, x: Tensor, edge_attr: Tensor | None = None) -> bool:
         """Return whether the kernels can take these inputs. They give no gradient with respect to an input."""

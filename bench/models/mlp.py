@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import global_mean_pool
 
-from bench.models.as_built import AsBuilt
+from bench.models.as_built import is_unaltered, summaries_of
 
 MLP_NAME = "mlp"
 
@@ -73,7 +73,7 @@ class MLP(nn.Module):
         widths = [features] + [width] * (layers - 1)
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
         self.head = nn.Linear(widths[-1], classes)
-        self._as_built = [AsBuilt(module, ("dropout",) if module is self else ()) for module in self.modules()]
+        self._as_built = summaries_of(self)
 
     def forward(
         self, x: Tensor, edge_index: Tensor | None = None, batch: Tensor | None = None, edge_attr: Tensor | None = None
@@ -125,11 +125,7 @@ class MLP(nn.Module):
 
     def is_as_built(self) -> bool:
         """Return whether the fast paths describe this model. A defense may have swapped, hooked or moved a layer."""
-        modules = list(self.modules())
-        weight = next(self.parameters())
-        if not (weight.is_cpu and weight.dtype == torch.float32 and len(modules) == len(self._as_built)):
-            return False
-        return all(summary.holds_for(module) for summary, module in zip(self._as_built, modules, strict=True))
+        return is_unaltered(self, self._as_built)
 
 
 def is_plain_mlp(model: nn.Module) -> bool:

@@ -40,7 +40,7 @@ def findings(section: Section) -> list[str]:
     """
     # The first paragraph gives the undefended model's worst class or task.
     hidden = hidden_leak_sentences([section], of_undefended=False)
-    undefended = undefended_entry(section)
+    undefended = section.undefended
     if undefended is None:
         return _paragraphs(["The undefended model was not measured, so nothing is ranked."], hidden)
     leak = _describe_undefended(section, undefended)
@@ -144,14 +144,6 @@ def hidden_leak_sentences(board_sections: Sequence[Section], *, of_undefended: b
     if other_methods:
         sentences.append(f"The overall figure also hides such a leak for {', '.join(other_methods)}.")
     return sentences
-
-
-def undefended_entry(section: Section) -> Row | None:
-    """Return the row of `leaderboard.csv` for the model without a defense, or None if that was not measured."""
-    for entry in section.entry_rows:
-        if entry["defense"] == "none" and "leakage" in entry:
-            return entry
-    return None
 
 
 def board_methods(board_sections: Sequence[Section]) -> list[Row]:
@@ -320,7 +312,7 @@ def _describe_understated_classes(board_sections: Sequence[Section]) -> list[str
     """
     gaps_and_sentences = []
     for section in board_sections:
-        undefended = undefended_entry(section)
+        undefended = section.undefended
         which = f"{section.class_to_highlight}_class"
         column = f"{which}_leakage"
         if undefended is None or not (undefended["leaks"] and undefended.get(column, 0) > undefended["leakage"]):

@@ -127,10 +127,13 @@ class Section:
         """Whether any method has several entries. If not, a table of methods would only repeat the entries."""
         return bool((self.methods.entries > 1).any())
 
-    @property
-    def undefended(self) -> pd.Series | None:
+    @cached_property
+    def undefended(self) -> Row | None:
         """The row of the entry `none`, or None if the model without a defense was not measured."""
-        return self.measured.loc["none"] if "none" in self.measured.index else None
+        for entry in self.entry_rows:
+            if entry["defense"] == "none" and "leakage" in entry:
+                return entry
+        return None
 
     @cached_property
     def class_to_highlight(self) -> str:
@@ -262,16 +265,6 @@ def sections(results: Results) -> Iterator[Section]:
     workloads = results.leaderboard[["dataset", "model"]].drop_duplicates()
     for dataset, model in workloads.itertuples(index=False):
         yield Section(dataset, model, results)
-
-
-def weights_excess(entry: pd.Series) -> float:
-    """Return by how much the weights are shown to leak one class or task more than overall, or 0 if they are not.
-
-    Args:
-        entry: A row of `leaderboard.csv`.
-    """
-    values = entry[["weights_leakage", "weights_worst_class_leakage", "weights_worst_class_leakage_lo"]]
-    return class_excess(*values.to_numpy(float, na_value=float("nan")))
 
 
 def hidden_weight_leaks(board_sections: Iterable[Section]) -> dict[str, pd.Series]:

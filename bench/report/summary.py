@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import mean
 
-from bench.report.findings import ranked_methods, short_list, undefended_entry
+from bench.report.findings import ranked_methods, short_list
 from bench.report.sections import FAR_MORE, Section
 from bench.report.values import value_of
 from bench.results.tables import Row
@@ -17,7 +17,7 @@ def what_leaks(board_sections: Sequence[Section]) -> str:
     Args:
         board_sections: All the sections of one board.
     """
-    undefended = [section for section in board_sections if undefended_entry(section)]
+    undefended = [section for section in board_sections if section.undefended]
     if not undefended:
         return "The model without a defense was not measured, so nothing is ranked."
     if len(undefended) == 1:
@@ -74,7 +74,7 @@ def place_of(method: Row, division_name: str, division: Sequence[Row]) -> str:
 
 
 def _undefended(section: Section) -> Row:
-    entry = undefended_entry(section)
+    entry = section.undefended
     assert entry is not None
     return entry
 

@@ -32,8 +32,8 @@ def frontiers(section: Section, looks: Looks, most: int) -> Figure | None:
     methods = section.methods[:MOST_LABELLED]
     figure, ax = _narrow_figure(legend_items=len(methods) + 2)
     levels = np.linspace(LEAST_KEPT, 1, 51)
-    ax.plot(levels, coin_toss(levels, undefended.leakage), ":", color="black", label="coin toss")
-    ax.plot(1, undefended.leakage, linestyle="", label="no defense", zorder=4, **looks["none"])
+    ax.plot(levels, coin_toss(levels, undefended["leakage"]), ":", color="black", label="coin toss")
+    ax.plot(1, undefended["leakage"], linestyle="", label="no defense", zorder=4, **looks["none"])
     for method, title in zip(methods.method, methods.title, strict=True):
         points = section.comparison.points(method)[0].measured()
         ax.plot(
