@@ -318,6 +318,7 @@ class Pass:
                 self._dropout,
                 padded,
                 workspace,
+                np.empty(BLOCK, np.int64),
                 gradients,
             )
         return gradients

@@ -77,6 +77,18 @@ def test_logits_and_gradients_agree_with_pyg(name, shape, seed):
     assert_alike(*(torch.autograd.grad(F.cross_entropy(z, batch.y), list(model.parameters())) for z in (fast, twin)))
 
 
+@each_model
+@pytest.mark.parametrize("nodes", [63, 64, 65, 150])
+def test_gradients_agree_with_pyg_where_a_graph_has_more_nodes_than_a_mask_has_bits(name, nodes):
+    model, graphs = awkward(name, nodes)
+    edge_index = torch.randint(nodes, (2, 2 * nodes))
+    large = Data(x=torch.randn(nodes, 5), edge_index=edge_index, edge_attr=torch.rand(2 * nodes, 2), y=graphs[0].y)
+    batch = Batch.from_data_list([graphs[2], large])
+    inputs = (batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    losses = [F.cross_entropy(logits, batch.y) for logits in (model(*inputs), plain.logits(model, *inputs))]
+    assert_alike(*(torch.autograd.grad(loss, list(model.parameters())) for loss in losses))
+
+
 @pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this processor cannot flush subnormal numbers")
 @pytest.mark.parametrize("callers_setting", [False, True])
 def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(callers_setting):

@@ -21,7 +21,7 @@ from bench.models.kernels.arrays import DENSE, GAT, GIN, LINEAR, MAX, MEAN, MESS
 from bench.models.kernels.products import (
     LEAKY_SLOPE,
     ONE,
-    add_input_outer,
+    add_dense_outers,
     add_sparse_outer,
     add_to_row,
     dense_times,
@@ -161,13 +161,28 @@ def _through_scores(
 
 @helper
 def _add_matrix_gradient(
-    graphs: Input, outputs: Any, stage: int, first: int, stop: int, d_product: Any, d_weights: Any, start: int
+    graphs: Input,
+    outputs: Any,
+    stage: int,
+    first: int,
+    stop: int,
+    d_product: Any,
+    d_weights: Any,
+    start: int,
+    masks: Any,
 ) -> None:
     """Add the gradient of the matrix at row `start`, given `d_product`, that of the stage's input times the matrix."""
     for plane in range(len(d_product)):
-        for node in range(first, stop):
-            gradient = load(d_product[plane], node - first)
-            add_input_outer(graphs, outputs, stage, node, gradient, d_weights[plane], start)
+        rows = d_product[plane]
+        table = d_weights[plane]
+        if stage == 0:
+            for node in range(first, stop):
+                add_sparse_outer(graphs.x, node, load(rows, node - first), table, start)
+            continue
+        first_row = tape_offset(graphs, stage - 1) + first
+        for input_plane in range(len(outputs)):
+            plane_start = start + input_plane * BLOCK
+            add_dense_outers(outputs[input_plane], first_row, stop - first, rows, table, plane_start, masks)
 
 
 @helper
@@ -227,6 +242,7 @@ def backward(
     dropout: float,
     d_embeddings: Any,
     workspace: Any,
+    masks: Any,
     gradients: Any,
 ) -> None:
     """Compute the gradient of the weights, after `embed_batch` has run with the same arguments.
@@ -240,6 +256,7 @@ def backward(
         dropout: The chance of dropout in the forward pass.
         d_embeddings: The gradient of the embeddings, [graphs, planes, BLOCK].
         workspace: Working space, [3, planes, nodes of the largest graph, BLOCK].
+        masks: Further working space, int64 [BLOCK].
         gradients: The result is added to it. It is [1, planes, rows, BLOCK] for the sum over the graphs, or
             [graphs, planes, rows, BLOCK] for each graph's own gradient.
     """
@@ -272,10 +289,12 @@ def backward(
                     _through_attention(graphs, tape, stage, first, stop, d_output, d_score)
                     _through_scores(weights, tape.projected, stage, first_row, nodes, d_score, d_projected, d_weights)
                 matrix_row = weights.matrix_row[stage]
-                _add_matrix_gradient(graphs, outputs, stage, first, stop, d_projected, d_weights, matrix_row)
+                _add_matrix_gradient(graphs, outputs, stage, first, stop, d_projected, d_weights, matrix_row, masks)
                 if operation == SAGE:
                     own_matrix_row = weights.bias_row[stage] + 1
-                    _add_matrix_gradient(graphs, outputs, stage, first, stop, d_output, d_weights, own_matrix_row)
+                    _add_matrix_gradient(
+                        graphs, outputs, stage, first, stop, d_output, d_weights, own_matrix_row, masks
+                    )
                 if stage > 0:
                     _fill_input_gradient(weights, transposed, stage, nodes, d_output, d_projected, d_input)
             # This stage's input is the output of the one before it, so the two arrays swap their parts.

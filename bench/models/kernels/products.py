@@ -21,6 +21,8 @@ ONE = np.float32(1)
 LEAKY_SLOPE = np.float32(0.2)
 """The slope below 0 of the LeakyReLU in PyG's GATConv."""
 
+_BITS_IN_A_MASK = 64
+
 _KERNEL_FILES = [*Path(__file__).parent.glob("*.py"), Path(draws.__file__)]
 
 # Both decorators switch off Numba's reference counting (`_nrt`). Handing an array to a helper then costs nothing, but
@@ -106,17 +108,27 @@ def add_sparse_outer(vectors: Sparse, index: int, row: Any, table: Any, start: i
 
 
 @helper
-def add_input_outer(graphs: Input, outputs: Any, stage: int, node: int, row: Any, table: Any, start: int) -> None:
-    """Add the outer product of the node's input to the stage and the row to `table[start:]`."""
-    if stage == 0:
-        add_sparse_outer(graphs.x, node, row, table, start)
-        return
-    index = tape_offset(graphs, stage - 1) + node
-    for plane in range(len(outputs)):
-        vectors = outputs[plane]
-        plane_start = start + plane * BLOCK
-        remaining = nonzero_bits(load(vectors, index))
-        while remaining:
-            column = lowest_bit(remaining)
-            add_to_row(table, plane_start + column, load_number(vectors, index, column), row)
-            remaining &= remaining - 1
+def add_dense_outers(vectors: Any, first: int, count: int, rows: Any, table: Any, start: int, masks: Any) -> None:
+    """Add the outer products of `vectors[first + i]` and `rows[i]`, for all i below `count`, to `table[start:]`.
+
+    Each row of the table stays in the processor's registers while many products are added to it, which is faster than
+    adding one outer product after another. `masks` is working space, int64 [BLOCK].
+    """
+    for done in range(0, count, _BITS_IN_A_MASK):
+        # Bit i of `masks[column]` says that vector `done + i` is not zero in that column.
+        for column in range(BLOCK):
+            masks[column] = 0
+        for i in range(min(_BITS_IN_A_MASK, count - done)):
+            for column in range(BLOCK):
+                masks[column] |= np.int64(load_number(vectors, first + done + i, column) != 0) << i
+
+        for column in range(BLOCK):
+            remaining = masks[column]
+            if not remaining:
+                continue
+            total = load(table, start + column)
+            while remaining:
+                i = done + lowest_bit(remaining)
+                total = multiply_add(load_number(vectors, first + i, column), load(rows, i), total)
+                remaining &= remaining - 1
+            store(table, start + column, total)
