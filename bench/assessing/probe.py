@@ -13,10 +13,11 @@ from scipy.stats import rankdata
 
 from bench.attacks.calls import differ
 from bench.attacks.edits import Edit, Perturbation
-from bench.attacks.margins import finite_log_probs, log_odds, true_margin
+from bench.attacks.margins import finite_log_probs, true_margin
 from bench.attacks.observer import Observer
 from bench.attacks.oracle import Oracle
 from bench.data.label_types import NUMBERS
+from bench.odds import log_odds
 from bench.rates import auc
 
 _MOST_TIES = 0.1

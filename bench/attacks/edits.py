@@ -1,6 +1,5 @@
 """Edits: the ways in which an attack can change a graph. The folder `changes` has the code of each kind."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -134,12 +133,6 @@ def edited_copy(data: Dataset, graphs: Graphs, edit: Edit, number: int, seed: in
     draw, is_opposite = divmod(number, 2 if edit.kind in MIRRORED else 1)
     size = -edit.size if is_opposite else edit.size
     return _CHANGES[edit.kind](graphs, size, GraphRandom(graph_seeds, int(edit_seed), draw), data)
-
-
-def edited(data: Dataset, graphs: Graphs, edit: Edit, seed: int) -> Iterator[Graphs]:
-    """Yield `edited_copy` for each of the edit's copies in turn."""
-    for number in range(edit.copies):
-        yield edited_copy(data, graphs, edit, number, seed)
 
 
 def perturbed(data: Dataset, positions: np.ndarray, edit: Edit, seed: int, first: int, copies: int) -> Queries:

@@ -71,8 +71,13 @@ def _standardised_logits(oracle: Oracle) -> np.ndarray:
 
 @once_per_model
 def _balance(oracle: Oracle, features: np.ndarray) -> np.ndarray:
-    logits = _standardised_logits(oracle)
-    one_hot = np.eye(oracle.classes)[oracle.y]
+    return _balance_of_logits(_standardised_logits(oracle), oracle.y, features)
+
+
+@remember_last
+def _balance_of_logits(logits: np.ndarray, y: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Work the signal out. Several attacks read it from the same answers, and with many classes it is costly."""
+    one_hot = np.eye(logits.shape[1])[y]
     true_logit = (logits * one_hot).sum(1)
     margin = true_logit - np.where(one_hot > 0, -np.inf, logits).max(1)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bench.attacks.edits import Edit
 from bench.attacks.oracle import Oracle
+from bench.odds import log_odds, log_sum
 
 
 def finite_log_probs(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
@@ -17,19 +18,6 @@ def finite_log_probs(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
     log_probs = oracle.log_probs(edit)
     smallest = log_probs[np.isfinite(log_probs)].min()
     return np.maximum(log_probs, smallest - 1)
-
-
-def _log_sum(logs: np.ndarray, axis: int) -> np.ndarray:
-    """Return the log of the sum of `exp(logs)`. SciPy's `logsumexp` takes five times as long on these small arrays."""
-    largest = logs.max(axis, keepdims=True)
-    return np.log(np.exp(logs - largest).sum(axis)) + largest.squeeze(axis)
-
-
-def log_odds(log_probs: np.ndarray) -> np.ndarray:
-    """Return log p - log(1 - p) for every class, from log-probabilities [..., classes]."""
-    classes = range(log_probs.shape[-1])
-    log_rest = [_log_sum(np.delete(log_probs, label, axis=-1), axis=-1) for label in classes]
-    return log_probs - np.stack(log_rest, axis=-1)
 
 
 def class_margins(oracle: Oracle) -> np.ndarray:
@@ -57,7 +45,7 @@ def true_margin(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
     if edit is not None:
         is_true_class = is_true_class[:, None]
     log_true = (log_probs * is_true_class).sum(0)
-    log_rest = _log_sum(np.where(is_true_class, -np.inf, log_probs), axis=0)
+    log_rest = log_sum(np.where(is_true_class, -np.inf, log_probs), axis=0)
     return (log_true - log_rest).T
 
 

@@ -14,7 +14,7 @@ from torch import nn
 
 from bench.attacks.calls import Ask, Serve, ask_each, ask_in_calls, asker, differ, split_into_calls
 from bench.attacks.copies import shared_copy
-from bench.attacks.edits import Edit, edited, perturbed
+from bench.attacks.edits import Edit, perturbed
 from bench.data.dataset import Dataset
 from bench.hashing import derive_seed, digest
 from bench.memo import Memo, Stored
@@ -223,12 +223,14 @@ class Observer:
         """Whether even a newly served predictor answers differently once similar graphs have been asked about."""
 
         def compute(_: Ask) -> Stored:
-            probes = self.graphs.take(np.arange(min(len(self.graphs), _PROBE_GRAPHS))).graphs
-            *burst, last = edited(self.graphs, probes, Edit("renumber", copies=12), self._run_seed)
-            for graphs in burst:
-                ask_each(self.asker("burst"), self.graphs, graphs)
-            after_burst = ask_each(self.asker("history"), self.graphs, last)
-            after_restart = ask_each(self.asker("history", restarted=True), self.graphs, last)
+            probes = np.arange(min(len(self.graphs), _PROBE_GRAPHS))
+            edit = Edit("renumber", copies=12)
+            copies = [shared_copy(self.graphs, probes, edit, number, self._run_seed) for number in range(edit.copies)]
+            *burst, last = (list(calls) for calls in copies)
+            for calls in burst:
+                ask_in_calls(self.asker("burst"), calls)
+            after_burst = ask_in_calls(self.asker("history"), last)
+            after_restart = ask_in_calls(self.asker("history", restarted=True), last)
             return Stored({}, {"keeps": bool(differ(after_burst, after_restart).any())})
 
         return self._remembered(compute, "history").info["keeps"]

@@ -11,7 +11,7 @@ import torch
 from scipy import stats
 
 from bench.attacks.calls import ask_each, differ
-from bench.attacks.edits import Edit, edited
+from bench.attacks.edits import Edit, edited_copy
 from bench.attacks.observer import Observer
 from bench.data.dataset import Dataset
 from bench.data.graphs import Graphs
@@ -62,7 +62,7 @@ class ServedAnswers:
 
     def after(self, edit: Edit) -> np.ndarray:
         """Return the answers about an edited copy of each graph."""
-        copies = next(edited(self.observer.graphs, self.data.graphs, edit, seed=0))
+        copies = edited_copy(self.observer.graphs, self.data.graphs, edit, number=0, seed=0)
         return self._ask(copies, repr(edit))
 
     def _ask(self, graphs: Graphs, purpose: str) -> np.ndarray:

@@ -25,8 +25,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit
 
+from bench.odds import log_odds
 from bench.rates import auc
 
 if TYPE_CHECKING:
@@ -225,12 +226,8 @@ class _Classes(LabelType):
         classes = np.unique(labels)
         if len(classes) < 2:
             return np.nan
-        aucs = []
-        for label in classes:
-            # The probabilities of a confident model round to 1 and tie, but its log-odds do not.
-            log_odds = log_probs[:, label] - logsumexp(np.delete(log_probs, label, axis=1), axis=1)
-            aucs.append(auc(log_odds, labels == label))
-        return float(np.mean(aucs))
+        odds = log_odds(log_probs)
+        return float(np.mean([auc(odds[:, label], labels == label) for label in classes]))
 
 
 class TaskType(LabelType):
@@ -381,9 +378,9 @@ class _YesNo(TaskType):
         self, predictions: np.ndarray, centre: Scaling = 0.0, scale: Scaling = 1.0
     ) -> np.ndarray:
         # A probability of 0 or 1 has infinite log-odds. It is put just beyond all the others.
-        log_odds = logit(predictions)
-        limit = np.abs(log_odds[np.isfinite(log_odds)]).max(initial=0) + 1
-        return log_odds.clip(-limit, limit)
+        outputs = logit(predictions)
+        limit = np.abs(outputs[np.isfinite(outputs)]).max(initial=0) + 1
+        return outputs.clip(-limit, limit)
 
     def prediction_columns(self, names: Sequence[str]) -> dict[str, int]:
         return {f"p_{name}": output for output, name in enumerate(names)}

@@ -6,7 +6,7 @@ A wrapped cell gets further attacks. So this is measured, and a defense cannot d
 import numpy as np
 
 from bench.attacks.calls import Ask, ask_each
-from bench.attacks.edits import Edit, edited, kinds_for, perturbed
+from bench.attacks.edits import Edit, edited_copy, kinds_for, perturbed
 from bench.attacks.observer import Observer
 from bench.data.dataset import Dataset
 
@@ -43,7 +43,7 @@ def _answers_under_edit(askers: list[Ask], data: Dataset, sample: np.ndarray, ed
     """Put the same edited copies of the sample to each asker."""
     if edit.kind == "perturb":
         return [ask(perturbed(data, sample, edit, 0, 0, _PERTURBED_COPIES)) for ask in askers]
-    graphs = next(edited(data, data.take(sample).graphs, edit, 0))
+    graphs = edited_copy(data, data.take(sample).graphs, edit, number=0, seed=0)
     return [ask_each(ask, data, graphs) for ask in askers]
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 from sklearn.metrics import roc_curve
 
+from bench.odds import log_odds
 from bench.rates import outscored
 from bench.results.measured import Answers, GraphFacts
 from bench.results.tables import Row
@@ -186,10 +186,8 @@ def _utility_terms(
     if graphs.tasks:
         columns = list(zip(outputs.T, graphs.tasks.values[test].T, strict=True))
     else:
-        columns = []
-        for label in np.unique(y):
-            log_odds = outputs[:, label] - logsumexp(np.delete(outputs, label, axis=1), axis=1)
-            columns.append((log_odds, (y == label).astype(float)))
+        odds = log_odds(outputs)
+        columns = [(odds[:, label], (y == label).astype(float)) for label in np.unique(y)]
 
     terms = []
     for scores, labels in columns:

@@ -19,9 +19,9 @@ from sklearn.preprocessing import StandardScaler
 
 from bench import Queries
 from bench.attacks.experiment import run_attack
-from bench.attacks.margins import log_odds
 from bench.attacks.presets import Stacked
 from bench.memo import no_memo
+from bench.odds import log_odds
 from bench.protocol.cell import Target
 from bench.protocol.experiments import experiments
 from bench.protocol.suite import load_suite

@@ -8,7 +8,7 @@ from torch_geometric.utils import is_undirected
 
 from bench import Edit, Oracle
 from bench.attacks.calibration import References
-from bench.attacks.edits import KINDS, edited, kinds_for
+from bench.attacks.edits import KINDS, edited_copy, kinds_for
 from bench.attacks.neighbours import nearest
 from bench.data.chemistry import CHARGE, ELEMENT, HYDROGENS, IS_AROMATIC, NEUTRAL, RADICALS
 from bench.models.gnn import GNN
@@ -28,8 +28,12 @@ def molecules(tmp_path_factory):
     return read_table(write_molecules(tmp_path_factory.mktemp("table") / "m.csv", rows)).view(edges=True, codes=False)
 
 
+def all_copies(data, edit):
+    return [edited_copy(data, data.graphs, edit, number, seed=0) for number in range(edit.copies)]
+
+
 def changed(data, edit):
-    return [[data.data_of(copy, i) for i in range(len(copy))] for copy in edited(data, data.graphs, edit, seed=0)]
+    return [[data.data_of(copy, i) for i in range(len(copy))] for copy in all_copies(data, edit)]
 
 
 def sizes(graph):
@@ -164,7 +168,7 @@ def one_by_one(graphs):
 
 def unreadable_share(data, kind, size, copies):
     """The share of changed copies that differ from what reading their SMILES gives, and the share that changed."""
-    edited_copies = edited(data, data.graphs, Edit(kind, size, copies), seed=0)
+    edited_copies = all_copies(data, Edit(kind, size, copies))
     made = [graph for copy in edited_copies for graph in one_by_one(copy)]
     rows = [(smiles_of(graph, data), len(graph.hot) % 2) for graph in made]  # repeats must agree in their label
     again = read_table(write_molecules("again.csv", rows))
