@@ -167,4 +167,4 @@ def test_the_flagship_tunes_three_settings_of_each_method_and_one_of_each_guaran
         assert guarantees == [f"{method}(epsilon={epsilon})" for method in methods for epsilon in (1, 3, 8)]
         for search in trials.searches:
             if not set(search.space.defenses) & set(suite.tuning.fewer_trials):
-                assert search.count == max(min(8 * search.space.dimensions, 24), 1)
+                assert search.count == 8
