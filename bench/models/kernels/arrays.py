@@ -191,17 +191,24 @@ def gathered(matrix: Sparse, node_ptr: np.ndarray, chosen: np.ndarray, square: b
     pointer[0] = 0
     column = np.empty(entries, np.uint32)
     value = np.empty(entries, np.float32)
-    old_entries = np.empty(entries, np.uint32)
+    old_entries = np.empty(entries, np.int64)
     row = 0
-    entry = np.uint64(0)  # An unsigned index spares Numba's test for a negative one.
     for graph in chosen:
+        # A graph's rows lie side by side, and so do their entries. Each is copied in one loop, many at a time.
+        old_pointer = matrix.pointer[node_ptr[graph] : node_ptr[graph + 1] + 1]
+        old_first = np.int64(old_pointer[0])
+        first = np.int64(pointer[row])
+        new_pointer = pointer[row:]
+        for offset in range(len(old_pointer)):
+            new_pointer[offset] = old_pointer[offset] + first - old_first
+
         column_shift = row - node_ptr[graph] if square else 0
-        for old_row in range(node_ptr[graph], node_ptr[graph + 1]):
-            for old_entry in range(matrix.pointer[old_row], matrix.pointer[old_row + 1]):
-                column[entry] = matrix.column[old_entry] + column_shift
-                value[entry] = matrix.value[old_entry]
-                old_entries[entry] = old_entry
-                entry += np.uint64(1)
-            row += 1
-            pointer[row] = entry
+        for offset in range(np.int64(old_pointer[-1]) - old_first):
+            # An unsigned index spares Numba's test for a negative one.
+            entry = np.uint64(first + offset)
+            old_entry = np.uint64(old_first + offset)
+            column[entry] = matrix.column[old_entry] + column_shift
+            value[entry] = matrix.value[old_entry]
+            old_entries[entry] = old_entry
+        row += len(old_pointer) - 1
     return Sparse(pointer, column, value), old_entries

@@ -33,6 +33,9 @@ from bench.models.kernels.products import (
 )
 from bench.models.kernels.rows import BLOCK, dot, gate, load, multiply_add, store, zeros
 
+_LEAST_DENSE_FEATURES = 12
+"""With fewer features set in the average node, it is faster to add each node's part of the gradient on its own."""
+
 
 @helper
 def _through_readout(
@@ -160,7 +163,26 @@ def _through_scores(
 
 
 @helper
+def _has_dense_features(weights: Weights, graphs: Input, first: int, stop: int) -> bool:
+    """Return whether the graph's features fit in one row for each node, and so many are set that such rows pay."""
+    features = weights.bias_row[0] - weights.matrix_row[0]
+    entries = graphs.x.pointer[stop] - graphs.x.pointer[first]
+    return features <= BLOCK and entries >= _LEAST_DENSE_FEATURES * (stop - first)
+
+
+@helper
+def _spread_features(x: Sparse, first: int, stop: int, table: Any) -> None:
+    """Write the graph's features to a table, with one row for each node."""
+    for node in range(first, stop):
+        store(table, node - first, zeros())
+        row = table[node - first]
+        for entry in range(x.pointer[node], x.pointer[node + 1]):
+            row[x.column[entry]] = x.value[entry]
+
+
+@helper
 def _add_matrix_gradient(
+    weights: Weights,
     graphs: Input,
     outputs: Any,
     stage: int,
@@ -169,20 +191,31 @@ def _add_matrix_gradient(
     d_product: Any,
     d_weights: Any,
     start: int,
+    spare: Any,
     masks: Any,
 ) -> None:
-    """Add the gradient of the matrix at row `start`, given `d_product`, that of the stage's input times the matrix."""
+    """Add the gradient of the matrix at row `start`, given `d_product`, that of the stage's input times the matrix.
+
+    `spare` is working space in the shape of `d_product`, and `masks` is that of `add_dense_outers`.
+    """
+    if stage > 0:
+        inputs = outputs
+        first_row = tape_offset(graphs, stage - 1) + first
+    elif _has_dense_features(weights, graphs, first, stop):
+        inputs = spare[:1]
+        first_row = 0
+        _spread_features(graphs.x, first, stop, inputs[0])
+    else:
+        for plane in range(len(d_product)):
+            for node in range(first, stop):
+                add_sparse_outer(graphs.x, node, load(d_product[plane], node - first), d_weights[plane], start)
+        return
+
     for plane in range(len(d_product)):
         rows = d_product[plane]
-        table = d_weights[plane]
-        if stage == 0:
-            for node in range(first, stop):
-                add_sparse_outer(graphs.x, node, load(rows, node - first), table, start)
-            continue
-        first_row = tape_offset(graphs, stage - 1) + first
-        for input_plane in range(len(outputs)):
+        for input_plane in range(len(inputs)):
             plane_start = start + input_plane * BLOCK
-            add_dense_outers(outputs[input_plane], first_row, stop - first, rows, table, plane_start, masks)
+            add_dense_outers(inputs[input_plane], first_row, stop - first, rows, d_weights[plane], plane_start, masks)
 
 
 @helper
@@ -289,11 +322,23 @@ def backward(
                     _through_attention(graphs, tape, stage, first, stop, d_output, d_score)
                     _through_scores(weights, tape.projected, stage, first_row, nodes, d_score, d_projected, d_weights)
                 matrix_row = weights.matrix_row[stage]
-                _add_matrix_gradient(graphs, outputs, stage, first, stop, d_projected, d_weights, matrix_row, masks)
+                _add_matrix_gradient(
+                    weights, graphs, outputs, stage, first, stop, d_projected, d_weights, matrix_row, d_input, masks
+                )
                 if operation == SAGE:
                     own_matrix_row = weights.bias_row[stage] + 1
                     _add_matrix_gradient(
-                        graphs, outputs, stage, first, stop, d_output, d_weights, own_matrix_row, masks
+                        weights,
+                        graphs,
+                        outputs,
+                        stage,
+                        first,
+                        stop,
+                        d_output,
+                        d_weights,
+                        own_matrix_row,
+                        d_input,
+                        masks,
                     )
                 if stage > 0:
                     _fill_input_gradient(weights, transposed, stage, nodes, d_output, d_projected, d_input)
