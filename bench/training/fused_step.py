@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch_geometric.data import Batch
 
+from bench.data.compiling import compiler
 from bench.data.graphs import pointers
 from bench.data.label_types import CLASSES, LABEL_TYPES
 from bench.models.fused import Pass, without_subnormals
@@ -59,21 +60,33 @@ class _ArrayAdam:
     """
 
     def __init__(self, weights: np.ndarray, lr: float, weight_decay: float) -> None:
-        self._weights = weights
+        self._weights = weights.reshape(-1, copy=False)
         self._lr = lr
         self._weight_decay = weight_decay
         self._steps = 0
-        self._mean = np.zeros(weights.shape, np.float32)
-        self._mean_square = np.zeros(weights.shape, np.float32)
+        self._mean = np.zeros(weights.size, np.float32)
+        self._mean_square = np.zeros(weights.size, np.float32)
 
     def step(self, gradient: np.ndarray) -> None:
         self._steps += 1
-        if self._weight_decay:
-            gradient = gradient + self._weight_decay * self._weights
-        self._mean += 0.1 * (gradient - self._mean)
-        self._mean_square += 0.001 * (gradient * gradient - self._mean_square)
-        spread = np.sqrt(self._mean_square) / math.sqrt(1 - 0.999**self._steps) + 1e-8
-        self._weights -= self._lr / (1 - 0.9**self._steps) * self._mean / spread
+        step_size = self._lr / (1 - 0.9**self._steps)
+        bias_of_spread = math.sqrt(1 - 0.999**self._steps)
+        settings = np.array([self._weight_decay, step_size, bias_of_spread], np.float32)
+        _move_by_adam(self._weights, gradient.ravel(), self._mean, self._mean_square, settings)
+
+
+@compiler(error_model="numpy")
+def _move_by_adam(
+    weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, mean_square: np.ndarray, settings: np.ndarray
+) -> None:
+    """Update Adam's running means and the weights in place. All arrays are flat, and `_ArrayAdam` gives `settings`."""
+    weight_decay, step_size, bias_of_spread = settings
+    for i in range(len(weights)):
+        slope = gradient[i] + weight_decay * weights[i]
+        mean[i] += np.float32(0.1) * (slope - mean[i])
+        mean_square[i] += np.float32(0.001) * (slope * slope - mean_square[i])
+        spread = np.sqrt(mean_square[i]) / bias_of_spread + np.float32(1e-8)
+        weights[i] -= step_size * mean[i] / spread
 
 
 class FusedStep:

@@ -71,7 +71,7 @@ class Tape(NamedTuple):
     """What the forward pass leaves for the backward pass. A stage has a node at the row `stage * nodes + node`.
 
     Attributes:
-        projected: The stage's input times W, [planes, stages * nodes, BLOCK].
+        projected: The stage's input times W, which only GAT and GIN keep, [planes, stages * nodes, BLOCK].
         output: The stage's output, after any dropout, [planes, stages * nodes, BLOCK].
         score: GAT's attention score for the node as a source and as a target, [stages * nodes, 2].
         adjacency_values: Each stage's values for the entries of A, some of which depend on weights, [stages, entries].

@@ -104,11 +104,16 @@ def _convolution_stage(weights: Weights, graphs: Input, tape: Tape, stage: int, 
     matrix_row = weights.matrix_row[stage]
     bias_row = weights.bias_row[stage]
     adds_own_input = weights.operation[stage] == SAGE
+    # Only GAT and GIN read `projected` again in the backward pass. The others write every graph to the same rows, which
+    # then stay in the processor's cache.
+    is_read_again = weights.operation[stage] == GAT or weights.operation[stage] == GIN
+    projected_offset = offset if is_read_again else -first
     for plane in range(len(weights.table)):
         table = weights.table[plane]
         projected = tape.projected[plane]
         for node in range(first, stop):
-            store(projected, offset + node, input_times(graphs, tape.output, stage, node, table, matrix_row, zeros()))
+            row = input_times(graphs, tape.output, stage, node, table, matrix_row, zeros())
+            store(projected, projected_offset + node, row)
 
     _fill_adjacency(weights, graphs, tape, stage, first, stop)
     adjacency = Sparse(graphs.adjacency.pointer, graphs.adjacency.column, tape.adjacency_values[stage])
@@ -121,7 +126,7 @@ def _convolution_stage(weights: Weights, graphs: Input, tape: Tape, stage: int, 
             row = load(table, bias_row)
             if adds_own_input:
                 row = input_times(graphs, tape.output, stage, node, table, bias_row + 1, row)
-            row = sparse_times(adjacency, node, projected, offset, row)
+            row = sparse_times(adjacency, node, projected, projected_offset, row)
             store(output, offset + node, gate(row, row))
 
 
