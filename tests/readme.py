@@ -22,7 +22,7 @@ def generated_files(flagship):
     board_sections = list(sections(flagship))
     tables = []
     for name, division in divisions(board_methods(board_sections)).items():
-        table = method_table(division[:PLACES], board_sections)
+        table = method_table(division[:PLACES], division, board_sections)
         table = table._replace(name_heading=name.capitalize())
         tables.append(markdown_table(table))
     verdicts = [paragraph for paragraph in overall_findings(flagship) if paragraph.startswith("If ")]

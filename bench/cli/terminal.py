@@ -120,7 +120,7 @@ def _show_methods(methods: Sequence[Row], board_sections: Sequence[Section], new
         title = name.capitalize() if len(shown) == len(division) else f"{len(shown)} of the {len(division)} {name}"
         if len(board_sections) > 1:
             title += ", over all datasets and models"
-        _show_figures(title, method_table(shown, board_sections))
+        _show_figures(title, method_table(shown, division, board_sections))
 
 
 def _with_neighbours(division: Sequence[Row], newcomers: Collection[str]) -> list[Row]:

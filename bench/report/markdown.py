@@ -85,7 +85,7 @@ def _method_tables(methods: Sequence[Row], board_sections: Sequence[Section]) ->
     blocks = []
     for name, division in divisions(methods).items():
         blocks.append(f"**{name.capitalize()}**")
-        blocks.append(markdown_table(method_table(division, board_sections)))
+        blocks.append(markdown_table(method_table(division, division, board_sections)))
     return blocks
 
 

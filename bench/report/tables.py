@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bench.report import marks
+from bench.report.ranking import RankedMethod, Ranking
 from bench.report.sections import Section
 from bench.report.values import Value, value_of
-from bench.results.methods import BASELINES
 from bench.results.tables import Row
 
 _METHOD_HEADINGS = {
@@ -91,21 +91,22 @@ def undefended_table(board_sections: Sequence[Section], columns: Sequence[str]) 
     return FigureTable("Dataset and model", [headings[column] for column in shown], rows)
 
 
-def method_table(methods: Sequence[Row], board_sections: Sequence[Section]) -> FigureTable:
+def method_table(shown: Sequence[Row], division: Sequence[Row], board_sections: Sequence[Section]) -> FigureTable:
     """Make the table of some methods of one division. They are named by their titles.
 
     Args:
-        methods: Rows of `methods.csv` or `overall.csv`.
+        shown: The methods that the table lists, as rows of `methods.csv` or `overall.csv`.
+        division: All methods of their division.
         board_sections: The workloads that those rows rest on.
     """
-    shown = _measured(methods, list(_METHOD_HEADINGS))
-    has_tie = sum(bool(method.get("tied_in_division")) for method in methods) > 1
+    columns = _measured(shown, list(_METHOD_HEADINGS))
+    ranking = Ranking(division, "served", board_sections)
     rows = []
-    for method in methods:
-        figures = [value_of(method, column) for column in shown]
-        notes = _method_notes(method, board_sections, has_tie=has_tie)
-        rows.append(TableRow(method.get("division_rank"), method["title"], figures, notes))
-    return FigureTable("Method", [_METHOD_HEADINGS[column] for column in shown], rows)
+    for method in shown:
+        figures = [value_of(method, column) for column in columns]
+        notes = _method_notes(ranking.methods[method["method"]], board_sections)
+        rows.append(TableRow(method["division_rank"], method["title"], figures, notes))
+    return FigureTable("Method", [_METHOD_HEADINGS[column] for column in columns], rows)
 
 
 def divisions(methods: Sequence[Row]) -> dict[str, list[Row]]:
@@ -153,14 +154,11 @@ def _repeats_another(column: str, section: Section) -> bool:
     return section.entries[column].equals(section.entries[overall])
 
 
-def _method_notes(method: Row, board_sections: Sequence[Section], *, has_tie: bool) -> list[str]:
+def _method_notes(ranked: RankedMethod, board_sections: Sequence[Section]) -> list[str]:
     """Return what qualifies a method's figures. What holds only when the weights are published says so."""
-    notes = []
-    if method["method"] in BASELINES:
-        notes.append(marks.BASELINE.text)
-    if method.get("tuned") is False:
-        notes.append(marks.UNTUNED.text)
-    if method.get("tied_in_division") and (has_tie or method["division_rank"] > 1):
+    method = ranked.row
+    notes = [mark.text for mark in ranked.labels]
+    if ranked.in_division.is_tied:
         notes.append(marks.TIED.text)
     served = marks.method_caveats(method, "served", board_sections)
     notes += [mark.text for mark in served]

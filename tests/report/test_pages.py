@@ -14,6 +14,7 @@ from bench.report.folder import Folder
 from bench.report.glossary import attack_titles
 from bench.report.index import index
 from bench.report.label_placement import Box, LabelPlacer
+from bench.report.markdown import markdown
 from bench.report.output import Output
 from bench.report.page import report_files
 from bench.report.plots import tradeoff_picture, tradeoff_svg
@@ -85,8 +86,10 @@ def test_a_method_that_protects_on_one_workload_and_harms_on_another_is_marked_w
 
 def test_methods_are_tied_for_first_only_if_the_first_is_shown_to_protect():
     def tied(leakage):
-        page = page_of(board_of({"none": (0.6, 0.9), "a": (0.6, leakage), "b": (0.6, leakage)}))
-        return [name for name, row in ranked_rows(page).items() if "tied for first" in row]
+        board = board_of({"none": (0.6, 0.9), "a(x=1)": (0.6, leakage), "a(x=2)": (0.6, 0.9), "b": (0.6, leakage)})
+        on_page = [name for name, row in ranked_rows(page_of(board)).items() if "tied for first" in row]
+        assert len(re.findall(r"^\|.*tied for first", markdown(board), re.MULTILINE)) == len(on_page)
+        return on_page
 
     assert tied(0.6) == ["a", "b"]
     assert tied(np.array([0.99, 0.8, 0.98, 0.79])) == []
