@@ -148,9 +148,9 @@ def _leads(logits: Tensor, column: int) -> Tensor:
 def input_noise(graphs: Sequence[Data], size: float) -> Callable[[Batch], Batch]:
     """Return an augmentation that adds fresh noise to the node features of each batch.
 
-    The noise is Gaussian, unless all features of the graphs are whole numbers. Those are categories, such as an atom's
-    element, and must stay valid. So each is instead taken from another node of the batch, with the chance that adds as
-    much variance as the Gaussian noise would.
+    The noise is Gaussian, unless all features of the graphs are whole numbers. Those may be codes, such as that of an
+    atom's element, for which a fraction has no meaning. So each number is instead taken from another node of the batch,
+    with the chance that adds as much variance as the Gaussian noise would. From a size of 1.42, that is all of them.
 
     Args:
         graphs: The training graphs.

@@ -70,6 +70,8 @@ def assess(
     """
     if not callable(model):
         raise InputError(f"A model is a module or a function, not {type(model).__name__}.")
+    if utility not in (None, "r2"):
+        raise InputError(f'utility= can only be "r2", not {utility!r}. Otherwise the labels decide the measure.')
     _require_training_settings(train, references)
     named = None if attacks is None else read_attacks(attacks, has_references=train is not None)
     folder = None if out is None else Path(out).expanduser()

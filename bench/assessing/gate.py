@@ -78,7 +78,7 @@ def gate_of(result: Assessment, max_leakage: float | None, max_tpr: float | None
         reasons.append(_reason(subject, deciding_figure(figures, max_tpr), result.group_kind, max_tpr, ".1%"))
     elif not isnan(result.tpr_at_1pct_fpr):
         found = result.weights_tpr_at_1pct_fpr if result.weights_attacked else result.tpr_at_1pct_fpr
-        reasons.append(f"{found:.1%} of the members are found at 1% false positives, which only --max-tpr limits.")
+        reasons.append(f"{found:.1%} of the members are found at 1% false positives, which this gate does not limit.")
 
     if result.weights_attacked:
         reasons.append("The gate covers the answers and the weights.")

@@ -179,8 +179,8 @@ Structures = Annotated[
     bool,
     Option(
         "--structures",
-        help="Write the SMILES of the molecules that are most at risk into the output. You must then keep the "
-        "output as secret as the molecules.",
+        help="Let the output hold the SMILES of the molecules that are most at risk. You must then keep it as "
+        "secret as the molecules. Without this flag, any that it holds are removed.",
     ),
 ]
 DryRun = Annotated[

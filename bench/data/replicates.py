@@ -92,10 +92,11 @@ def combine_replicates(raw: RawGraphs, first: np.ndarray) -> CombinedReplicates:
     if is_repeat.any():
         are_numbers = raw.tasks is not None and raw.tasks.kind == "numbers"
         rule = "the median of its values" if are_numbers else "the class that most of its rows have"
+        conflicts = disagrees[kept].sum()
+        in_conflict = "1 molecule has" if conflicts == 1 else f"{conflicts} molecules have"
         notes.append(
             f"combined {is_repeat.sum()} repeats of an earlier molecule ({some_lines(lines[is_repeat])}); "
-            f"stereoisomers count as repeats; {disagrees[kept].sum()} molecules have conflicting labels, "
-            f"and each gets {rule}"
+            f"stereoisomers count as repeats; {in_conflict} conflicting labels, and each gets {rule}"
         )
     if not has_label.all():
         notes.append(

@@ -3,7 +3,7 @@
 Terms:
     release: The plan for one model that is to be handed on: its molecules, its defenses and its first card.
     card: The file beside the weights that says how to use them. It says as little as it can about the table.
-    rehearsal: A short training on made-up molecules, which shows before the real one whether a defense can be saved.
+    rehearsal: A very short training, which shows before the real one whether a defense can be saved.
     held-out molecules: Those that the model does not train on, so that it can be measured.
     evidence: What was measured about the model. It has a folder of its own.
     gate: The decision whether the measured leakage is under the user's limit.

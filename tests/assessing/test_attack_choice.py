@@ -235,6 +235,7 @@ def never_train(graphs):
         ({"references": 3}, "it takes 4 models"),
         ({"references": 8.5}, "whole number"),
         ({"references": True}, "whole number"),
+        ({"utility": "accuracy"}, 'can only be "r2"'),
     ],
 )
 def test_bad_attacks_or_references_are_refused_before_any_training(settings, message):

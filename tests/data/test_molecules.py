@@ -156,7 +156,7 @@ def test_bad_rows_and_repeats_are_dropped_counted_and_listed_by_line():
         "line 33: repeats the molecule of line 2, and their different labels are combined",
     )
     assert "combined 3 repeats of an earlier molecule" in data.notes[-1]
-    assert "1 molecules have conflicting labels" in data.notes[-1]
+    assert "1 molecule has conflicting labels" in data.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_gap_keeps_its_row_and_a_repeat_fills_it():
     data = read_table("t.csv", label=["a", "b"])
     np.testing.assert_array_equal(data.tasks.given, [[5.5, 2.5], [NAN, 4], [3.5, NAN]])
     np.testing.assert_array_equal(torch.cat([data.data(i).y for i in (0, 1, 2)]), [[1, -1], [NAN, 1], [-1, NAN]])
-    assert data.graphs.lines.tolist() == [2, 3, 7] and "1 molecules have conflicting labels" in data.notes[-1]
+    assert data.graphs.lines.tolist() == [2, 3, 7] and "1 molecule has conflicting labels" in data.notes[-1]
     Path("t.csv").write_text(Path("t.csv").read_text().replace("3.5", "3.6"))
     assert read_table("t.csv", label=["a", "b"]).fingerprint != data.fingerprint
 

@@ -191,7 +191,7 @@ def test_no_second_candidate_is_tested_after_the_first_fails_the_gate(made_up_ca
     assert [plan.stack[0].label for plan in tested] == [LADDER[0]]
     assert not Path("model").exists()
     assert json.loads(Path("model-evidence/assessment.json").read_text())["passed"] is False
-    assert "Do not repeat the command until it passes" in capsys.readouterr().out
+    assert "Do not simply try again" in capsys.readouterr().out
 
 
 def test_too_few_held_out_rows_are_found_before_the_search_trains_anything(monkeypatch, capsys):

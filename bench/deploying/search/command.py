@@ -147,5 +147,5 @@ def _after_a_failed_gate(*, has_public: bool) -> list[str]:
         remedies += ", and --public FILE allows further defenses"
     return [
         f"The chosen setting did not pass on the held-out molecules. {remedies}.",
-        "Do not repeat the command until it passes: a model that passes by luck has evidence that reads too safe.",
+        "Do not simply try again: of many tries one passes by luck, and its evidence reads too safe.",
     ]
