@@ -121,7 +121,7 @@ _STANDING = {
     "weights_rank": Column("integer", _FOR_WEIGHTS),
     "tied_with_best": Column(
         "verdict",
-        "The paired interval cannot show that the first protects more, and it is not collapsed.",
+        "The paired interval cannot show that the first protects more, and it is not collapsed or shown to do harm.",
         "Tied for first",
     ),
     "weights_tied_with_best": Column("verdict", _FOR_WEIGHTS),

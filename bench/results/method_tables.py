@@ -165,7 +165,9 @@ def _rank(rows: Sequence[Row], comparison: Comparison, prefix: str, rank_column:
     for row in rows:
         # Methods that share no workload have no interval, and so are not called tied.
         lead = comparison.difference(best["method"], row["method"])
-        row[prefix + tie_column] = not (row["collapsed"] or lead.positive or np.isnan(lead.value))
+        # A protection stops at 0, so the lead does not show how far a harmful method is behind.
+        is_harmful = row is not best and row[f"{prefix}protection"] == 0 and row[f"{prefix}harm_lo"] > 0
+        row[prefix + tie_column] = not (row["collapsed"] or is_harmful or lead.positive or np.isnan(lead.value))
 
 
 def _designed_on(method: str, workloads: Iterable[Workload]) -> list[str]:

@@ -62,6 +62,14 @@ def test_where_none_shows_no_leak_no_defense_is_ranked_above_it():
     assert board.set_index("defense")["rank"].to_dict() == {"none": 1, "idea": 2}
 
 
+def test_a_method_that_is_shown_to_do_harm_is_not_tied_with_one_that_protects_a_little():
+    results = board_of(NONE | {"slight": (0.6, 0.89), "leaky": (0.6, np.array([0.96, 0.99, 0.95, 1.0]))})
+    methods = results.methods.set_index("method")
+    assert methods.protection_lo["slight"] > 0 and methods.harm_lo["leaky"] > 0
+    assert methods.index[methods.tied_with_best].tolist() == ["slight"]
+    assert methods.index[methods.tied_in_division].tolist() == ["slight"]
+
+
 def test_a_model_at_chance_is_marked_and_never_tied_for_first():
     results = board_of(NONE | {"at_chance": (0.21, 0.5), "idle": (0.6, 0.9)})
     methods = results.methods.set_index("method")
