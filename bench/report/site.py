@@ -122,6 +122,16 @@ class Site:
         return "" if suite == "custom" else suite
 
     @cached_property
+    def defended_workloads(self) -> list[WorkloadView]:
+        """The workloads on which some defense has an entry."""
+        return [view for view in self.workloads if len(view.entries) > len(view.entries_of("none"))]
+
+    @property
+    def is_about_defenses(self) -> bool:
+        """Whether at least half of the workloads have a defense. If not, the undefended models lead the page."""
+        return 2 * len(self.defended_workloads) >= len(self.workloads)
+
+    @cached_property
     def findings(self) -> list[str]:
         """What the board shows, in paragraphs."""
         return board_findings(self.sections)

@@ -167,6 +167,15 @@ def test_a_board_without_defenses_does_not_say_that_it_ranks_them():
         assert "ranks defenses" not in text_of(page)
 
 
+def test_a_board_with_a_defense_on_one_workload_of_three_leads_with_its_undefended_models():
+    undefended = [record for name in "DE" for record in records_of({"none": (0.6, 0.9)}, dataset=name)]
+    page = page_of(Results([*undefended, *records_of({"none": (0.6, 0.8), "a": (0.6, 0.6)}, dataset="F")]))
+    assert "ranks defenses" not in text_of(page) and "Protection on each workload" not in text_of(page)
+    table = text_of(re.search(r'<table id="workloads">(.*?)</table>', page, re.S)[1])
+    assert "0.800" in table.partition("F with GCN")[2]
+    assert page.count('<section class="card"') == page.count('id="workloads"') == 1
+
+
 def test_the_front_page_is_the_board_with_most_methods_and_says_how_its_winner_does_elsewhere():
     won = board_of({"none": (0.6, 0.9), "a": (0.6, 0.6), "b": (0.6, 0.88), "c": (0.6, 0.89)})
     other = board_of({"none": (0.6, 0.9), "a": (0.6, 0.8)}, dataset="E")
