@@ -166,7 +166,7 @@ def _rank(rows: Sequence[Row], comparison: Comparison, prefix: str, rank_column:
         # Methods that share no workload have no interval, and so are not called tied.
         lead = comparison.difference(best["method"], row["method"])
         # A protection stops at 0, so the lead does not show how far a harmful method is behind.
-        is_harmful = row is not best and row[f"{prefix}protection"] == 0 and row[f"{prefix}harm_lo"] > 0
+        is_harmful = row is not best and row[f"{prefix}harm_lo"] > row[f"{prefix}protection"] + 1e-9
         row[prefix + tie_column] = not (row["collapsed"] or is_harmful or lead.positive or np.isnan(lead.value))
 
 
