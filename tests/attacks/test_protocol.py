@@ -1,6 +1,7 @@
 """Attacks inside the protocol, mostly against simulated models, whose leak is known."""
 
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -61,7 +62,9 @@ def test_every_attack_is_at_chance_against_models_that_never_saw_the_population(
 def board(toy, tmp_path_factory):
     defenses = ["label_only", "constant", "output_noise(sigma=10)", Saturated()]
     attacks = [*PLAIN, "contrast(copies=1, queries=4)", "label_contrast(copies=1, further=1, queries=4)"]
-    return run(toy, defenses=defenses, attacks=attacks, rounds=3, epochs=40, cache=tmp_path_factory.mktemp("cache"))
+    cache = tmp_path_factory.mktemp("cache")
+    with mock.patch("bench.attacks.experiment.MOST_REPEATS", 512):
+        return run(toy, defenses=defenses, attacks=attacks, rounds=3, epochs=40, cache=cache)
 
 
 @pytest.mark.xdist_group("board")
