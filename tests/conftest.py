@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -6,6 +5,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from bench.garbage import collect_garbage_seldom
 from tests.support import digits, write_tu
 
 settings.register_profile(
@@ -15,7 +15,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 torch.set_num_threads(1)
 # Every core has a process of pytest-xdist, and threads that compete for the cores make small fits many times as slow.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-gc.set_threshold(50_000)  # or collections, which walk all of torch's objects, take a tenth of the time
+collect_garbage_seldom()
 _REAL_DATA = os.environ.pop("LEAKBOARD_DATA", "")
 if _REAL_DATA:  # under another name, for the processes of pytest-xdist
     os.environ["LEAKBOARD_TEST_DATA"] = str(Path(_REAL_DATA).resolve())
@@ -52,3 +52,4 @@ def graphs():
 def undrawn(monkeypatch):
     """Reports without figures, which would take most of a test's time."""
     monkeypatch.setattr("bench.report.page.section_figures", lambda *_: ())
+    monkeypatch.setattr("bench.report.page.overview_figure", lambda *_: None)

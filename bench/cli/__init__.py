@@ -17,6 +17,7 @@ from typing import NoReturn
 
 from bench.cli.commands import app
 from bench.errors import InputError, MachineError
+from bench.garbage import collect_garbage_seldom
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -35,6 +36,7 @@ def main() -> None:
         SystemExit: Always. The status is 0 for success, 1 if something failed, 2 for bad input, and 128 plus the
             number of the signal after an interruption.
     """
+    collect_garbage_seldom()
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, _raise_interrupted)
     try:

@@ -26,6 +26,7 @@ from typing import IO, BinaryIO, NamedTuple, TypeVar
 import cloudpickle
 
 from bench.errors import InputError, MachineError
+from bench.garbage import collect_garbage_seldom
 
 T = TypeVar("T")
 
@@ -286,6 +287,7 @@ def _work_after_fork(requests: int, replies: int, parents_ends: Iterable[int]) -
 
 def _work(requests_descriptor: int, replies_descriptor: int) -> None:
     """Be a worker: call each function that arrives on one pipe, and reply on the other."""
+    collect_garbage_seldom()
     # The parent decides what Ctrl-C does.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
