@@ -114,7 +114,8 @@ def test_the_readme_assesses_a_model(monkeypatch):
     assert {"gap", "loss", "lira", "stacked", "stacked_weights"} < set(result.attacks.attack)
 
 
-def test_a_script_can_run_its_own_model_in_workers():
+def test_a_script_can_run_its_own_model_in_workers(monkeypatch):
+    monkeypatch.setattr("bench.running.machine.usable_cores", lambda: 1)  # Each worker imports torch anew.
     board = runpy.run_path(example("running.md", "own_model"), run_name="__main__")["results"].leaderboard
     assert board.model.tolist() == ["Net"] * 2 and board["rank"].notna().all()
 

@@ -59,7 +59,7 @@ def test_merging_an_old_board_passes_its_structures_on_only_if_asked(flags):
     assert any(smiles in content for content in contents) == bool(flags)
 
 
-def test_old_rows_are_never_ranked_with_new_ones_and_an_update_keeps_the_old_board(capsys):
+def test_old_rows_are_never_ranked_with_new_ones_and_an_update_keeps_the_old_board(capsys, undrawn):
     shutil.copytree(HERE / "399499e" / "board", "old")
     settings = {"suite": HERE / "399499e" / "suite.toml", "jobs": 0}
     bench.run(out="new", **settings)

@@ -17,7 +17,12 @@ import pytest
 from bench.running.worker import Workers
 from tests.support import cli, csv_bytes, write_plugin
 
-UNDRAWN = "import bench.cli, bench.report.page; bench.report.page.section_figures = lambda *_: (); bench.cli.main()"
+UNDRAWN = """
+import bench.cli, bench.report.page as page
+page.section_figures = lambda *_: ()
+page.overview_figure = lambda *_: None
+bench.cli.main()
+"""
 COMMAND = [sys.executable, "-c", UNDRAWN]
 """The `leakboard` command without the figures of its report, which would take much of each test's time."""
 
