@@ -150,7 +150,7 @@ def input_noise(graphs: Sequence[Data], size: float) -> Callable[[Batch], Batch]
 
     The noise is Gaussian, unless all features of the graphs are whole numbers. Those may be codes, such as that of an
     atom's element, for which a fraction has no meaning. So each number is instead taken from another node of the batch,
-    with the chance that adds as much variance as the Gaussian noise would. From a size of 1.42, that is all of them.
+    with the chance that adds as much variance as the Gaussian noise would. At a size of 1.42, the chance reaches 1.
 
     Args:
         graphs: The training graphs.

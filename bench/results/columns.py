@@ -121,7 +121,8 @@ _STANDING = {
     "weights_rank": Column("integer", _FOR_WEIGHTS),
     "tied_with_best": Column(
         "verdict",
-        "The paired interval cannot show that the first protects more, and it is not collapsed or shown to do harm.",
+        "The paired interval cannot show that the first protects more, and it is not collapsed, or shown to do "
+        "more harm than it gives protection.",
         "Tied for first",
     ),
     "weights_tied_with_best": Column("verdict", _FOR_WEIGHTS),

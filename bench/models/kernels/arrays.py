@@ -194,7 +194,7 @@ def gathered(matrix: Sparse, node_ptr: np.ndarray, chosen: np.ndarray, square: b
     old_entries = np.empty(entries, np.int64)
     row = 0
     for graph in chosen:
-        # A graph's rows lie side by side, and so do their entries. Each is copied in one loop, many at a time.
+        # All entries of one graph lie side by side, so a single plain loop copies them, which is fast.
         old_pointer = matrix.pointer[node_ptr[graph] : node_ptr[graph + 1] + 1]
         old_first = np.int64(old_pointer[0])
         first = np.int64(pointer[row])
