@@ -89,6 +89,22 @@ def test_gradients_agree_with_pyg_where_a_graph_has_more_nodes_than_a_mask_has_b
     assert_alike(*(torch.autograd.grad(loss, list(model.parameters())) for loss in losses))
 
 
+@each_model
+@pytest.mark.parametrize(("features", "width"), [(21, 64), (64, 130), (65, 64)])
+def test_gradients_agree_with_pyg_where_most_of_many_features_are_set(name, features, width):
+    model = GNN(name, features, 3, edge_features=2, width=width)
+    graphs = []
+    for nodes, share_set in [(70, 0.9), (5, 0.1), (9, 0.9)]:
+        x = torch.randn(nodes, features) * (torch.rand(nodes, features) < share_set)
+        edge_index = torch.randint(nodes, (2, 2 * nodes))
+        graphs.append(Data(x=x, edge_index=edge_index, edge_attr=torch.rand(2 * nodes, 2), y=torch.randint(3, (1,))))
+    batch = Batch.from_data_list(graphs)
+    assert model.can_fuse(batch.x)
+    inputs = (batch.x, batch.edge_index, batch.batch, batch.edge_attr)
+    losses = [F.cross_entropy(logits, batch.y) for logits in (model(*inputs), plain.logits(model, *inputs))]
+    assert_alike(*(torch.autograd.grad(loss, list(model.parameters())) for loss in losses))
+
+
 @pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this processor cannot flush subnormal numbers")
 @pytest.mark.parametrize("callers_setting", [False, True])
 def test_the_kernels_flush_subnormal_numbers_and_leave_the_callers_setting(callers_setting):
