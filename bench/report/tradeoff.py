@@ -70,28 +70,36 @@ class Tradeoff(NamedTuple):
             points.append(self.undefended)
         return sorted(points, key=_place)
 
-    def leaders(self, ranked_methods: Sequence[str]) -> list[str]:
+    def leaders(self, ranked_methods: Sequence[str], ranked_on_board: Sequence[str] = ()) -> list[str]:
         """Choose the methods to label, in the order of their colours.
 
-        They are the first few of `ranked_methods` that differ in kind. Where one is not on the plot, a later method
-        takes its place, so that the others have the same colours on all plots of a board.
+        Args:
+            ranked_methods: The methods, the best first. The first few that are on the plot and differ in kind are
+                labelled.
+            ranked_on_board: The ranking of the whole board, if `ranked_methods` is another.
+
+        Returns:
+            The chosen methods. One that leads the board has its place there, and the others fill the gaps. So a method
+            keeps its colour from plot to plot.
         """
-        methods = [method for method in dict.fromkeys([*ranked_methods, *self.curves]) if method != "none"]
-        candidates = self._varied_first(methods)
-        substitutes = [method for method in candidates[MOST_LABELLED:] if method in self.curves]
+        chosen = [method for method in self._varied_first(ranked_methods) if method in self.curves][:MOST_LABELLED]
+        board_leaders = self._varied_first(ranked_on_board or ranked_methods)[:MOST_LABELLED]
+        substitutes = [method for method in chosen if method not in board_leaders]
         leaders = []
-        for method in candidates[:MOST_LABELLED]:
-            if method in self.curves:
+        for method in board_leaders:
+            if method in chosen:
                 leaders.append(method)
             elif substitutes:
                 leaders.append(substitutes.pop(0))
         return leaders
 
-    def _varied_first(self, methods: Sequence[str]) -> list[str]:
-        """Move to the end the stacks on a defense that came earlier, and all but the first few with public data.
+    def _varied_first(self, ranked_methods: Sequence[str]) -> list[str]:
+        """Return the ranked defenses and then the plot's others, with those of a repeated kind moved to the end.
 
-        Such methods lie almost on top of each other, and would crowd out the best of another kind.
+        Those are the stacks on a defense that came earlier, and all but the first few with public data. They lie almost
+        on top of each other, and would crowd out the best of another kind.
         """
+        methods = [method for method in dict.fromkeys([*ranked_methods, *self.curves]) if method != "none"]
         varied: list[str] = []
         first_defenses = set()
         public_count = 0

@@ -269,6 +269,11 @@ def test_a_plot_labels_methods_of_different_kinds_and_keeps_their_colours_where_
     assert tradeoff.leaders(["a", "absent", "none", "b", "c", "p1"]) == ["a", "p2", "b", "c", "p1"]
 
 
+def test_a_workload_labels_its_own_leaders_in_the_colours_that_they_have_on_the_board():
+    tradeoff = Tradeoff("", "", "", None, 0.5, {name: Curve(name, False, []) for name in "abcdef"})
+    assert tradeoff.leaders(list("fedcab"), ranked_on_board=list("abcdef")) == list("afcde")
+
+
 def test_the_plot_of_the_weights_has_the_leakage_of_the_worst_task():
     [section] = sections(Results(records_with_weights({"probe": (0.99, 0.95)})))
     [point] = tradeoff_of(section, "weights").curves["probe"].points
