@@ -56,7 +56,7 @@ def loss_gradient_by_autograd(recipe: Recipe, logits: np.ndarray, batch: Batch, 
 class _ArrayAdam:
     """The twin of `torch.optim.Adam` with its default betas and epsilon, which changes one NumPy array in place.
 
-    The bookkeeping of torch's optimiser would add about 15% to the time of a fused step.
+    It spares each step the bookkeeping of torch's optimiser, which is slow beside the kernels.
     """
 
     def __init__(self, weights: np.ndarray, lr: float, weight_decay: float) -> None:
