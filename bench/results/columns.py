@@ -191,8 +191,12 @@ TABLES: dict[str, dict[str, Column]] = {
         "canaries": Column(
             "integer", "The number of graphs that were mislabelled on purpose, in a second pool of models."
         ),
-        "canary_auc": Column("rate", "The leakage of graphs that were mislabelled on purpose.", "Canaries"),
-        "canary_tpr_at_1pct_fpr": Column("rate", "Like tpr_at_1pct_fpr, for those graphs."),
+        **_with_interval(
+            "canary_auc",
+            "The leakage of those graphs. Its attack is the best on the same targets, so it reads a little high.",
+            "Canaries",
+        ),
+        **_with_interval("canary_tpr_at_1pct_fpr", "Like tpr_at_1pct_fpr, for those graphs."),
         **_EPSILON,
         "guarantee": Column(
             "verdict", "True if epsilon is at most 8, False if it is larger and so guarantees nothing, and else empty."

@@ -49,7 +49,27 @@ def _own_columns(record: Record) -> Row:
         "public_data": "public_data" in flags[0],
         "guarantee": budget_of(record.entry["epsilon"]) is not None if "epsilon" in record.entry else None,
         "weights_highest_leakage": record.weights_highest_leakage,
+        **_canary_intervals(record),
     }
+
+
+def _canary_intervals(record: Record) -> Row:
+    """Return the intervals of the canaries' AUC and TPR, each from the row of the attack that gave the figure.
+
+    As for any best of several attacks, the AUC's interval reaches up to the highest upper end of them all.
+    """
+    attacks = [row for row in record.rows["attacks"] if row["pool"] == "canary" and "auc_lo" in row]
+    if record.failed or not attacks:
+        return {}
+    best = max(attacks, key=lambda row: mirrored(row["auc"]))
+    intervals = {
+        "canary_auc_lo": best["auc_lo"] if best["auc"] >= 0.5 else 1 - best["auc_hi"],
+        "canary_auc_hi": max(max(row["auc_hi"], 1 - row["auc_lo"]) for row in attacks),
+    }
+    finds_most = max(attacks, key=lambda row: row.get("tpr_at_1pct_fpr", 0))
+    for end in ("tpr_at_1pct_fpr_lo", "tpr_at_1pct_fpr_hi"):
+        intervals[f"canary_{end}"] = finds_most.get(end)
+    return intervals
 
 
 def _columns_against_none(row: Row, workload: Workload) -> Row:

@@ -11,6 +11,7 @@ import pytest
 from bench.results.board import Results
 from bench.results.guarantees import leakage_bound
 from bench.results.merging import merge, updated
+from bench.results.record import Record
 from bench.results.tables import csv_bytes
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT, run
@@ -158,6 +159,18 @@ def test_entries_with_and_without_canaries_are_ranked_together_and_keep_them(toy
         assert board.canary_auc.notna().to_dict() == {"none": True, "label_only": False}
         assert board["rank"].notna().all()
         assert board.leakage.to_dict() == plain.leaderboard.set_index("defense").leakage.to_dict()
+
+
+def test_the_canaries_have_the_interval_of_their_best_attack_up_to_the_highest_end_of_any():
+    [record] = records_of({"none": (0.6, 0.8)})
+    columns = ["auc", "auc_lo", "auc_hi", "tpr_at_1pct_fpr", "tpr_at_1pct_fpr_lo", "tpr_at_1pct_fpr_hi"]
+    figures = {"reliably_wrong": (0.1, 0.05, 0.15, 0.2, 0.1, 0.3), "uncertain": (0.8, 0.6, 0.97, 0.4, 0.25, 0.5)}
+    attacks = list(record.rows["attacks"])
+    for name, values in figures.items():
+        attacks.append(attacks[0] | {"pool": "canary", "attack": name} | dict(zip(columns, values, strict=True)))
+    with_canaries = Record.of(record.entry, {"runs": record.runs, "attacks": attacks}, record.about, b"")
+    [row] = Results([with_canaries]).leaderboard[[f"canary_{column}" for column in columns]].to_numpy().tolist()
+    assert row == pytest.approx([0.9, 0.85, 0.97, 0.4, 0.25, 0.5])
 
 
 def test_the_five_lines_of_the_manual_draw_a_curve_for_each_method():
