@@ -58,6 +58,11 @@ DESIGNED_HERE = Mark(
     "designed on", "caution", "Its authors designed it on this data, so it may do worse on other data."
 )
 HIDDEN_LEAK = Mark("weights leak", "bad", "The weights give away far more there than they do over all graphs.")
+SECRET_WEIGHTS = Mark(
+    "keep its weights secret",
+    "caution",
+    "Its protection is for answers only. On some workload, its weights are shown to be worse than no defense.",
+)
 GUARANTEE = Mark("ε", "good", "Epsilon is the bound of differential privacy. The smaller it is, the less can leak.")
 NO_GUARANTEE = Mark(
     "guarantees nothing", "caution", f"A bound of differential privacy, ε, above {MOST_EPSILON} allows almost any leak."
@@ -135,7 +140,7 @@ def method_caveats(method: Row, track: Track, board_sections: Sequence[Section])
         measured = [section for section, row in rows.items() if f"{prefix}protection" in row]
         caveats.append(INCOMPLETE.worded(f"incomplete: only on {_name_or_count(measured)}"))
     if method.get("guarantee") is False:
-        caveats.append(NO_GUARANTEE.worded(f"ε up to {epsilon_text(method['epsilon'])} guarantees nothing"))
+        caveats.append(NO_GUARANTEE.worded(f"its largest ε, {epsilon_text(method['epsilon'])}, guarantees nothing"))
     return caveats + _designed_here(method, prefix)
 
 

@@ -114,6 +114,10 @@ class Ranking:
         """Tell whether a method removes more leak than it adds, with a model that is of use."""
         return row[f"{self._prefix}protection"] > row[f"{self._prefix}harm"] and not row.get("collapsed")
 
+    def _has_harmful_weights(self, method: str) -> bool:
+        """Tell whether a method's weights are shown, on any workload, to leak more than no defense at equal utility."""
+        return any(section.method_rows.get(method, {}).get("weights_harm_lo", 0) > 0 for section in self.sections)
+
     def _standing(self, row: Row, rivals: Sequence[Row], rank_column: str, tie_column: str) -> Standing:
         """Return a method's place among its rivals. A tie is worth a mark only if their first is shown to protect."""
         if row["method"] == "none":
@@ -131,6 +135,8 @@ class Ranking:
             labels.append(marks.UNTUNED)
         remarks = [marks.BEATS_BASELINES] if row.get(f"{prefix}beats_baselines") else []
         remarks += marks.method_caveats(row, self.track, self.sections)
+        if self.track == "served" and self._protects(row) and self._has_harmful_weights(row["method"]):
+            remarks.append(marks.SECRET_WEIGHTS)
         if self._is_about_a_rare_class and row["method"] != "none" and "worst_class_protection" in row:
             remarks.append(marks.worst_class_protection(row, self.sections[0]))
 

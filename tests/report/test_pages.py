@@ -15,10 +15,12 @@ from bench.report.glossary import attack_titles
 from bench.report.index import index
 from bench.report.label_placement import Box, LabelPlacer
 from bench.report.markdown import markdown
+from bench.report.marks import SECRET_WEIGHTS
 from bench.report.output import Output
 from bench.report.page import report_files
 from bench.report.plots import tradeoff_picture, tradeoff_svg
 from bench.report.sections import sections
+from bench.report.site import Site
 from bench.report.tradeoff import Curve, Tradeoff, tradeoff_of
 from bench.report.values import value_of
 from bench.results.board import Results
@@ -54,7 +56,7 @@ def test_a_row_gives_the_name_the_paper_the_protection_the_leakage_at_90_percent
     ("method", "caveat"),
     [
         ("relax_loss", "untuned"),
-        ("dp_sgd", "ε up to 900 guarantees nothing"),
+        ("dp_sgd", "its largest ε, 900, guarantees nothing"),
         ("partial", "incomplete: only on HIV"),
         ("odd", "worse than no defense, by 0.2"),
         ("useless", "at chance"),
@@ -64,6 +66,16 @@ def test_a_caveat_stands_in_the_row_of_its_method_and_in_no_other(method, caveat
     rows = ranked_rows(flagship_pages()["report.html"])
     assert [name for name, row in rows.items() if caveat in text_of(row)] == [method]
     assert caveat in text_of(flagship_pages()[f"methods/{method}.html"])
+
+
+def test_a_method_whose_weights_are_worse_than_no_defense_says_so_beside_the_protection_of_its_answers():
+    leakages = {"none": (0.8, 0.8), "probe": (0.6, 0.99), "student": (0.6, 0.6)}
+    entries = {
+        spec: (0.6, {"loss": served, "stacked_weights": weights}) for spec, (served, weights) in leakages.items()
+    }
+    site = Site(Results(records_of(entries)))
+    marked = [name for name, method in site.rankings["served"].methods.items() if SECRET_WEIGHTS in method.remarks]
+    assert marked == ["probe"]
 
 
 def test_a_method_is_judged_on_the_workloads_that_it_ran_on_and_its_mean_leakage_is_not_set_beside_the_others():
