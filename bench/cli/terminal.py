@@ -22,6 +22,8 @@ WIDTH = 100
 
 _COLUMNS = ("utility", "leakage", "worst_class_leakage", "weights_leakage", "tpr_at_1pct_fpr", "protection")
 _HEADING_WIDTH = 10
+_LONGEST_WORD = 28
+"""The room that is left for a name beside all of `_COLUMNS`."""
 _MOST_ENTRIES = 40
 """A board with more entries is shown by its methods alone."""
 _MOST_METHODS = 10
@@ -144,7 +146,9 @@ def _show_figures(title: str, table: FigureTable) -> None:
     """Print a table of figures, with each row's notes under its name."""
     rows = []
     for row in table.rows:
-        name = f"{row.name}\n({'; '.join(row.notes)})" if row.notes else row.name
+        name = _with_short_words(row.name)
+        if row.notes:
+            name += f"\n({'; '.join(row.notes)})"
         rows.append(["" if row.rank is None else str(row.rank), name, *map(_short_text, row.figures)])
     headings = [("#", False), (table.name_heading, True)]
     for heading in table.headings:
@@ -154,6 +158,12 @@ def _show_figures(title: str, table: FigureTable) -> None:
         headings = headings[1:]
         rows = [cells[1:] for cells in rows]
     show_table(title, headings, rows)
+
+
+def _with_short_words(name: str) -> str:
+    """Break each long word of a SPEC after its bracket. The table would otherwise fold it in the middle of a number."""
+    words = [word.replace("(", "(\n", 1) if len(word) > _LONGEST_WORD else word for word in name.split(" ")]
+    return " ".join(words)
 
 
 def _short_text(figure: Value | None) -> str:

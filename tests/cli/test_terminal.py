@@ -39,6 +39,17 @@ def test_every_line_fits_100_columns(shown, board):
     assert max(map(len, shown(board()).splitlines())) <= 100
 
 
+def test_a_long_name_is_never_broken_inside_a_number(shown):
+    specs = [
+        "randomized_smoothing(sigma=0.00487123456789, samples=8)",
+        "a + weight_decay(strength=0.000123456789012345)",
+    ]
+    text = shown(Results(records_with_weights(dict.fromkeys(specs, (0.7, 0.6)), group="class")))
+    table = text.split("Leakage is the AUC")[0]
+    assert "sigma=0.00487123456789" in table
+    assert "strength=0.000123456789012345" in table
+
+
 def test_a_run_ends_with_what_leaks_the_best_defense_with_its_cost_and_what_to_open(shown):
     board = board_of({"none": (0.6, 0.9), "mine": (0.56, 0.6), "other": (0.6, 0.85)})
     assert last_paragraph(shown(board)) == (
