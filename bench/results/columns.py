@@ -430,8 +430,8 @@ ROWS = {
 
 FLAGS = {
     "wrapped": "its answers are not simply one trained model's, so their leakage is only as good as our attacks",
-    "masking": "it hides its confidence and still memorises: attacks that see only labels do better than those that "
-    "read the probabilities of the unchanged graph, by 0.03 more than without a defense",
+    "masking": "it hides its confidence and still memorises: it shows a leak, and attacks that see only labels do "
+    "better than those that read the probabilities of the unchanged graph, by 0.03 more than without a defense",
     "collapsed": "its utility cannot be told from a constant answer's: it is at most 0.02 higher, or its interval "
     "reaches down to that, and the model does not rank the classes with a ROC-AUC of 0.65",
     "own_model": "the defense replaced the architecture",

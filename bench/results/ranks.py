@@ -90,7 +90,8 @@ def _columns_against_none(row: Row, workload: Workload) -> Row:
             columns["harm"] = excess_leak(*point) / (point.undefended - 0.5)
 
     flags = [row["flags"]]
-    if _lead_of_labels(record) > np.maximum(_lead_of_labels(none) + MASKING_MARGIN, 0):
+    # Where no leak is shown, it is chance which attack comes out ahead.
+    if row["leaks"] and _lead_of_labels(record) > np.maximum(_lead_of_labels(none) + MASKING_MARGIN, 0):
         flags.append("masking")
     if record is not none and _has_no_effect(record, none):
         flags.append("no_effect")

@@ -85,6 +85,18 @@ def test_masking_compares_with_none_and_sets_combined_aside():
     assert list(board.index[board["flags"] == "masking"]) == ["hides"]
 
 
+def test_an_entry_that_shows_no_leak_is_not_said_to_hide_one():
+    at_chance = [0.47, 0.55, 0.49, 0.53]
+    board = rows(
+        {
+            "none": (0.6, {"glo_mia": 0.68, "loss": 0.79}),
+            "private": (0.5, {"glo_mia": at_chance, "loss": 0.5}),
+            "hides": (0.6, {"glo_mia": 0.68, "loss": 0.5}),
+        }
+    )
+    assert board["flags"].to_dict() == {"none": "", "private": "", "hides": "masking"}
+
+
 def test_the_weights_have_a_track_of_their_own():
     def entry(answers, weights):
         return 0.6, {"loss": answers, "stacked_weights": weights}
