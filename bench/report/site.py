@@ -84,6 +84,11 @@ class GuaranteeRow(NamedTuple):
     public_data: bool
     entries: dict[tuple[str, str], Row]
 
+    @property
+    def is_untuned(self) -> bool:
+        """Whether all of its entries are untuned, so that one mark does for the row."""
+        return all(entry.get("tuned") is False for entry in self.entries.values())
+
 
 class Site:
     """A board, arranged for its pages.

@@ -114,6 +114,23 @@ def test_the_table_of_guarantees_has_only_epsilons_that_guarantee_something():
     assert "guarantees" not in page_of(board_of({"none": (0.6, 0.9), "a": (0.6, 0.6)})).partition("</style>")[2]
 
 
+@pytest.mark.parametrize(
+    ("untuned_on", "row"),
+    [
+        (["HIV", AWKWARD], "DP-SGD untuned 1 0.300 leaks 0.520 0.300 leaks 0.520"),
+        (["HIV"], "DP-SGD 1 0.300 leaks 0.520 untuned 0.300 leaks 0.520"),
+    ],
+)
+def test_a_guarantee_is_marked_untuned_once_if_all_of_its_entries_are(untuned_on, row):
+    records = [
+        replace(record, entry=record.entry | {"tuned": record.entry["dataset"] not in untuned_on})
+        for record in flagship().records
+        if record.entry["defense"] in ("none", "dp_sgd(epsilon=1)")
+    ]
+    table = re.search(r'aria-label="Guarantees">(.*?)</table>', page_of(Results(records)), re.S)[1]
+    assert text_of(table).endswith(row)
+
+
 def test_every_entry_opens_and_one_that_failed_says_so():
     page = flagship_pages()["workloads/HIV-gcn.html"]
     assert page.count('aria-expanded="false"') == page.count('<tr class="more"') == 10
