@@ -36,6 +36,14 @@ def test_a_board_of_format_2_opens_reports_and_merges_with_its_figures(undrawn):
     require_every_stored_cell(read_results(Path("new")))
 
 
+def test_an_entry_near_chance_is_collapsed_by_the_rule_of_today():
+    """These are records of HIV. `dmp` has a ROC-AUC of 0.53 (0.48 to 0.57), and its record lacks the flag."""
+    board = read_results(PINNED / "near_chance").leaderboard
+    methods = board.defense.str.partition("(")[0]
+    is_collapsed = dict(zip(methods, board["flags"].str.contains("collapsed"), strict=True))
+    assert is_collapsed == {"none": False, "subsample": False, "dmp": True, "pate": True}
+
+
 def test_an_assessment_of_format_2_opens_with_its_figures():
     stored = json.loads((PINNED / "assessment" / "assessment.json").read_text())
     opened = bench.read_assessment(PINNED / "assessment")

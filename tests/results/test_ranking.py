@@ -6,9 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.results import metrics
-from bench.results.files import read_results
 from tests.results.boards import board_of
-from tests.support import ROOT
 
 
 def rows(entries, **options):
@@ -116,9 +114,3 @@ def test_an_entry_whose_utility_interval_reaches_a_constant_answers_is_collapsed
     entries = {"none": (0.8, 0.9), "erratic": ([0.2, 0.22, 0.34, 0.36], 0.55), "steady": ([0.27, 0.29] * 2, 0.55)}
     flags = board_of(entries).leaderboard.set_index("defense")["flags"]
     assert flags.to_dict() == {"none": "", "erratic": "collapsed", "steady": ""}
-
-
-def test_a_row_of_an_earlier_protocol_is_collapsed_by_the_same_rule():
-    board = read_results(ROOT / "leaderboards" / "molecules").leaderboard.query("dataset == 'HIV'")
-    collapsed = board.defense[board["flags"].str.contains("collapsed")]
-    assert sorted(spec.partition("(")[0] for spec in collapsed) == ["dmp", "pate"]
