@@ -22,6 +22,10 @@ _GAIN_WORTH_REPEATING = 0.005
 _LEAST_GRAPHS_A_SIDE = 2
 """The members and the non-members of a task that the attacker's models need, to learn anything from that task alone."""
 
+_SHARE_OF_A_COMMON_TASK = 0.5
+"""One answer holds all tasks. So the tasks that measure at least this share of the graphs use one set of answers, about
+the edited copies of all graphs. For a rarer task it is cheaper to ask about its own graphs alone."""
+
 
 @dataclass(frozen=True, eq=False)
 class KnownModel:
@@ -141,7 +145,7 @@ def _run_on_each_task(
         [verdict], task_queries = _run(attack, experiment, repeats, purpose, task)
         scores[rows, task] = verdict.score
         thresholds[rows, task] = verdict.threshold
-        # One answer holds all tasks, so their queries are the same ones.
+        # One answer holds all tasks, so the count is that of the task which needs most.
         queries_per_graph = max(queries_per_graph, task_queries)
         if verdict.note:
             notes.append(f"{tasks.names[task]}: {verdict.note}")
@@ -162,9 +166,10 @@ def _run(
     is_shown = data.tasks.measured[:, task] if data.tasks and task is not None else np.ones(len(data), bool)
 
     def oracle_for(observer: Observer, shown: np.ndarray, signals: dict[Any, Any]) -> Oracle:
-        shown = shown[is_shown[shown]]
-        oracle = Oracle(observer, shown, attack.access, repeats, purpose, task)
-        oracle._signals = signals.setdefault((attack.access, repeats, shown.tobytes(), task), {})
+        measured = shown[is_shown[shown]]
+        copied = shown if len(measured) >= _SHARE_OF_A_COMMON_TASK * len(shown) else measured
+        oracle = Oracle(observer, measured, attack.access, repeats, purpose, task, copied)
+        oracle._signals = signals.setdefault((attack.access, repeats, measured.tobytes(), task), {})
         return oracle
 
     target = oracle_for(experiment.target, experiment.shown, experiment.signals)

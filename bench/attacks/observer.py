@@ -152,16 +152,19 @@ class Observer:
 
     # Edited copies
 
-    def answers(self, edit: Edit, positions: np.ndarray, form: str = "log_probs") -> np.ndarray:
+    def answers(
+        self, edit: Edit, positions: np.ndarray, form: str = "log_probs", among: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the answers about the edited copies of some graphs.
 
         Args:
             edit: Makes the copies.
             positions: The graphs to copy.
             form: "log_probs" for an array [positions, copies, classes], or "labels" for [positions, copies].
+            among: The graphs to ask about and remember, which include `positions`. By default they are just those.
         """
         keeps_probabilities = form == "log_probs" or edit.copies <= _MOST_COPIES_WITH_PROBABILITIES
-        asked = np.unique(positions)
+        asked = np.unique(positions if among is None else among)
         if edit.kind == "perturb":
             answers = self._perturbed_answers(edit, asked, keeps_probabilities)[form]
         else:

@@ -26,10 +26,18 @@ class _Gate:
     """Passes an oracle's questions on to its observer, as far as the attack's access allows, and counts them."""
 
     def __init__(
-        self, observer: Observer, positions: np.ndarray, access: Access, repeats: int, purpose: str, task: int | None
+        self,
+        observer: Observer,
+        positions: np.ndarray,
+        access: Access,
+        repeats: int,
+        purpose: str,
+        task: int | None,
+        copied: np.ndarray,
     ) -> None:
         self.observer = observer
         self.positions = positions
+        self.copied = copied
         self.access = access
         self.repeats = repeats
         self.outputs = slice(None) if task is None else slice(task, task + 1)
@@ -51,7 +59,7 @@ class _Gate:
             return self.observer.unchanged(self.repeats)[form][self.positions]
         if isinstance(question, Edit):
             self.query_counts[question, self.positions.tobytes()] = len(self.positions) * question.copies
-            answers = self.observer.answers(question, self.positions, form)
+            answers = self.observer.answers(question, self.positions, form, among=self.copied)
             return answers.astype(np.int64 if form == "labels" else float)
         # The attack built these queries itself. Their answers are not remembered, so each call counts.
         self.query_counts[object()] = len(question) * question.copies
@@ -86,6 +94,8 @@ class Oracle:
         repeats: How often each unchanged graph is asked about, if the model answers at random.
         purpose: Names the random draws behind the answers to queries that the attack builds itself.
         task: Show this task alone, as if the model had no other output. Every graph must have a value for it.
+        copied: A larger set of positions, whose edited copies are all asked about together, so that other oracles can
+            use the same answers. The attack still sees, and is charged for, only those of `positions`.
 
     Attributes:
         y: The graphs' true classes, [graphs].
@@ -106,6 +116,7 @@ class Oracle:
         repeats: int,
         purpose: str,
         task: int | None = None,
+        copied: np.ndarray | None = None,
     ) -> None:
         data = observer.graphs
         self.y = data.y[positions]
@@ -121,7 +132,7 @@ class Oracle:
             self.classes = 1
 
         # The gate is reached only through closures, so that no attribute leads to more than `access` allows.
-        gate = _Gate(observer, positions, access, repeats, purpose, task)
+        gate = _Gate(observer, positions, access, repeats, purpose, task, positions if copied is None else copied)
         self._labels = lambda question: gate.labels(question)
         self._log_probs = lambda question: gate.log_probs(question)
         self._votes = lambda edit, where: gate.votes(edit, where)

@@ -9,7 +9,7 @@ import torch
 from scipy.stats import norm
 
 from bench.attacks.experiment import Experiment, KnownModel, run_attack
-from bench.attacks.presets import Stacked
+from bench.attacks.presets import Contrast, Stacked
 from bench.attacks.published import Loss
 from bench.rates import auc
 from tests.support import assay_table, molecule_rows, observer_of, read_table, run
@@ -60,6 +60,31 @@ def test_one_memorised_task_among_eight_reads_as_it_would_alone(data, attack):
     joint, _ = verdict_of(attack(queries=1), data)
     assert joint.task_scores is None
     assert auc(joint.score[measured], member[measured]) < 0.75
+
+
+def test_tasks_that_share_edited_copies_get_the_scores_that_they_would_get_alone(data, monkeypatch):
+    weights = torch.tensor(np.random.default_rng(0).normal(size=(data.features, len(TASKS))))
+    everyone = np.arange(len(data))
+
+    def attacked():
+        asked = []
+
+        def model(queries):
+            asked.append(len(queries))
+            return torch.stack([x.double().sum(1) @ weights for x in queries.x])
+
+        observer = observer_of(model, data)
+        shadow = KnownModel(observer, everyone, everyone % 3 == 0)
+        attack = Contrast(each_task=True, copies=1, trial=False, queries=1)
+        [verdict], queries_per_graph = run_attack(attack, Experiment(observer, everyone, [shadow]))
+        return verdict.task_scores, queries_per_graph, sum(asked)
+
+    shared_scores, shared_count, shared_work = attacked()
+    monkeypatch.setattr("bench.attacks.experiment._SHARE_OF_A_COMMON_TASK", 2)
+    own_scores, own_count, own_work = attacked()
+    assert shared_scores == pytest.approx(own_scores)
+    assert shared_count == own_count > 1
+    assert shared_work < 0.7 * own_work
 
 
 def test_a_board_gives_each_tasks_leakage_on_both_tracks_and_names_the_worst(undrawn):
