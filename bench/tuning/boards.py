@@ -86,7 +86,7 @@ def publish_board(suite: Suite, draft: Path, board: Path, machine: Machine) -> l
         raise InputError(f"{draft} is not finished. {len(unfinished)} of {len(plan.cells)} entries are left: {names}.")
 
     by_identity = {record.identity: record for record in in_draft}
-    records = [by_identity[cell.identity] for cell in plan.cells]
+    records = [_with_description(by_identity[cell.identity], suite.description) for cell in plan.cells]
     _, notes = Output(board, brief=True).save(lambda on_board: records)
     if suite.tuning.folder:
         copy_tunings(sorted((draft / TUNING).glob("*.toml")), suite.tuning.folder)
@@ -101,6 +101,11 @@ def copy_tunings(files: Sequence[Path], folder: Path) -> None:
 def as_published(record: Record) -> Record:
     """Return a record without its scores, which take many times its space, and without any structures."""
     return replace(record.without_structures(), scores=b"")
+
+
+def _with_description(record: Record, description: str) -> Record:
+    """Give a record the suite's description, which may have been reworded during the days that a draft takes."""
+    return replace(record, about={**record.about, "description": description})
 
 
 def _with_tunings_of(draft: Path, suite: Suite) -> Suite:

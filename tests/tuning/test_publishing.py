@@ -99,6 +99,14 @@ def test_a_finished_draft_needs_no_training_and_no_change_though_the_store_is_go
     assert files_in("drafts") == before
 
 
+def test_a_board_is_published_with_its_suites_description_as_it_is_then(clone):
+    before = read_results(Path("leaderboards/tiny")).leaderboard
+    Path("tiny.toml").write_text(Path("tiny.toml").read_text().replace("A tiny board.", "Read this with care."))
+    assert remake("publish", "drafts") == 0
+    assert "Read this with care." in Path("leaderboards/tiny/report.html").read_text()
+    assert read_results(Path("leaderboards/tiny")).leaderboard.equals(before)
+
+
 def test_a_draft_that_is_stopped_twice_and_loses_its_store_redoes_no_trial_and_no_entry(clone, monkeypatch):
     suite = load_suite("tiny.toml", {})
     draft = Path("again")
