@@ -3,25 +3,34 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 
-from bench.assessing.loaded import LoadedModel, ModelInputs, outputs_for, predictions_of, weights_of
+from bench.assessing.loaded import LoadedModel, ModelInputs, answers_for, outputs_for, predictions_of, weights_of
 from bench.assessing.molecules import smiles_of
 from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.predictions import PredictionReader, observe_predictions, on_common_scale, with_neutral_answers
 from bench.assessing.probabilities import UnreadableError
+from bench.attacks.observer import PublicAnswers
 from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.models.calling import evaluating
 from bench.models.queries import Queries
 from bench.models.union import Union
 from bench.sheets import normalised_name
+
+
+class PublicInputs(NamedTuple):
+    """The public molecules that a loaded model has learnt from, and the graph that it takes for each of them."""
+
+    molecules: Dataset
+    graphs: Sequence[Data]
 
 
 @dataclass(frozen=True)
@@ -33,12 +42,14 @@ class Questions:
         probabilities: False if the outputs are known to be logits.
         written: The SMILES of the edited molecules of each call, by the call's digest.
         inputs: The graphs that loaded models take.
+        public: The public molecules, if the models are loaded ones and are known to have learnt from some.
     """
 
     class_outputs: np.ndarray | slice = field(default_factory=lambda: slice(None))
     probabilities: bool | None = None
     written: dict[str, list[str]] = field(default_factory=dict)
     inputs: ModelInputs = field(default_factory=ModelInputs)
+    public: PublicInputs | None = None
 
 
 def observe_smiles_model(
@@ -152,7 +163,16 @@ class SmilesModel:
             population, predictions, reader, lambda: self.predictions(data), predict, self, may_vary=self._may_vary
         )
         self._may_vary = observer.random
+        observer.ask_public = partial(self._public_answers, data)
         return observer
+
+    def _public_answers(self, data: Dataset) -> PublicAnswers | None:
+        """Ask about the public molecules, if there are any. The outputs are in the order of the labels of `data`."""
+        public = self._questions.public
+        if public is None:
+            return None
+        answers = answers_for(self._model, public.graphs, defended=self._defended)
+        return PublicAnswers(public.molecules, answers[:, outputs_for(self._model, data.class_names)])
 
     def observe_with_weights(
         self, population: Population, predictions: np.ndarray | None, like: ModelObserver | None

@@ -13,6 +13,6 @@ An attack (`attack.py`) gives each graph a score that is higher for members. It 
 one target.
 
 The attacks from the literature are in `published.py` and `glo_mia.py`. Leakboard's own are presets (`presets.py`) of
-one learned attack (`learned.py`), which reads `signals.py` and `influence.py` from answers, and `weights.py` from
-weights. `built_in.py` says which attacks run by default.
+one learned attack (`learned.py`), which reads `signals.py`, `influence.py` and `public_trace.py` from answers, and
+`weights.py` from weights. `built_in.py` says which attacks run by default.
 """

@@ -26,12 +26,14 @@ from bench.attacks.gradient_balance import gradient_balance
 from bench.attacks.influence import influence
 from bench.attacks.neighbours import neighbour_means
 from bench.attacks.oracle import FoldOf, Oracle, once_per_model
+from bench.attacks.public_trace import public_trace
 from bench.attacks.weights import read_weights
 
 SignalName = Literal[
     "confidence",  # how sure the model is of the true label
     "gradient_balance",  # how far the graph's gradient opposes the population's; it needs reference models
     "influence",  # for molecules, how far the answers about all of them bear the mark of this one
+    "public_trace",  # how far the answers about public molecules bear its mark; it needs reference models
     "weights",  # how much of the weights the graph's gradient accounts for
     "perturbed_labels",  # how often the label survives GLO-MIA's perturbations, at four sizes
     "perturbed_and_joined_labels",  # how often it survives those, and being joined to another graph
@@ -100,12 +102,14 @@ class LearnedAttack(Attack):
         match name:
             case "confidence":
                 return signals.confidence, ""
-            case "gradient_balance" if self.knowledge == "shadow":
+            case "gradient_balance" | "public_trace" if self.knowledge == "shadow":
                 return None, ""
             case "gradient_balance":
                 return (signals.movement_towards_labels if oracle.tasks else gradient_balance)(known), ""
             case "influence":
                 return (influence if _has_molecules(oracle) else None), ""
+            case "public_trace":
+                return public_trace(known), ""
             case "weights":
                 return _read_weights, ""
             case "perturbed_labels":

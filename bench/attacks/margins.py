@@ -11,11 +11,12 @@ from bench.odds import log_odds, log_sum
 
 
 def finite_log_probs(oracle: Oracle, edit: Edit | None = None) -> np.ndarray:
-    """Return the oracle's log-probabilities with -inf raised to just below the smallest finite one.
+    """Return the oracle's log-probabilities, made `finite`."""
+    return finite(oracle.log_probs(edit))
 
-    That keeps their order, and makes no outlier.
-    """
-    log_probs = oracle.log_probs(edit)
+
+def finite(log_probs: np.ndarray) -> np.ndarray:
+    """Raise -inf to just below the smallest finite log-probability. That keeps their order, and makes no outlier."""
     smallest = log_probs[np.isfinite(log_probs)].min()
     return np.maximum(log_probs, smallest - 1)
 

@@ -7,6 +7,7 @@ the model must be asked: whether it answers at random, and whether it watches fo
 import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
@@ -29,6 +30,17 @@ Reading = Callable[[Sequence[nn.Module], Dataset], np.ndarray]
 """Reads the weights of the released models. Given them and all graphs, it returns signals [graphs, signals]."""
 
 
+class PublicAnswers(NamedTuple):
+    """The public molecules that a model has learnt from, and its outputs for them, [molecules, classes or tasks]."""
+
+    molecules: Dataset
+    outputs: np.ndarray
+
+
+PublicReading = Callable[[Dataset, PublicAnswers], np.ndarray]
+"""Reads the answers about public molecules. Given all graphs and those, it returns an array [graphs, ..., outputs]."""
+
+
 class Observer:
     """Asks one model about the graphs of a population.
 
@@ -40,6 +52,7 @@ class Observer:
         model_seed: Fixes the draws behind the model's random answers.
         restart: Serves the model as a new process would, without anything that its defenses have remembered.
         models: Returns the released modules. If it is given, `serve` must answer as those do together.
+        ask_public: Asks the model about the public molecules that it has learnt from, or returns None if it has not.
     """
 
     def __init__(
@@ -52,6 +65,7 @@ class Observer:
         model_seed: int,
         restart: Serve | None = None,
         models: Callable[[], Sequence[nn.Module]] = tuple,
+        ask_public: Callable[[], PublicAnswers | None] = lambda: None,
     ) -> None:
         self.graphs = graphs
         self._serve = serve
@@ -60,8 +74,9 @@ class Observer:
         self._run_seed = run_seed
         self._model_seed = model_seed
         self._models = models
+        self.ask_public = ask_public
         self._remembered_answers: dict[str, Stored] = {}
-        self._remembered_readings: dict[Reading, np.ndarray] = {}
+        self._remembered_readings: dict[Reading | PublicReading, np.ndarray] = {}
 
     def asker(self, purpose: str, *, restarted: bool = False) -> Ask:
         """Return a function that asks the newly served model. Its answers are not remembered."""
@@ -237,6 +252,20 @@ class Observer:
             return Stored({}, {"keeps": bool(differ(after_burst, after_restart).any())})
 
         return self._remembered(compute, "history").info["keeps"]
+
+    # The public molecules
+
+    @cached_property
+    def public(self) -> PublicAnswers | None:
+        """The answers about the public molecules that the model has learnt from, if there are any."""
+        return self.ask_public()
+
+    def read_public(self, reading: PublicReading) -> np.ndarray:
+        """Read the answers about the public molecules against all graphs."""
+        assert self.public is not None
+        if reading not in self._remembered_readings:
+            self._remembered_readings[reading] = reading(self.graphs, self.public)
+        return self._remembered_readings[reading]
 
     # The weights
 

@@ -12,7 +12,7 @@ from torch import nn
 from torch_geometric.data import Data
 
 from bench.attacks.edits import Edit, kinds_for
-from bench.attacks.observer import Observer, Reading
+from bench.attacks.observer import Observer, PublicReading, Reading
 from bench.hashing import digest
 from bench.models.queries import Queries
 
@@ -49,8 +49,7 @@ class _Gate:
         return self._answer(question, "labels")
 
     def log_probs(self, question: Queries | Edit | None) -> np.ndarray:
-        if self.access == "labels":
-            raise PermissionError('This attack declares access = "labels", so it gets no probabilities.')
+        self._require_probabilities()
         return self._answer(question, "log_probs")[..., self.outputs]
 
     def _answer(self, question: Queries | Edit | None, form: Literal["labels", "log_probs"]) -> np.ndarray:
@@ -78,6 +77,16 @@ class _Gate:
     def read(self, reading: Reading) -> np.ndarray:
         self._require_weights()
         return self.observer.read(reading)[self.positions]
+
+    def read_public(self, reading: PublicReading) -> np.ndarray:
+        self._require_probabilities()
+        assert self.observer.public is not None
+        self.query_counts["public"] = len(self.observer.public.molecules)
+        return self.observer.read_public(reading)[self.positions][..., self.outputs]
+
+    def _require_probabilities(self) -> None:
+        if self.access == "labels":
+            raise PermissionError('This attack declares access = "labels", so it gets no probabilities.')
 
     def _require_weights(self) -> None:
         if self.access != "weights":
@@ -138,6 +147,8 @@ class Oracle:
         self._votes = lambda edit, where: gate.votes(edit, where)
         self._models = lambda: gate.models()
         self._read = lambda reading: gate.read(reading)
+        self._has_public = lambda: gate.observer.public is not None
+        self._read_public = lambda reading: gate.read_public(reading)
         self._data = lambda: data.take(positions)
         self._query_counts = gate.query_counts
         self._signals: dict[Hashable, Any] = {}

@@ -20,7 +20,7 @@ class Stacked(LearnedAttack):
     name = "stacked"
     version = 1
     access: ClassVar[Access] = "probabilities"
-    reads: ClassVar[tuple[SignalName, ...]] = ("confidence", "gradient_balance", "influence")
+    reads: ClassVar[tuple[SignalName, ...]] = ("confidence", "gradient_balance", "influence", "public_trace")
     asks_about = ("unchanged",)
     any_label = True
 
@@ -37,7 +37,7 @@ class StackedWeights(Stacked):
     name = "stacked_weights"
     version = 1
     access = "weights"
-    reads = ("confidence", "gradient_balance", "influence", "weights")
+    reads = ("confidence", "gradient_balance", "influence", "public_trace", "weights")
     any_label = True
 
 
@@ -104,7 +104,7 @@ class Contrast(LearnedAttack):
     version = 1
     access = "probabilities"
     knowledge: ClassVar[Knowledge] = "shadow"
-    reads = ("confidence", "gradient_balance", "influence", "edited_margins")
+    reads = ("confidence", "gradient_balance", "influence", "public_trace", "edited_margins")
     asks_about: ClassVar[tuple[QueryKind, ...]] = ("unchanged", "edited")
     costly = True
     any_label = True

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from bench.attacks.calibration import remember_last
 from bench.data.dataset import Dataset
+from bench.data.graphs import SparseRows
 from bench.data.label_types import NUMBERS
 from bench.data.vectors.vector import WIDTH
 
@@ -31,29 +32,27 @@ class VectorSpace:
 
     Attributes:
         vectors: The same.
+        axes: The principal axes, [features, axes]. A centred vector times these gives the molecule's coordinates.
+        variances: The sum of the squared coordinates along each axis, [axes, 1].
     """
 
     def __init__(self, vectors: csr_array) -> None:
         self.vectors = vectors
         molecules, features = vectors.shape
         self._means = vectors.mean(axis=0).astype(np.float32)
-        products = np.zeros((features, features), np.float32)
-        for start in range(0, molecules, _ROWS_AT_ONCE):
-            centred = vectors[start : start + _ROWS_AT_ONCE].toarray() - self._means
-            products += centred.T @ centred
-
+        products = centred_products(vectors)
         spreads = np.sqrt(products.diagonal())
         varies = spreads > 1e-4 * spreads.max()
         scales = 1 / np.sqrt(spreads[varies] + 0.1 * spreads.mean())
         variances, axes = np.linalg.eigh((products[np.ix_(varies, varies)] * scales * scales[:, None]).astype(float))
         usual_variance = max(variances.sum() / max(min(molecules, len(variances)), 1), 1e-30)
-        self._variances = (variances.clip(0) / usual_variance).astype(np.float32)[:, None]
-        self._axes = np.zeros((features, len(variances)), np.float32)
-        self._axes[varies] = axes * scales[:, None] / np.sqrt(usual_variance)
+        self.variances = (variances.clip(0) / usual_variance).astype(np.float32)[:, None]
+        self.axes = np.zeros((features, len(variances)), np.float32)
+        self.axes[varies] = axes * scales[:, None] / np.sqrt(usual_variance)
 
     def fitted(self, values: np.ndarray, damping: float) -> np.ndarray:
         """Return the predictions of a ridge regression of `values` [molecules, columns] on the vectors."""
-        return values.mean(0) + self._filtered(values, 1 / (self._variances + damping))
+        return values.mean(0) + self._filtered(values, 1 / (self.variances + damping))
 
     def deconvolved(self, values: np.ndarray, damping: float) -> np.ndarray:
         """Return how much of `values` [molecules, columns] each molecule's own vector is needed for.
@@ -61,7 +60,11 @@ class VectorSpace:
         These are the molecules' coefficients in a kernel ridge regression of the `fitted` values. A model that is a
         sum of its members' vectors gives the other molecules coefficients near 0.
         """
-        return self._filtered(values, 1 / (self._variances + damping) ** 2)
+        return self._filtered(values, 1 / (self.variances + damping) ** 2)
+
+    def centred_times(self, weights: np.ndarray) -> np.ndarray:
+        """Return the centred vectors times `weights` [features, columns], as [molecules, columns]."""
+        return (self.vectors @ weights - self._means @ weights).astype(float)
 
     @cached_property
     def presence(self) -> csr_array:
@@ -72,22 +75,43 @@ class VectorSpace:
     def _filtered(self, values: np.ndarray, gains: np.ndarray) -> np.ndarray:
         """Multiply the part of the centred values along each principal axis by its variance and by its gain."""
         centred = (values - values.mean(0)).astype(np.float32)
-        along_axes = self._axes.T @ (self.vectors.T @ centred)
-        weights = self._axes @ (gains * along_axes)
-        return (self.vectors @ weights - self._means @ weights).astype(float)
+        along_axes = self.axes.T @ (self.vectors.T @ centred)
+        return self.centred_times(self.axes @ (gains * along_axes))
+
+
+def centred_products(vectors: csr_array) -> np.ndarray:
+    """Return the products of all pairs of centred columns of [molecules, features], as [features, features]."""
+    molecules, features = vectors.shape
+    means = vectors.mean(axis=0).astype(np.float32)
+    products = np.zeros((features, features), np.float32)
+    for start in range(0, molecules, _ROWS_AT_ONCE):
+        centred = vectors[start : start + _ROWS_AT_ONCE].toarray() - means
+        products += centred.T @ centred
+    return products
 
 
 def vector_space(data: Dataset) -> VectorSpace:
     """Return the space of these molecules' vectors, whatever their model reads. All models of a run share it."""
-    vectors = data.as_vectors().graphs.vectors
-    assert vectors is not None
+    vectors = vectors_of(data)
     return _vector_space(vectors.values, vectors.columns, vectors.ptr)
 
 
 @remember_last
 def _vector_space(values: np.ndarray, columns: np.ndarray, ptr: np.ndarray) -> VectorSpace:
-    entries = (values.astype(np.float32), columns.astype(np.int32), ptr.astype(np.int32))
-    return VectorSpace(csr_array(entries, shape=(len(ptr) - 1, WIDTH)))
+    return VectorSpace(as_matrix(SparseRows(values=values, columns=columns, ptr=ptr)))
+
+
+def vectors_of(data: Dataset) -> SparseRows:
+    """Return these molecules' vectors, whatever their model reads."""
+    vectors = data.as_vectors().graphs.vectors
+    assert vectors is not None
+    return vectors
+
+
+def as_matrix(vectors: SparseRows) -> csr_array:
+    """Return molecules' vectors as a matrix [molecules, features]."""
+    entries = (vectors.values.astype(np.float32), vectors.columns.astype(np.int32), vectors.ptr.astype(np.int32))
+    return csr_array(entries, shape=(len(vectors), WIDTH))
 
 
 def surprises(space: VectorSpace, data: Dataset, task: int | None = None) -> np.ndarray:

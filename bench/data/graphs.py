@@ -73,6 +73,9 @@ class SparseRows:
             np.concatenate([part.values for part in parts]),
         )
 
+    def __len__(self) -> int:
+        return len(self.ptr) - 1
+
     def take(self, rows: np.ndarray) -> SparseRows:
         """Return these rows, in this order."""
         entries, ptr = rows_of_runs(self.ptr, rows)

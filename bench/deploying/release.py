@@ -40,6 +40,8 @@ class Release:
     """The table, with one graph for each distinct molecule."""
     recipe: Recipe
     """It holds all molecules of `dataset`, in its order, and the public molecules. Its seed is not used."""
+    public: Dataset | None
+    """The public molecules, in the order of the recipe's, if a table of them was given."""
     epochs_for: Callable[[int], int]
     """Returns the epochs for a model with so many members. By default, those of `mlp` depend on that number."""
     card: Card
@@ -78,10 +80,12 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
 
     if public is None and isinstance(suite.parts[0].public, Path):
         public = suite.parts[0].public
+    public_dataset = None
     public_graphs: list[Data] = []
     if public is not None:
         public_molecules = read_public_molecules(public, _every_secret_smiles(suite, machine))
-        public_graphs = graphs_of(public_molecules.molecules, card)
+        public_dataset = public_molecules.molecules
+        public_graphs = graphs_of(public_dataset, card)
         notes += public_molecules.notes(str(public))
 
     # The model gets the settings of the entry's first model on a board, but the table's rows as its members.
@@ -89,7 +93,9 @@ def plan_release(suite: Suite, machine: Machine, public: Path | None = None, ran
     epochs_for = cell.workload.epochs_for
     recipe = replace(board_recipe, graphs=members, public=public_graphs, epochs=epochs_for(len(members)))
     behaviour = _checked_behaviour(cell.stack, recipe, card, plugins, scaling_from_table)
-    return Release(cell.stack, plugins, dataset, recipe, epochs_for, card, scaling_from_table, behaviour, notes)
+    return Release(
+        cell.stack, plugins, dataset, recipe, public_dataset, epochs_for, card, scaling_from_table, behaviour, notes
+    )
 
 
 def with_defenses(release: Release, stack: Stack) -> Release:

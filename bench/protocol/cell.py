@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import NamedTuple
@@ -12,12 +12,13 @@ import numpy as np
 from torch import nn
 from torch_geometric.data import Data
 
-from bench.attacks.observer import Observer
+from bench.attacks.calls import Serve, asker
+from bench.attacks.observer import Observer, PublicAnswers
 from bench.data.splits import deal_quarters, members_and_non_members
 from bench.hashing import derive_seed, digest, fingerprint
 from bench.memo import Memos
 from bench.models.predictor import averaged
-from bench.models.queries import Queries
+from bench.models.queries import Predictor, Queries
 from bench.plugins.plugin import Choice
 from bench.plugins.registry import Stack, label_of
 from bench.protocol.versions import ATTACK_FOLDERS, TRAINING_FOLDERS, library_versions, source_digest
@@ -31,6 +32,8 @@ from bench.training.recipe import Recipe
 
 _MOST_WATCHED_GRAPHS = 500
 """How many graphs a predictor is asked about, to see which models it calls."""
+
+_PUBLIC_GRAPHS_A_CALL = 1000
 
 
 class StoreFolders(NamedTuple):
@@ -267,19 +270,24 @@ class Target:
         def trained() -> Fitted:
             return fitted or self.fit(memos)
 
+        def serve(purpose: str) -> Predictor:
+            return trained().serve(purpose)
+
         return self._make_observer(
-            lambda purpose: trained().serve(purpose),
+            serve,
             memos(self.folders.answers),
             restart=lambda purpose: self.fit(memos).serve(purpose),
             models=cache(lambda: self.released(trained())),
+            ask_public=partial(self._public_answers, trained, serve),
         )
 
-    def released_observer(self, memos: Memos, modules: Sequence[nn.Module]) -> Observer:
+    def released_observer(self, memos: Memos, fitted: Fitted, modules: Sequence[nn.Module]) -> Observer:
         """Return the observer that asks the released modules alone, with their answers averaged.
 
         Args:
             memos: The store, which keeps the answers.
-            modules: What `released` returned. There must be at least one.
+            fitted: The trained model.
+            modules: What `released` returned for it. There must be at least one.
         """
         memo = memos(self.folders.answers)
         predict = averaged(modules, self.workload.device, self.workload.population.kind)
@@ -287,7 +295,19 @@ class Target:
             lambda purpose: predict,
             lambda key, compute: memo(f"released {key}", compute),
             models=lambda: modules,
+            ask_public=partial(self._public_answers, lambda: fitted, lambda purpose: predict),
         )
+
+    def _public_answers(self, trained: Callable[[], Fitted], serve: Serve) -> PublicAnswers | None:
+        """Ask about the workload's public molecules, if it has some and the defenses have used them."""
+        public = self.workload.public
+        if public is None or not public.data.molecules or not trained().used_public:
+            return None
+        ask = asker(serve, "public", self.seed, self.workload.population)
+        graphs = public.graphs()
+        starts = range(0, len(graphs), _PUBLIC_GRAPHS_A_CALL)
+        answers = [ask(Queries(graphs[start : start + _PUBLIC_GRAPHS_A_CALL]))[:, 0] for start in starts]
+        return PublicAnswers(public.data, np.concatenate(answers))
 
     @property
     def _make_observer(self) -> partial[Observer]:

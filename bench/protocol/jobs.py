@@ -147,7 +147,7 @@ class TrainingJob:
         if target.pool == "clean":
             flags["wrapped"] = True  # It stays so if no trained model is released.
         if modules:
-            released = target.released_observer(memos, modules)
+            released = target.released_observer(memos, fitted, modules)
             answers |= {f"released {key}": value for key, value in released.unchanged().items()}
             on_edits = is_inspected and target.quarter == 0
             flags["wrapped"] = len(modules) > 1 or answers_differ(served, released, on_edits=on_edits)
@@ -212,8 +212,8 @@ class AttackJob:
         def released() -> dict[Target, Observer]:
             observers = {}
             for target in self.targets:
-                modules = target.released(target.fit(memos))
-                observers[target] = target.released_observer(memos, modules)
+                fitted = target.fit(memos)
+                observers[target] = target.released_observer(memos, fitted, target.released(fitted))
             return observers
 
         def attack(choice: Choice) -> Stored:

@@ -138,8 +138,8 @@ class AttackProbe(_Probe):
         released = served
         if self.wrapped and any(choice.make().access == "weights" for choice in self.attacks):
             released = [
-                first.released_observer(memos, first.released(first_model)),
-                second.released_observer(memos, second.released(second_model)),
+                first.released_observer(memos, first_model, first.released(first_model)),
+                second.released_observer(memos, second_model, second.released(second_model)),
             ]
 
         attack_seconds = {}

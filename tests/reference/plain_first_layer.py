@@ -16,6 +16,22 @@ def kernel_regression(vectors, values, damping):
     return values.mean(0) + fitted, np.linalg.solve(system, fitted)
 
 
+def traced_back(vectors, public_vectors, answers, teacher_damping, pattern_damping):
+    """Return the coefficient of each molecule's pattern in the public answers, from the patterns themselves."""
+    centred = vectors - vectors.mean(0)
+    spreads = np.linalg.norm(centred, axis=0)
+    scales = (spreads > 0) / np.sqrt(spreads + 0.1 * spreads.mean())
+    scaled = centred * scales
+    unit = (scaled**2).sum() / min(len(vectors), (spreads > 0).sum())
+    kernel = scaled @ scaled.T / unit
+    public_kernel = (public_vectors - public_vectors.mean(0)) * scales @ scaled.T / unit
+
+    patterns = public_kernel @ np.linalg.inv(kernel + teacher_damping * np.eye(len(kernel)))
+    overlaps = patterns @ patterns.T
+    system = overlaps + pattern_damping * overlaps.diagonal().mean() * np.eye(len(overlaps))
+    return patterns.T @ np.linalg.solve(system, (answers - answers.mean(0)) / answers.std(0))
+
+
 def first_layer_gradients(model, vectors, y):
     """Return each molecule's gradient of its margin for the first layer of a two-class model, by autograd."""
     gradients = []

@@ -1,0 +1,116 @@
+"""The signal that traces a student's answers about public molecules back to its teacher's members."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from bench import Oracle
+from bench.attacks.experiment import Experiment, KnownModel, run_attack
+from bench.attacks.observer import PublicAnswers
+from bench.attacks.presets import Stacked
+from bench.attacks.public_trace import DAMPINGS, trace_back
+from bench.attacks.vector_space import as_matrix, vectors_of
+from bench.deploying.holdout import hold_out
+from bench.deploying.measuring import measure
+from bench.deploying.training import train
+from bench.rates import auc
+from tests.deploying.releases import release_of
+from tests.reference import plain_first_layer
+from tests.support import assay_table, molecule_rows, observer_of, read_table, run, write_molecules
+
+CANDIDATES = 80
+
+
+def dense(data):
+    return as_matrix(vectors_of(data)).toarray().astype(float)
+
+
+@pytest.fixture(scope="module")
+def molecules(tmp_path_factory):
+    """The candidates and the public molecules, with two tasks of random numbers."""
+    rng = np.random.default_rng(0)
+    table = assay_table().assign(logD=rng.normal(size=160), clearance=rng.normal(size=160))
+    path = tmp_path_factory.mktemp("trace") / "assays.csv"
+    table.to_csv(path, index=False)
+    data = read_table(path, label=["logD", "clearance"]).as_vectors()
+    order = rng.permutation(len(data))
+    return data.take(order[:CANDIDATES]), data.take(order[CANDIDATES:])
+
+
+def student_of(member, candidates, public):
+    """A model that answers 0 about every candidate, and about the public molecules as a ridge regression does."""
+    observer = observer_of(lambda queries: torch.zeros(len(queries), 1, 2).double(), candidates)
+    if public is not None:
+        vectors = dense(candidates)[member]
+        coefficients = np.linalg.solve(vectors @ vectors.T + np.eye(len(vectors)), candidates.tasks.values[member])
+        observer.ask_public = lambda: PublicAnswers(public, dense(public) @ vectors.T @ coefficients)
+    return observer
+
+
+def attack_students(attack, candidates, public):
+    """Return the attack's mean AUC over the four students of one round, and its queries for each graph."""
+    everyone = np.arange(CANDIDATES)
+    models = []
+    for round_ in range(5):
+        quarters = np.random.default_rng(round_).permutation(CANDIDATES) % 4
+        for member in quarters == np.arange(4)[:, None]:
+            models.append(KnownModel(student_of(member, candidates, public), everyone, member, round_))
+    aucs = []
+    for target in models[:4]:
+        [verdict], queries = run_attack(attack, Experiment(target.observer, everyone, models[4:]))
+        aucs.append(auc(verdict.score, target.member))
+    return np.mean(aucs), queries
+
+
+@pytest.mark.parametrize("public_count", [10, 80])
+def test_the_trace_agrees_with_the_regression_on_each_molecules_pattern(molecules, public_count):
+    candidates, public = molecules
+    public = public.take(np.arange(public_count))
+    answers = np.random.default_rng(1).normal(3, 2, size=(public_count, 2))
+    traced = trace_back(candidates, PublicAnswers(public, answers))
+    for column, dampings in enumerate(DAMPINGS):
+        expected = plain_first_layer.traced_back(dense(candidates), dense(public), answers, *dampings)
+        assert traced[:, column] == pytest.approx(expected, abs=0.01 * expected.std())
+
+
+@pytest.mark.parametrize("each_task", [False, True])
+def test_stacked_finds_members_that_only_the_public_answers_give_away(molecules, each_task):
+    candidates, public = molecules
+    assert attack_students(Stacked(each_task=each_task), candidates, None) == (0.5, 1)
+    found, queries = attack_students(Stacked(each_task=each_task), candidates, public)
+    assert found > 0.6
+    assert queries == 2
+
+
+def test_an_attack_on_labels_gets_no_public_answers(molecules):
+    observer = student_of(np.arange(CANDIDATES) < 20, *molecules)
+    with pytest.raises(PermissionError):
+        Oracle(observer, np.arange(CANDIDATES), "labels", 1, "")._read_public(trace_back)
+
+
+def test_a_board_asks_about_the_public_molecules_where_a_defense_has_used_them():
+    settings = {"models": ["mlp(width=8)"], "public": 40, "rounds": 3, "attacks": ["stacked"]}
+    results = run(write_molecules(), defenses=["pseudo_label"], **settings)
+    queries = results.attacks.set_index("defense").queries_per_graph
+    assert queries["none"] == 1
+    assert queries["pseudo_label"] == pytest.approx(1 + 40 / 120, abs=0.01)
+
+
+@pytest.mark.parametrize(("defense", "asks"), [("pseudo_label", True), ("weight_decay", False)])
+def test_train_asks_about_them_too(defense, asks, monkeypatch):
+    rows = molecule_rows()
+    Path("public.smi").write_text("\n".join(text for text, _ in rows[120:]))
+    table = write_molecules(rows=rows[:120])
+    release = release_of(table, defense, public="public.smi", epochs=2)
+    split = hold_out(release.dataset, 0.3, seed=0)
+    shapes = []
+
+    def watched(data, public):
+        shapes.append(public.outputs.shape)
+        return trace_back(data, public)
+
+    monkeypatch.setattr("bench.attacks.public_trace.trace_back", watched)
+    measure(release, train(release, 0, split.training), split, seed=0, attacks=["stacked"])
+    assert set(shapes) == ({(40, 2)} if asks else set())
