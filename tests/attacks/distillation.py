@@ -1,20 +1,17 @@
-"""Does knowing the public graphs help against a student? Each workload takes about two minutes of one core.
+"""How much does knowing the public graphs help against a student? A workload takes a few core-minutes.
 
     python -m tests.attacks.distillation Letter-high noisy_student
 
 The attacker repeats the whole defense many times, and asks each student about the public graphs. It uses the answers
 in two ways: it learns to tell the teacher's margin on a graph from all of them, and it reads those about the public
-graphs that are nearest to the graph. Against `mlp` it has a third: it works out how each molecule would move a
-teacher's answers about the public ones, and looks for that pattern. Where the label is a number, the answer itself
-takes the place of the margin.
+graphs that are nearest to the graph. Where the label is a number, the answer itself takes the place of the margin.
 """
 
 import argparse
-import math
+from unittest import mock
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import zscore
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
@@ -24,7 +21,6 @@ from sklearn.preprocessing import StandardScaler
 from bench import Queries
 from bench.attacks.experiment import run_attack
 from bench.attacks.presets import Stacked
-from bench.attacks.vector_space import vector_space
 from bench.memo import no_memo
 from bench.odds import log_odds
 from bench.protocol.cell import Target
@@ -36,7 +32,6 @@ from bench.running.machine import Machine
 TARGETS = 12
 REFERENCES = 60
 NEAREST = (1, 3, 10)
-DAMPINGS = (0.03, 0.1, 0.3, 1)
 
 WORKLOADS = {
     "Letter-high": {"models": ["sage"], "public": 250, "epochs": 100, "lr": 0.01},
@@ -94,39 +89,6 @@ def nearest_public_margins(on_population, on_public, y):
     return [on_public[:, order[:, :count], y[:, None]].mean(2) for count in NEAREST]
 
 
-def pattern_scores(workload, on_public, member):
-    """Score each molecule, [targets, molecules], by how far the public answers have moved as it would move them.
-
-    A kernel ridge regression stands in for the teacher. A member moves that regression's answers by a pattern of its
-    own, times its error when it is left out. The two dampings are those that do best on the references.
-
-    Args:
-        workload: Its labels are one number, or two classes.
-        on_public: The answers [models, public molecules] about the first public molecules.
-        member: Which molecules each model's teacher trained on.
-    """
-    population = workload.population
-    labels = zscore(population.tasks.values[:, 0] if population.tasks else population.y)
-    candidates = vector_space(population).vectors.toarray()
-    public = vector_space(workload.public.data).vectors.toarray()[: on_public.shape[1]]
-    centre = candidates.mean(0)
-    kernel = (candidates - centre) @ (candidates - centre).T
-    public_kernel = (public - centre) @ (candidates - centre).T
-    moved = on_public - on_public[TARGETS:].mean(0)
-
-    def damped(matrix, damping):
-        return matrix + damping * matrix.diagonal().mean() * np.eye(len(matrix))
-
-    tried = []
-    for teacher_damping in DAMPINGS:
-        inverse = np.linalg.inv(damped(kernel, teacher_damping))
-        patterns = public_kernel @ inverse * (inverse @ labels / inverse.diagonal())
-        overlaps = patterns @ patterns.T
-        tried += [np.linalg.solve(damped(overlaps, damping), moved.T).T @ patterns for damping in DAMPINGS]
-    best = max(tried, key=lambda scores: np.mean(list(map(roc_auc_score, member[TARGETS:], scores[TARGETS:]))))
-    return best[:TARGETS]
-
-
 def likelihood_ratios(signal, member):
     """Return LiRA's score [models, graphs] of a signal, from the references alone."""
     known = member[TARGETS:]
@@ -170,12 +132,8 @@ def main():
         "own and nearest public answers": combined(own + nearest, member),
         "own and all public answers": combined(own + guessed, member),
     }
-    if workload.model_name == "mlp":
-        # A student of numbers learns from the first public molecules alone, and the attacker knows how many.
-        share = defended.stack[-1].make().share if is_number else 1
-        patterns = pattern_scores(workload, on_public[:, : math.ceil(share * on_public.shape[1]), -1], member)
-        scores["pattern"] = patterns
-        scores["pattern and stacked"] = zscore(patterns, axis=1) + zscore(scores["stacked, with 8 references"], axis=1)
+    with mock.patch("bench.attacks.learned.public_trace", lambda known: None):
+        scores["stacked, without the public trace"] = default_scores(students)
     aucs = {name: np.array(list(map(roc_auc_score, member[:TARGETS], score))) for name, score in scores.items()}
     for name, values in aucs.items():
         lead = mean_with_interval((values - aucs["stacked, with 8 references"])[:, None])
