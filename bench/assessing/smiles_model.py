@@ -17,7 +17,7 @@ from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.predictions import PredictionReader, observe_predictions, on_common_scale, with_neutral_answers
 from bench.assessing.probabilities import UnreadableError
-from bench.attacks.observer import PublicAnswers
+from bench.attacks.observer import PublicQuestions
 from bench.data.dataset import Dataset
 from bench.errors import InputError
 from bench.models.calling import evaluating
@@ -27,7 +27,7 @@ from bench.sheets import normalised_name
 
 
 class PublicInputs(NamedTuple):
-    """The public molecules that a loaded model has learnt from, and the graph that it takes for each of them."""
+    """The public molecules that a loaded model's defenses were given, and the graph that it takes for each of them."""
 
     molecules: Dataset
     graphs: Sequence[Data]
@@ -42,7 +42,7 @@ class Questions:
         probabilities: False if the outputs are known to be logits.
         written: The SMILES of the edited molecules of each call, by the call's digest.
         inputs: The graphs that loaded models take.
-        public: The public molecules, if the models are loaded ones and are known to have learnt from some.
+        public: The public molecules, if the models are loaded ones and are known to have used some.
     """
 
     class_outputs: np.ndarray | slice = field(default_factory=lambda: slice(None))
@@ -163,16 +163,18 @@ class SmilesModel:
             population, predictions, reader, lambda: self.predictions(data), predict, self, may_vary=self._may_vary
         )
         self._may_vary = observer.random
-        observer.ask_public = partial(self._public_answers, data)
+        observer.public_questions = partial(self._public_questions, data)
         return observer
 
-    def _public_answers(self, data: Dataset) -> PublicAnswers | None:
-        """Ask about the public molecules, if there are any. The outputs are in the order of the labels of `data`."""
+    def _public_questions(self, data: Dataset) -> PublicQuestions | None:
+        """Return the way to ask about the public molecules, if any. The outputs follow the labels of `data`."""
         public = self._questions.public
         if public is None:
             return None
-        answers = answers_for(self._model, public.graphs, defended=self._defended)
-        return PublicAnswers(public.molecules, answers[:, outputs_for(self._model, data.class_names)])
+        outputs = outputs_for(self._model, data.class_names)
+        return PublicQuestions(
+            public.molecules, lambda: answers_for(self._model, public.graphs, defended=self._defended)[:, outputs]
+        )
 
     def observe_with_weights(
         self, population: Population, predictions: np.ndarray | None, like: ModelObserver | None

@@ -30,8 +30,15 @@ Reading = Callable[[Sequence[nn.Module], Dataset], np.ndarray]
 """Reads the weights of the released models. Given them and all graphs, it returns signals [graphs, signals]."""
 
 
+class PublicQuestions(NamedTuple):
+    """The public molecules that a model's defenses were given, and a function that asks once about each of them."""
+
+    molecules: Dataset
+    ask: Callable[[], np.ndarray]
+
+
 class PublicAnswers(NamedTuple):
-    """The public molecules that a model has learnt from, and its outputs for them, [molecules, classes or tasks]."""
+    """Those molecules, and the model's outputs for them, [molecules, classes or tasks]."""
 
     molecules: Dataset
     outputs: np.ndarray
@@ -52,7 +59,7 @@ class Observer:
         model_seed: Fixes the draws behind the model's random answers.
         restart: Serves the model as a new process would, without anything that its defenses have remembered.
         models: Returns the released modules. If it is given, `serve` must answer as those do together.
-        ask_public: Asks the model about the public molecules that it has learnt from, or returns None if it has not.
+        public_questions: Returns the way to ask about the public molecules, or None if no defense has used any.
     """
 
     def __init__(
@@ -65,7 +72,7 @@ class Observer:
         model_seed: int,
         restart: Serve | None = None,
         models: Callable[[], Sequence[nn.Module]] = tuple,
-        ask_public: Callable[[], PublicAnswers | None] = lambda: None,
+        public_questions: Callable[[], PublicQuestions | None] = lambda: None,
     ) -> None:
         self.graphs = graphs
         self._serve = serve
@@ -74,9 +81,10 @@ class Observer:
         self._run_seed = run_seed
         self._model_seed = model_seed
         self._models = models
-        self.ask_public = ask_public
+        self.public_questions = public_questions
         self._remembered_answers: dict[str, Stored] = {}
-        self._remembered_readings: dict[Reading | PublicReading, np.ndarray] = {}
+        self._remembered_readings: dict[Reading, np.ndarray] = {}
+        self._remembered_public_readings: dict[tuple[PublicReading, int], np.ndarray] = {}
 
     def asker(self, purpose: str, *, restarted: bool = False) -> Ask:
         """Return a function that asks the newly served model. Its answers are not remembered."""
@@ -109,12 +117,17 @@ class Observer:
         if queries == 1 or not self.random:
             return self._first_answers.arrays
         sums = self._sums_of_answers(queries)
+        labels = self._first_answers.arrays["labels"] if self.graphs.tasks else sums["votes"].argmax(1)
+        return {"log_probs": self._mean_answer(sums["logs"], sums["probs"], queries), "labels": labels}
+
+    def _mean_answer(self, sum_of_logs: np.ndarray, sum_of_probs: np.ndarray, queries: int) -> np.ndarray:
+        """Return the mean of some answers [graphs, classes], from their sum and the sum of their exponentials."""
         if self.graphs.tasks:
-            return self._first_answers.arrays | {"log_probs": sums["logs"] / queries}
+            return sum_of_logs / queries
         # The geometric mean undoes noise on logits and keeps large margins, but one zero would wipe out a class.
         with np.errstate(divide="ignore"):
-            mean = sums["logs"] / queries if np.isfinite(sums["logs"]).all() else np.log(sums["probs"])
-        return {"log_probs": log_softmax(mean, axis=1), "labels": sums["votes"].argmax(1)}
+            mean = sum_of_logs / queries if np.isfinite(sum_of_logs).all() else np.log(sum_of_probs)
+        return log_softmax(mean, axis=1)
 
     def _ask_about(self, ask: Ask, positions: np.ndarray) -> np.ndarray:
         return ask_each(ask, self.graphs, self.graphs.take(positions).graphs)
@@ -256,16 +269,30 @@ class Observer:
     # The public molecules
 
     @cached_property
-    def public(self) -> PublicAnswers | None:
-        """The answers about the public molecules that the model has learnt from, if there are any."""
-        return self.ask_public()
+    def public(self) -> PublicQuestions | None:
+        """The way to ask about the public molecules, if a defense has used any."""
+        return self.public_questions()
 
-    def read_public(self, reading: PublicReading) -> np.ndarray:
-        """Read the answers about the public molecules against all graphs."""
+    def read_public(self, reading: PublicReading, queries: int = 1) -> np.ndarray:
+        """Read the answers about the public molecules against all graphs. `queries` is as for `unchanged`."""
+        queries = queries if self.random else 1
+        if (reading, queries) not in self._remembered_public_readings:
+            self._remembered_public_readings[reading, queries] = reading(self.graphs, self._public_answers(queries))
+        return self._remembered_public_readings[reading, queries]
+
+    def _public_answers(self, queries: int) -> PublicAnswers:
         assert self.public is not None
-        if reading not in self._remembered_readings:
-            self._remembered_readings[reading] = reading(self.graphs, self.public)
-        return self._remembered_readings[reading]
+        sum_of_logs = self.public.ask()
+        if queries == 1:
+            return PublicAnswers(self.public.molecules, sum_of_logs)
+        # For tasks the exponentials are not used, and may overflow.
+        with np.errstate(over="ignore"):
+            sum_of_probs = np.exp(sum_of_logs)
+            for _ in range(queries - 1):
+                answer = self.public.ask()
+                sum_of_logs = sum_of_logs + answer
+                sum_of_probs = sum_of_probs + np.exp(answer)
+        return PublicAnswers(self.public.molecules, self._mean_answer(sum_of_logs, sum_of_probs, queries))
 
     # The weights
 

@@ -81,8 +81,8 @@ class _Gate:
     def read_public(self, reading: PublicReading) -> np.ndarray:
         self._require_probabilities()
         assert self.observer.public is not None
-        self.query_counts["public"] = len(self.observer.public.molecules)
-        return self.observer.read_public(reading)[self.positions][..., self.outputs]
+        self.query_counts["public"] = self.repeats * len(self.observer.public.molecules)
+        return self.observer.read_public(reading, self.repeats)[self.positions][..., self.outputs]
 
     def _require_probabilities(self) -> None:
         if self.access == "labels":

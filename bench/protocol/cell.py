@@ -13,7 +13,7 @@ from torch import nn
 from torch_geometric.data import Data
 
 from bench.attacks.calls import Serve, asker
-from bench.attacks.observer import Observer, PublicAnswers
+from bench.attacks.observer import Observer, PublicQuestions
 from bench.data.splits import deal_quarters, members_and_non_members
 from bench.hashing import derive_seed, digest, fingerprint
 from bench.memo import Memos
@@ -32,8 +32,6 @@ from bench.training.recipe import Recipe
 
 _MOST_WATCHED_GRAPHS = 500
 """How many graphs a predictor is asked about, to see which models it calls."""
-
-_PUBLIC_GRAPHS_A_CALL = 1000
 
 
 class StoreFolders(NamedTuple):
@@ -278,7 +276,7 @@ class Target:
             memos(self.folders.answers),
             restart=lambda purpose: self.fit(memos).serve(purpose),
             models=cache(lambda: self.released(trained())),
-            ask_public=partial(self._public_answers, trained, serve),
+            public_questions=partial(self._public_questions, trained, serve),
         )
 
     def released_observer(self, memos: Memos, fitted: Fitted, modules: Sequence[nn.Module]) -> Observer:
@@ -295,19 +293,16 @@ class Target:
             lambda purpose: predict,
             lambda key, compute: memo(f"released {key}", compute),
             models=lambda: modules,
-            ask_public=partial(self._public_answers, lambda: fitted, lambda purpose: predict),
+            public_questions=partial(self._public_questions, lambda: fitted, lambda purpose: predict),
         )
 
-    def _public_answers(self, trained: Callable[[], Fitted], serve: Serve) -> PublicAnswers | None:
-        """Ask about the workload's public molecules, if it has some and the defenses have used them."""
+    def _public_questions(self, trained: Callable[[], Fitted], serve: Serve) -> PublicQuestions | None:
+        """Return the way to ask about the workload's public molecules, if the defenses have used them."""
         public = self.workload.public
         if public is None or not public.data.molecules or not trained().used_public:
             return None
         ask = asker(serve, "public", self.seed, self.workload.population)
-        graphs = public.graphs()
-        starts = range(0, len(graphs), _PUBLIC_GRAPHS_A_CALL)
-        answers = [ask(Queries(graphs[start : start + _PUBLIC_GRAPHS_A_CALL]))[:, 0] for start in starts]
-        return PublicAnswers(public.data, np.concatenate(answers))
+        return PublicQuestions(public.data, partial(public.answers, ask))
 
     @property
     def _make_observer(self) -> partial[Observer]:

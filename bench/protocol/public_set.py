@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data
 
+from bench.attacks.calls import Ask, ask_each, split_into_calls
 from bench.data import limits
 from bench.data.dataset import Dataset
 from bench.data.one_hot_columns import column_map
 from bench.data.public_molecules import PublicMolecules
 from bench.data.splits import draw_public
 from bench.hashing import digest
+from bench.models.queries import Queries
 from bench.protocol.suite import Settings
 from bench.training.public import LazyGraphs
 
@@ -37,6 +40,15 @@ class PublicSet:
     def graphs(self) -> LazyGraphs:
         """Return the graphs for one target's recipe. No other target gets the same objects."""
         return LazyGraphs(self._graph, len(self.data), self.digest)
+
+    def answers(self, ask: Ask) -> np.ndarray:
+        """Ask a model once about each graph, in calls of bounded size. Returns the answers, [graphs, classes]."""
+        if self.atom_columns is None:
+            return ask_each(ask, self.data, self.data.graphs)
+        answers = []
+        for positions, _, _ in split_into_calls(self.data.values_in_x(self.data.graphs), copies=1):
+            answers.append(ask(Queries([self._graph(position) for position in positions]))[:, 0])
+        return np.concatenate(answers)
 
     def _graph(self, position: int) -> Data:
         graph = self.data.data(position, labelled=False)

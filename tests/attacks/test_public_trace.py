@@ -8,7 +8,7 @@ import torch
 
 from bench import Oracle
 from bench.attacks.experiment import Experiment, KnownModel, run_attack
-from bench.attacks.observer import PublicAnswers
+from bench.attacks.observer import PublicAnswers, PublicQuestions
 from bench.attacks.presets import Stacked
 from bench.attacks.public_trace import DAMPINGS, trace_back
 from bench.attacks.vector_space import as_matrix, vectors_of
@@ -45,7 +45,7 @@ def student_of(member, candidates, public):
     if public is not None:
         vectors = dense(candidates)[member]
         coefficients = np.linalg.solve(vectors @ vectors.T + np.eye(len(vectors)), candidates.tasks.values[member])
-        observer.ask_public = lambda: PublicAnswers(public, dense(public) @ vectors.T @ coefficients)
+        observer.public_questions = lambda: PublicQuestions(public, lambda: dense(public) @ vectors.T @ coefficients)
     return observer
 
 
@@ -84,6 +84,18 @@ def test_stacked_finds_members_that_only_the_public_answers_give_away(molecules,
     assert queries == 2
 
 
+def test_noise_on_the_public_answers_is_averaged_away(molecules):
+    candidates, public = molecules
+    rng = np.random.default_rng(0)
+    observer = observer_of(lambda queries: torch.randn(len(queries), 1, 2).double(), candidates)
+    observer.public_questions = lambda: PublicQuestions(public, lambda: rng.normal(5, 1, size=(len(public), 2)))
+    oracle = Oracle(observer, np.arange(CANDIDATES), "probabilities", 100, "")
+    outputs = oracle._read_public(lambda _, answers: answers.outputs)
+    assert outputs.mean() == pytest.approx(5, abs=0.03)
+    assert outputs.std() == pytest.approx(0.1, rel=0.2)
+    assert oracle.count == 100 * len(public)
+
+
 def test_an_attack_on_labels_gets_no_public_answers(molecules):
     observer = student_of(np.arange(CANDIDATES) < 20, *molecules)
     with pytest.raises(PermissionError):
@@ -96,6 +108,15 @@ def test_a_board_asks_about_the_public_molecules_where_a_defense_has_used_them()
     queries = results.attacks.set_index("defense").queries_per_graph
     assert queries["none"] == 1
     assert queries["pseudo_label"] == pytest.approx(1 + 40 / 120, abs=0.01)
+
+
+def test_a_gnn_is_asked_about_a_files_molecules_in_the_columns_that_it_reads():
+    Path("public.smi").write_text("\n".join("C" * length + end for length in range(1, 11) for end in ("Br", "S")))
+    settings = {"models": ["gine"], "public": "public.smi", "rounds": 3, "attacks": ["stacked"], "train_size": 10}
+    queries = (
+        run(write_molecules(), defenses=["pseudo_label"], **settings).attacks.set_index("defense").queries_per_graph
+    )
+    assert queries["pseudo_label"] == pytest.approx(1 + 20 / 40)
 
 
 @pytest.mark.parametrize(("defense", "asks"), [("pseudo_label", True), ("weight_decay", False)])
