@@ -172,9 +172,12 @@ class SmilesModel:
         if public is None:
             return None
         outputs = outputs_for(self._model, data.class_names)
-        return PublicQuestions(
-            public.molecules, lambda: answers_for(self._model, public.graphs, defended=self._defended)[:, outputs]
-        )
+
+        def ask_about(positions: np.ndarray) -> np.ndarray:
+            graphs = [public.graphs[position] for position in positions]
+            return answers_for(self._model, graphs, defended=self._defended)[:, outputs]
+
+        return PublicQuestions(public.molecules, ask_about)
 
     def observe_with_weights(
         self, population: Population, predictions: np.ndarray | None, like: ModelObserver | None

@@ -6,7 +6,7 @@ neighbours do. It needs nothing but the answers about the molecules in question.
 
 import numpy as np
 
-from bench.attacks.margins import finite_log_probs
+from bench.attacks.margins import centred
 from bench.attacks.oracle import Oracle, once_per_model
 from bench.attacks.vector_space import standardised, surprises, vector_space
 
@@ -26,10 +26,7 @@ def influence(oracle: Oracle) -> np.ndarray:
     pulls = surprises(space, data, oracle.task)
     directions = pulls / (np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-12)
 
-    outputs = oracle.log_probs() if oracle.tasks else finite_log_probs(oracle)
-    if not oracle.tasks:
-        outputs = outputs - outputs.mean(1, keepdims=True)
-    outputs = standardised(outputs)
+    outputs = standardised(oracle.log_probs() if oracle.tasks else centred(oracle.log_probs()))
     parts = [space.deconvolved(outputs, damping) for damping in _DAMPINGS]
     parts.append(outputs - space.fitted(outputs, _DAMPINGS[0]))
 

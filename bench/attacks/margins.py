@@ -21,6 +21,12 @@ def finite(log_probs: np.ndarray) -> np.ndarray:
     return np.maximum(log_probs, smallest - 1)
 
 
+def centred(log_probs: np.ndarray) -> np.ndarray:
+    """Return each graph's `finite` log-probabilities less their mean, [graphs, classes]. They are then like logits."""
+    log_probs = finite(log_probs)
+    return log_probs - log_probs.mean(1, keepdims=True)
+
+
 def class_margins(oracle: Oracle) -> np.ndarray:
     """Return the log-odds of every class for the unchanged graphs, [graphs, classes]."""
     return log_odds(finite_log_probs(oracle))

@@ -6,7 +6,7 @@ the model must be asked: whether it answers at random, and whether it watches fo
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +31,10 @@ Reading = Callable[[Sequence[nn.Module], Dataset], np.ndarray]
 
 
 class PublicQuestions(NamedTuple):
-    """The public molecules that a model's defenses were given, and a function that asks once about each of them."""
+    """The public molecules that a model's defenses were given, and a function that asks about some, by position."""
 
     molecules: Dataset
-    ask: Callable[[], np.ndarray]
+    ask: Callable[[np.ndarray], np.ndarray]
 
 
 class PublicAnswers(NamedTuple):
@@ -166,17 +166,27 @@ class Observer:
         def compute(ask: Ask) -> Stored:
             already_asked = queries // 4
             sums = self._sums_of_answers(already_asked) if already_asked else {}
-            for turn in range(already_asked, queries):
-                order = np.arange(len(self.graphs))
-                if self._depends_on_the_call:
-                    order = np.random.default_rng(turn).permutation(len(self.graphs))
-                answer = self._ask_about(ask, order)[np.argsort(order)]
-                votes = np.eye(answer.shape[1])[answer.argmax(1)]
-                terms = {"logs": answer, "probs": np.exp(answer), "votes": votes}
-                sums = {name: sums.get(name, 0) + values for name, values in terms.items()}
-            return Stored(sums, {})
+            turns = range(already_asked, queries)
+            return Stored(self._add_answers(sums, partial(self._ask_about, ask), len(self.graphs), turns), {})
 
         return self._remembered(compute, "repeats", queries).arrays
+
+    def _add_answers(
+        self, sums: dict[str, np.ndarray], ask_about: Callable[[np.ndarray], np.ndarray], count: int, turns: range
+    ) -> dict[str, np.ndarray]:
+        """Ask about `count` graphs once in each turn, and return `sums` with the answers added.
+
+        If an answer depends on the graph's place in a call, each turn has an order of its own.
+        """
+        for turn in turns:
+            order = np.random.default_rng(turn).permutation(count) if self._depends_on_the_call else np.arange(count)
+            answer = ask_about(order)[np.argsort(order)]
+            votes = np.eye(answer.shape[1])[answer.argmax(1)]
+            # For tasks the exponentials are not used, and may overflow.
+            with np.errstate(over="ignore"):
+                terms = {"logs": answer, "probs": np.exp(answer), "votes": votes}
+                sums = {name: sums.get(name, 0) + values for name, values in terms.items()}
+        return sums
 
     # Edited copies
 
@@ -282,17 +292,11 @@ class Observer:
 
     def _public_answers(self, queries: int) -> PublicAnswers:
         assert self.public is not None
-        sum_of_logs = self.public.ask()
+        molecules, ask_about = self.public
         if queries == 1:
-            return PublicAnswers(self.public.molecules, sum_of_logs)
-        # For tasks the exponentials are not used, and may overflow.
-        with np.errstate(over="ignore"):
-            sum_of_probs = np.exp(sum_of_logs)
-            for _ in range(queries - 1):
-                answer = self.public.ask()
-                sum_of_logs = sum_of_logs + answer
-                sum_of_probs = sum_of_probs + np.exp(answer)
-        return PublicAnswers(self.public.molecules, self._mean_answer(sum_of_logs, sum_of_probs, queries))
+            return PublicAnswers(molecules, ask_about(np.arange(len(molecules))))
+        sums = self._add_answers({}, ask_about, len(molecules), range(queries))
+        return PublicAnswers(molecules, self._mean_answer(sums["logs"], sums["probs"], queries))
 
     # The weights
 

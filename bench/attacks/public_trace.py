@@ -17,7 +17,7 @@ import numpy as np
 
 from bench.attacks.attack import Known
 from bench.attacks.calibration import Signal
-from bench.attacks.margins import finite
+from bench.attacks.margins import centred
 from bench.attacks.observer import PublicAnswers
 from bench.attacks.oracle import Oracle
 from bench.attacks.vector_space import (
@@ -70,10 +70,7 @@ def public_trace(known: Sequence[Known]) -> Signal | None:
 
 def trace_back(data: Dataset, public: PublicAnswers) -> np.ndarray:
     """Return how much of each molecule's pattern the public answers hold, [molecules, dampings, outputs]."""
-    outputs = public.outputs
-    if not data.tasks:
-        outputs = finite(outputs)
-        outputs = outputs - outputs.mean(1, keepdims=True)
+    outputs = public.outputs if data.tasks else centred(public.outputs)
     space = vector_space(data)
     public_vectors = vectors_of(public.molecules)
     by_feature = (as_matrix(public_vectors).T @ standardised(outputs)).astype(np.float32)

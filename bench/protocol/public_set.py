@@ -41,13 +41,14 @@ class PublicSet:
         """Return the graphs for one target's recipe. No other target gets the same objects."""
         return LazyGraphs(self._graph, len(self.data), self.digest)
 
-    def answers(self, ask: Ask) -> np.ndarray:
-        """Ask a model once about each graph, in calls of bounded size. Returns the answers, [graphs, classes]."""
+    def answers(self, ask: Ask, positions: np.ndarray) -> np.ndarray:
+        """Ask a model about these graphs, in calls of bounded size. Returns the answers, [positions, classes]."""
+        graphs = self.data.take(positions).graphs
         if self.atom_columns is None:
-            return ask_each(ask, self.data, self.data.graphs)
+            return ask_each(ask, self.data, graphs)
         answers = []
-        for positions, _, _ in split_into_calls(self.data.values_in_x(self.data.graphs), copies=1):
-            answers.append(ask(Queries([self._graph(position) for position in positions]))[:, 0])
+        for rows, _, _ in split_into_calls(self.data.values_in_x(graphs), copies=1):
+            answers.append(ask(Queries([self._graph(position) for position in positions[rows]]))[:, 0])
         return np.concatenate(answers)
 
     def _graph(self, position: int) -> Data:

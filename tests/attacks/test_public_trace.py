@@ -45,7 +45,8 @@ def student_of(member, candidates, public):
     if public is not None:
         vectors = dense(candidates)[member]
         coefficients = np.linalg.solve(vectors @ vectors.T + np.eye(len(vectors)), candidates.tasks.values[member])
-        observer.public_questions = lambda: PublicQuestions(public, lambda: dense(public) @ vectors.T @ coefficients)
+        answers = dense(public) @ vectors.T @ coefficients
+        observer.public_questions = lambda: PublicQuestions(public, lambda positions: answers[positions])
     return observer
 
 
@@ -88,12 +89,26 @@ def test_noise_on_the_public_answers_is_averaged_away(molecules):
     candidates, public = molecules
     rng = np.random.default_rng(0)
     observer = observer_of(lambda queries: torch.randn(len(queries), 1, 2).double(), candidates)
-    observer.public_questions = lambda: PublicQuestions(public, lambda: rng.normal(5, 1, size=(len(public), 2)))
+    observer.public_questions = lambda: PublicQuestions(public, lambda asked: rng.normal(5, 1, size=(len(asked), 2)))
     oracle = Oracle(observer, np.arange(CANDIDATES), "probabilities", 100, "")
     outputs = oracle._read_public(lambda _, answers: answers.outputs)
     assert outputs.mean() == pytest.approx(5, abs=0.03)
     assert outputs.std() == pytest.approx(0.1, rel=0.2)
     assert oracle.count == 100 * len(public)
+
+
+def test_noise_that_depends_on_the_place_in_a_call_is_averaged_away_too(molecules):
+    candidates, public = molecules
+    truth = np.random.default_rng(0).normal(0, 10, size=(len(public), 2))
+
+    def noise_by_place(count):
+        return np.random.default_rng(1).normal(size=(count, 2))
+
+    observer = observer_of(lambda queries: torch.tensor(noise_by_place(len(queries)))[:, None], candidates)
+    observer.public_questions = lambda: PublicQuestions(public, lambda asked: truth[asked] + noise_by_place(len(asked)))
+    oracle = Oracle(observer, np.arange(CANDIDATES), "probabilities", 100, "")
+    errors = oracle._read_public(lambda _, answers: answers.outputs) - truth
+    assert errors.std(0) == pytest.approx([0.1, 0.1], rel=0.3)
 
 
 def test_an_attack_on_labels_gets_no_public_answers(molecules):

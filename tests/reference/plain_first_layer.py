@@ -4,13 +4,19 @@ import numpy as np
 import torch
 
 
-def kernel_regression(vectors, values, damping):
-    """Return the fitted values and the deconvolved ones, through the matrix of all pairs of molecules."""
+def kernel_with(vectors, others):
+    """Return the scaled products of each of the `others` with each of the `vectors`, both centred on their own mean."""
     centred = vectors - vectors.mean(0)
     spreads = np.linalg.norm(centred, axis=0)
-    scaled = centred / np.sqrt(spreads + 0.1 * spreads.mean())
-    kernel = scaled @ scaled.T
-    kernel /= np.trace(kernel) / min(len(vectors), (spreads > 0).sum())
+    scales = (spreads > 0) / np.sqrt(spreads + 0.1 * spreads.mean())
+    scaled = centred * scales
+    unit = (scaled**2).sum() / min(len(vectors), (spreads > 0).sum())
+    return (others - others.mean(0)) * scales @ scaled.T / unit
+
+
+def kernel_regression(vectors, values, damping):
+    """Return the fitted values and the deconvolved ones, through the matrix of all pairs of molecules."""
+    kernel = kernel_with(vectors, vectors)
     system = kernel + damping * np.eye(len(kernel))
     fitted = kernel @ np.linalg.solve(system, values - values.mean(0))
     return values.mean(0) + fitted, np.linalg.solve(system, fitted)
@@ -18,15 +24,8 @@ def kernel_regression(vectors, values, damping):
 
 def traced_back(vectors, public_vectors, answers, teacher_damping, pattern_damping):
     """Return the coefficient of each molecule's pattern in the public answers, from the patterns themselves."""
-    centred = vectors - vectors.mean(0)
-    spreads = np.linalg.norm(centred, axis=0)
-    scales = (spreads > 0) / np.sqrt(spreads + 0.1 * spreads.mean())
-    scaled = centred * scales
-    unit = (scaled**2).sum() / min(len(vectors), (spreads > 0).sum())
-    kernel = scaled @ scaled.T / unit
-    public_kernel = (public_vectors - public_vectors.mean(0)) * scales @ scaled.T / unit
-
-    patterns = public_kernel @ np.linalg.inv(kernel + teacher_damping * np.eye(len(kernel)))
+    teacher_system = kernel_with(vectors, vectors) + teacher_damping * np.eye(len(vectors))
+    patterns = kernel_with(vectors, public_vectors) @ np.linalg.inv(teacher_system)
     overlaps = patterns @ patterns.T
     system = overlaps + pattern_damping * overlaps.diagonal().mean() * np.eye(len(overlaps))
     return patterns.T @ np.linalg.solve(system, (answers - answers.mean(0)) / answers.std(0))
