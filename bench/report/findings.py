@@ -277,28 +277,27 @@ def _describe_baselines(ranked: Sequence[Row], prefix: str) -> list[str]:
 def _describe_weakest_lead(board_sections: Sequence[Section], best: Row, track: Track) -> list[str]:
     """Leave out each workload in turn, and return sentences on the one without which the method's lead is smallest.
 
-    A method may lead only because of one workload, such as the one that it was made for.
+    A method may lead only because of one workload, such as the one that it was made for. The lead is over each
+    baseline that the method must beat.
     """
     results = board_sections[0].results
     if len(results.pooled) <= 2:
         return []
     leads = {}
-    rivals = {}
     for left_out in results.pooled:
         remaining = [workload for key, workload in results.pooled.items() if key != left_out]
         comparison = Comparison(remaining, track)
-        if comparison.covers(best["method"]):
-            rivals[left_out] = comparison.baseline or "none"
-            leads[left_out] = comparison.difference(best["method"], rivals[left_out])
-    leads = {left_out: lead for left_out, lead in leads.items() if not np.isnan(lead.value)}
+        for baseline in comparison.rivals(uses_public_data=bool(best.get("public_data"))):
+            lead = comparison.difference(best["method"], baseline or "none")
+            if not np.isnan(lead.value):
+                leads[left_out, baseline] = lead
     if not leads:
         return []
 
-    weakest = min(leads, key=lambda left_out: leads[left_out].low)
+    (weakest, baseline), lead = min(leads.items(), key=lambda item: item[1].low)
     [heading] = [section.heading for section in board_sections if (section.dataset, section.model) == weakest]
-    lead = leads[weakest]
     verdict = "still" if lead.positive else "not shown to be"
-    rival = "no defense" if rivals[weakest] == "none" else setting_title(rivals[weakest], results)
+    rival = setting_title(baseline, results) if baseline else "no defense"
     return [
         f"The lead of {best['title']} depends most on {heading}.",
         f"On the other workloads it is {verdict} ahead of {rival}: the difference is {Value(*lead, digits=2)}.",

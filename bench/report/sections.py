@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from bench.report import glossary
+from bench.results import class_names
 from bench.results.board import Results
 from bench.results.entry import has_rare_class
 from bench.results.methods import Comparison
@@ -153,14 +154,11 @@ class Section:
 
     def class_title(self, name: str) -> str:
         """Say what a class or task stands for, such as "active" for the class that HIV's table calls 1."""
-        return glossary.class_title(name, self.dataset, self.results)
+        return class_names.class_title(name, self.dataset, self.results)
 
     def describe_class(self, name: str) -> str:
         """Name a class or task within a sentence, as in "class 3" or "the class “active”"."""
-        title = self.class_title(name)
-        if title.isdigit():
-            return f"{self.group_word} {title}"
-        return f"the {self.group_word} “{title}”"
+        return class_names.describe_class(self.class_title(name), self.group_word)
 
     @cached_property
     def utility_name(self) -> str:

@@ -1,12 +1,13 @@
 """Set two methods or two entries of a board side by side, and say whether the intervals separate them."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from bench.errors import InputError, match
 from bench.results.board import Results
+from bench.results.class_names import class_title, describe_class
 from bench.results.columns import LEVELS
 from bench.results.intervals import Estimate, mean_with_interval
 from bench.results.methods import PREFIXES, Comparison
@@ -50,10 +51,9 @@ def compare(results: Results, first: str, second: str, without: Sequence[str] = 
         if len(first_entries) == len(second_entries) == 1:
             lines += _compare_entries(workload, first_entries[0], second_entries[0])
         lines += _compare_methods([workload], first, second)
-        lines += _worst_weight_leaks(workload, (*first_entries, *second_entries))
-        for spec in (*first_entries, *second_entries):
-            if flags[dataset, model, spec]:
-                lines.append(f"{spec} is flagged: {flags[dataset, model, spec]}.")
+        lines += _worst_weight_leaks(results, workload, (*first_entries, *second_entries))
+        for name, specs in ((first, first_entries), (second, second_entries)):
+            lines += _flagged(name, {spec: flags[dataset, model, spec] for spec in specs})
 
     if not lines:
         raise InputError(f"No dataset and model has figures for both {first} and {second}.")
@@ -76,8 +76,15 @@ def _normalised(spec: str) -> str:
         return spec
 
 
+def _flagged(name: str, flags_by_entry: Mapping[str, str]) -> list[str]:
+    """Name the flags of a method's entries. One line serves for all of them if their flags are the same."""
+    distinct = set(flags_by_entry.values())
+    named = {name: distinct.pop()} if len(distinct) == 1 else flags_by_entry
+    return [f"{spec} is flagged: {flags}." for spec, flags in named.items() if flags]
+
+
 def _line(name: str, difference: Estimate) -> str:
-    return f"  {name:<24}{difference.value:+.3f}  ({difference.low:+.3f} to {difference.high:+.3f})"
+    return f"  {name:<24}{difference.value:+z.3f}  ({difference.low:+z.3f} to {difference.high:+z.3f})"
 
 
 def _winner(difference: Estimate, if_positive: str, if_negative: str) -> str | None:
@@ -98,14 +105,15 @@ def _compare_entries(workload: Workload, first: str, second: str) -> Iterator[st
     yield f"{more_private} leaks less." if more_private else "The intervals cannot separate them on leakage."
 
 
-def _worst_weight_leaks(workload: Workload, specs: Sequence[str]) -> Iterator[str]:
+def _worst_weight_leaks(results: Results, workload: Workload, specs: Sequence[str]) -> Iterator[str]:
     """Name each class or task that an entry's weights give away more than they give away overall."""
     for spec in specs:
         record = workload.records[spec]
         overall = record.figure("weights_leakage")
         worst = record.figure("weights_worst_class_leakage")
         if class_excess(overall, worst, record.figure("weights_worst_class_leakage_lo")) > 0:
-            group = f"{group_word(record.entry)} {record.entry['weights_worst_class']}"
+            title = class_title(str(record.entry["weights_worst_class"]), workload.dataset, results)
+            group = describe_class(title, group_word(record.entry))
             yield f"The weights of {spec} leak {worst:.2f} for {group}, where the overall figure is {overall:.2f}."
 
 

@@ -112,13 +112,17 @@ class Comparison:
         """The baseline without public data that has the highest protection, or None if none of them was run."""
         return max(filter(self.covers, PLAIN_BASELINES), key=lambda name: self.interval(name).value, default=None)
 
+    def rivals(self, *, uses_public_data: bool) -> list[str | None]:
+        """Return the baselines that a method of one division must beat. They need not have been run."""
+        return [self.baseline, PUBLIC_BASELINE] if uses_public_data else [self.baseline]
+
     def beats_baselines(self, method: str, *, uses_public_data: bool) -> bool | None:
         """Tell whether a method is shown to be ahead of the baselines of its division.
 
         Returns:
             False if it is not shown to be ahead of one that was run. Otherwise None if one is missing, or else True.
         """
-        rivals = [self.baseline, PUBLIC_BASELINE] if uses_public_data else [self.baseline]
+        rivals = self.rivals(uses_public_data=uses_public_data)
         present = [rival for rival in rivals if rival and self._shared_by(method, rival)]
         if not all(self.difference(method, rival).positive for rival in present):
             return False

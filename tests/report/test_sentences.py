@@ -18,16 +18,24 @@ from bench.report.values import epsilon_text
 from bench.results.board import Results
 from bench.results.comparison import compare
 from bench.results.files import read_results
+from bench.results.names import method_of
 from tests.report.made_up import awkward_board, program, records_with_weights
 from tests.results.boards import board_of, records_of
 from tests.support import ROOT
 
 
+def with_public_data(records, methods):
+    """Flag the records of these methods, and of no others, as having used public data."""
+    return [
+        replace(record, entry=record.entry | {"flags": "public_data" * (method_of(record.entry["defense"]) in methods)})
+        for record in records
+    ]
+
+
 def test_a_leader_with_public_data_is_followed_by_the_best_without():
     entries = {"none": (0.6, 0.9), "lent": (0.6, 0.6), "also_lent": (0.6, 0.7), "own": (0.6, 0.8)}
     records = [record for name in "DE" for record in records_of(entries, dataset=name)]
-    flagged = (replace(r, entry=r.entry | {"flags": "public_data" * ("lent" in r.entry["defense"])}) for r in records)
-    text = " ".join(overall_findings(Results(flagged)))
+    text = " ".join(overall_findings(Results(with_public_data(records, ["lent", "also_lent"]))))
     assert "Lent (which uses public data) ranks first" in text
     assert "Without public data, Own ranks first, with 0.25" in text
 
@@ -58,6 +66,16 @@ def test_the_findings_name_the_workload_that_a_lead_rests_on(rivals, expected):
     boards = [records_of({m: (0.6, own[i]) for m, own in leakages.items()}, dataset=d) for i, d in enumerate("DEF")]
     text = " ".join(overall_findings(Results(record for board in boards for record in board)))
     assert "Mine ranks first, with a protection of 0.68" in text and re.search(expected, text)
+
+
+def test_a_lead_with_public_data_must_also_hold_over_the_baseline_that_has_public_data():
+    """`mine` is far ahead of `subsample` everywhere, but ahead of `pseudo_label` only on F."""
+    leakages = {"none": [0.9] * 3, "subsample": [0.85] * 3, "mine": [0.6] * 3, "pseudo_label": [0.6, 0.6, 0.9]}
+    boards = [records_of({m: (0.6, own[i]) for m, own in leakages.items()}, dataset=d) for i, d in enumerate("DEF")]
+    records = with_public_data((record for board in boards for record in board), ["mine", "pseudo_label"])
+    text = " ".join(overall_findings(Results(records)))
+    assert "Ahead of the baselines: Mine." in text
+    assert re.search(r"most on F with GCN\. .* not shown to be ahead of Pseudo label: the difference is 0\.00", text)
 
 
 def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
@@ -122,7 +140,14 @@ def test_every_method_with_a_hidden_leak_is_named_and_marked_in_the_overview():
 def test_a_comparison_names_the_task_that_the_weights_give_away():
     board = Results(records_with_weights({"probe": (0.99, 0.95), "safe": (0.6, 0.55)}))
     lines = [line for line in compare(board, "probe", "safe") if line.startswith("The weights of")]
-    assert lines == ["The weights of probe leak 0.99 for task binding, where the overall figure is 0.60."]
+    assert lines == ["The weights of probe leak 0.99 for the task “binding”, where the overall figure is 0.60."]
+
+
+def test_a_comparison_names_a_flag_once_if_all_entries_of_a_method_have_it():
+    entries = {"none": (0.6, 0.9), "lent(share=1)": (0.6, 0.7), "lent(share=0.5)": (0.5, 0.6), "own": (0.6, 0.8)}
+    lines = compare(Results(with_public_data(records_of(entries), ["lent"])), "lent", "own")
+    assert [line for line in lines if "flagged" in line] == ["lent is flagged: public_data."]
+    assert not any("-0.000" in line for line in lines)
 
 
 def test_a_board_that_has_only_the_overall_figure_of_the_weights_says_so():
