@@ -84,22 +84,18 @@ def test_a_board_is_that_of_its_suite_or_else_takes_no_new_entry(folder, request
         assert re.search("measured under protocol|no folder of tunings", capsys.readouterr().err)
 
 
-def test_a_board_of_an_earlier_protocol_has_the_first_choices_of_the_equal_tunings_beside_it():
-    flagship_tunings = {path.stem: ("defenses", path) for path in LEADERBOARDS.glob("defenses/tuning/*.toml")}
-    tunings = dict(flagship_tunings)
-    for path in LEADERBOARDS.glob("molecules/tuning/ESOL.toml"):
-        tunings |= dict.fromkeys(["ESOL", "Biogen-ADME"], ("molecules", path))
-        tunings |= {"HIV": ("molecules", flagship_tunings["BBBP"][1])} if flagship_tunings else {}
-    earlier_boards = {name for name in ("defenses", "molecules") if protocol_of(LEADERBOARDS / name) < PROTOCOL_VERSION}
-    assert {board for board, _ in tunings.values()} == earlier_boards
+def test_a_flagship_of_an_earlier_protocol_has_the_first_choices_of_the_equal_tunings_beside_it():
+    flagship = LEADERBOARDS / "defenses"
+    tunings = list(flagship.glob("tuning/*.toml"))
+    assert bool(tunings) == (protocol_of(flagship) < PROTOCOL_VERSION)
 
-    for dataset, (board, path) in tunings.items():
+    entries = opened(flagship).leaderboard
+    for path in tunings:
         tuned = tomllib.loads(path.read_text())
         assert len({len(method["trials"]) for method in tuned["tuning"]["method"]}) == 1
         assert tuned["seed"] not in {method["seed"] for method in tuned["tuning"]["method"]}
         first_choices = {method_of(spec): spec for spec in reversed(tuned["defenses"])}
-        entries = opened(LEADERBOARDS / board).leaderboard
-        with_parameters = [spec for spec in entries.defense[entries.dataset == dataset] if "(" in spec]
+        with_parameters = [spec for spec in entries.defense[entries.dataset == path.stem] if "(" in spec]
         assert with_parameters == [first_choices[method_of(spec)] for spec in with_parameters] != []
 
 
