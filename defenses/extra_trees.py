@@ -58,7 +58,9 @@ def _class_forest(forest: ExtraTreesClassifier, features: np.ndarray, labels: np
     def probabilities(rows: np.ndarray) -> np.ndarray:
         # The forest has no column for a class that no member has.
         probs = np.zeros((len(rows), classes))
-        probs[:, forest.classes_] = forest.predict_proba(rows)
+        # The forest's own `predict_proba` gives the same, but spends more on checks than on the trees.
+        total = sum(tree.predict_proba(rows, check_input=False) for tree in forest.estimators_)
+        probs[:, forest.classes_] = total / len(forest.estimators_)
         return probs
 
     return probabilities
@@ -81,11 +83,7 @@ def graph_features(queries: Queries) -> np.ndarray:
         queries: The graphs.
 
     Returns:
-        The forest's input, [graphs * copies, features + 1].
+        The forest's input, as float32 [graphs * copies, features + 1].
     """
-    rows = []
-    for node_features in queries.x:
-        copies, nodes, _ = node_features.shape
-        means = node_features.double().mean(dim=1).numpy()
-        rows.append(np.column_stack([means, np.full(copies, nodes)]))
-    return np.vstack(rows)
+    node_counts = queries.node_counts().repeat_interleave(queries.copies)
+    return np.column_stack([queries.mean_features().flatten(end_dim=1), node_counts]).astype(np.float32)

@@ -119,6 +119,18 @@ class Queries:
             return all(graph.num_nodes == 1 for graph in self._graphs)
         return len(self._table.union.x) == self._table.union.size
 
+    def node_counts(self) -> Tensor:
+        """Return each graph's number of nodes, as int64 [graphs]. This is much cheaper than reading `graphs`."""
+        table, numbers = self._compact()
+        return torch.from_numpy(np.diff(table.union.node_ptr)[numbers[:: self.copies] // table.copies])
+
+    def mean_features(self) -> Tensor:
+        """Return the mean features of each copy's nodes, as float64 [graphs, copies, features]."""
+        table = self._whole_table()
+        node_ptr = table.union.node_ptr
+        sums = np.add.reduceat(table.dense_features, node_ptr[:-1], axis=1, dtype=np.float64)
+        return torch.from_numpy(sums / np.diff(node_ptr)[:, None]).transpose(0, 1)
+
     def with_features(self, change: Callable[[Tensor], Tensor]) -> Queries:
         """Return the same queries with every node's features changed. This is faster than a loop over the graphs.
 

@@ -187,3 +187,9 @@ def test_extra_trees_train_no_network_fit_their_members_and_answer_for_a_class_t
     exact, coarse = (fit(f"extra_trees(leaf={leaf})", MEMBERS, classes=4).predict for leaf in (1, 60))
     assert exact(Queries(MEMBERS))[:, 0].exp().tolist() == np.eye(4)[labels].tolist() and not trained
     assert coarse(Queries(OTHERS[:1]))[0, 0].exp().tolist() == pytest.approx(np.bincount(labels, minlength=4) / 60)
+
+
+def test_extra_trees_answer_as_scikit_learn_does_on_each_graphs_mean_features_and_size():
+    fitted = fit("extra_trees(trees=7, leaf=3)", MEMBERS, classes=3)
+    expected = plain.forest_probabilities(MEMBERS, OTHERS, n_estimators=7, min_samples_leaf=3, random_state=0)
+    assert fitted.predict(Queries(OTHERS))[:, 0].exp().numpy() == pytest.approx(expected)

@@ -44,6 +44,21 @@ def test_a_selection_of_another_shape_or_type_or_of_nothing_is_refused(held, wan
         queries.select(wanted)
 
 
+@each_form
+def test_node_counts_and_mean_features_are_those_of_each_copy(held):
+    graphs = awkward("gcn", 0)[1]
+    clones, queries = copies_of(graphs)
+    counts = torch.tensor([graph.num_nodes for graph in graphs])
+    means = torch.stack([torch.stack([clone.x.double().mean(0) for clone in own]) for own in clones])
+    assert torch.equal(held(queries).node_counts(), counts)
+    torch.testing.assert_close(held(queries).mean_features(), means)
+
+    wanted = torch.rand(len(graphs), 3) < 0.6
+    selected = held(queries).select(wanted)
+    assert torch.equal(selected.node_counts(), counts[wanted.nonzero()[:, 0]])
+    torch.testing.assert_close(selected.mean_features()[:, 0], means[wanted])
+
+
 def test_changing_the_features_of_compact_copies_reaches_their_zeros_and_leaves_the_original():
     model, graphs = awkward("gcn", 0)
     clones, queries = copies_of(graphs)

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from scipy.linalg import fractional_matrix_power
 from scipy.optimize import linprog
+from sklearn.ensemble import ExtraTreesClassifier
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
 from torch_geometric.utils import coalesce
@@ -174,3 +175,13 @@ def whitened_steps(layers, power, whiten_outputs):
         rows.append((left @ steps @ right).reshape(len(steps), -1))
         vector.append((left @ (layer.weights.numpy() * importance) @ right).ravel())
     return np.hstack(rows), np.concatenate(vector)
+
+
+def forest_probabilities(members, graphs, **settings):
+    """Return scikit-learn's own answers about `graphs`, from extra trees on the members' mean features and sizes."""
+
+    def rows(some):
+        return [[*graph.x.double().mean(0).tolist(), graph.num_nodes] for graph in some]
+
+    forest = ExtraTreesClassifier(**settings).fit(rows(members), [int(graph.y) for graph in members])
+    return forest.predict_proba(rows(graphs))
