@@ -103,6 +103,10 @@ class Forecast:
         kind = _kind_of(job)
         return self._predict(_cell_of(job), kind) if kind in self._seconds_per_node else None
 
+    def has_timed_sibling(self, job: Job) -> bool:
+        """Tell whether a job of the same kind in the same cell has finished, so that its time need not be guessed."""
+        return (_cell_of(job), _kind_of(job)) in self._times
+
     def seconds_left(self, cell: Cell) -> float:
         """Return the time that one worker would need for the jobs that a cell has left."""
         return sum(count * self._predict(cell, kind) for kind, count in self._left[cell].items())

@@ -20,7 +20,10 @@ _GROWTH_BETWEEN_LINES = 0.5
 
 # A job is named as stuck once it has run this many times as long as expected, and for at least this many seconds.
 _STUCK_FACTOR = 5
-_STUCK_SECONDS = 20
+_STUCK_SECONDS = 60
+
+_STUCK_FACTOR_BY_OTHER_ENTRIES = 30
+"""The factor where only other entries have been timed. A healthy defense may train 26 models where they train one."""
 
 
 def _duration(seconds: float) -> timedelta:
@@ -131,9 +134,12 @@ class Progress:
             if seconds <= _STUCK_SECONDS or job in self._named_as_stuck:
                 continue
             usual = self._forecast.usual_seconds(job)
-            if usual is not None and seconds > _STUCK_FACTOR * usual:
+            has_sibling = self._forecast.has_timed_sibling(job)
+            factor = _STUCK_FACTOR if has_sibling else _STUCK_FACTOR_BY_OTHER_ENTRIES
+            others = "similar jobs" if has_sibling else "jobs of other entries"
+            if usual is not None and seconds > factor * usual:
                 self._named_as_stuck.add(job)
                 self.say(
-                    f"Still running after {_duration(seconds)}, where similar jobs took {_duration(usual)}: "
+                    f"Still running after {_duration(seconds)}, where {others} took {_duration(usual)}: "
                     f"{job.targets[0].cell}: {job}. --timeout fails a job that hangs."
                 )

@@ -54,17 +54,30 @@ def progress(toy, clock):
 
 
 def test_a_job_that_runs_far_longer_than_its_siblings_is_named(progress, clock, capsys):
-    for seconds, is_named in ((40, False), (60, True)):
+    for seconds, is_named in ((40, False), (70, True)):
         clock.seconds = seconds
         progress.show()
         assert ("TOY, gcn, none: clean pool, round 0, quarter 1" in capsys.readouterr().err) == is_named
+
+
+def test_the_first_job_of_a_defense_may_take_as_long_as_an_ensemble_does_before_it_is_named(toy, clock, capsys):
+    undefended, ensemble = (trainings_of(cell)[0] for cell in cells_of(toy, ["selena"]))
+    progress = Progress()
+    for job in (undefended, ensemble):
+        progress.expect(job.target.cell)
+        progress.start(job)
+    clock.seconds = 10
+    progress.finish(undefended)
+    for clock.seconds, is_named in ((260, False), (310, True)):
+        progress.show()
+        assert ("where jobs of other entries took 0:00:10" in capsys.readouterr().err) == is_named
 
 
 def test_time_spent_compiling_does_not_make_a_job_seem_stuck(progress, clock, capsys):
     clock.seconds = 200
     progress.show(compiling=True)
     assert "compiling kernels" in capsys.readouterr().err
-    for seconds, is_named in ((230, False), (250, True)):
+    for seconds, is_named in ((230, False), (260, True)):
         clock.seconds = seconds
         progress.show()
         assert ("Still running" in capsys.readouterr().err) == is_named
