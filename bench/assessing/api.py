@@ -16,7 +16,7 @@ from bench.assessing.output import require_free, write_assessment
 from bench.assessing.population import Population
 from bench.assessing.predictions import NoPredictionError
 from bench.assessing.references import ReferenceTrainer, subsets
-from bench.assessing.sources import AssessedInput, frame_source, graph_source
+from bench.assessing.sources import AssessedInput, Public, frame_source, graph_source
 from bench.assessing.subjects import AssessedModel, OnAnalogs, WithReferences
 from bench.attacks.attack import Attack
 from bench.errors import InputError
@@ -32,6 +32,7 @@ def assess(
     *,
     train: Callable[[Any], Callable[..., Any]] | None = None,
     references: int | None = None,
+    public: Public | None = None,
     attacks: str | Attack | Iterable[str | Attack] | None = None,
     out: str | Path | None = None,
     probabilities: bool | None = None,
@@ -52,6 +53,8 @@ def assess(
             stronger attacks run.
         references: How many models `train` is to make. By default it is about 16. Fewer are quicker, and find a
             little less.
+        public: The public molecules that the model learnt from, if it is a student of another model: a file, or their
+            SMILES. The attacks then ask about those too. It needs DataFrames and `train`.
         attacks: The attacks to run, as SPECs or as objects. By default the cheap ones run, and the costly ones where
             they may add something.
         out: A folder for the report. Without it, no file is written.
@@ -73,6 +76,8 @@ def assess(
     if utility not in (None, "r2"):
         raise InputError(f'utility= can only be "r2", not {utility!r}. Otherwise the labels decide the measure.')
     _require_training_settings(train, references)
+    if public is not None and (train is None or not isinstance(members, pd.DataFrame)):
+        raise InputError("public= needs DataFrames of molecules, and train= for models to compare the answers with.")
     named = None if attacks is None else read_attacks(attacks, has_references=train is not None)
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
@@ -89,6 +94,7 @@ def assess(
                 numbers=utility == "r2",
                 probabilities=probabilities,
                 structures=structures,
+                public=public,
             )
         else:
             source = graph_source(

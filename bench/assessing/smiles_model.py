@@ -1,17 +1,16 @@
 """Ask a model that takes a list of SMILES."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
-from bench.assessing.loaded import LoadedModel, ModelInputs, answers_for, outputs_for, predictions_of, weights_of
+from bench.assessing.loaded import LoadedModel, ModelInputs, outputs_for, predictions_of, weights_of
 from bench.assessing.molecules import smiles_of
 from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
@@ -26,13 +25,6 @@ from bench.models.union import Union
 from bench.sheets import normalised_name
 
 
-class PublicInputs(NamedTuple):
-    """The public molecules that a loaded model's defenses were given, and the graph that it takes for each of them."""
-
-    molecules: Dataset
-    graphs: Sequence[Data]
-
-
 @dataclass(frozen=True)
 class Questions:
     """How the models of one assessment are asked and read. They share it, because all get the same questions.
@@ -42,14 +34,16 @@ class Questions:
         probabilities: False if the outputs are known to be logits.
         written: The SMILES of the edited molecules of each call, by the call's digest.
         inputs: The graphs that loaded models take.
-        public: The public molecules, if the models are loaded ones and are known to have used some.
+        public: The public molecules, if the models are known to have learnt from some.
+        public_inputs: The graphs that loaded models take for those. They are kept apart, however many they are.
     """
 
     class_outputs: np.ndarray | slice = field(default_factory=lambda: slice(None))
     probabilities: bool | None = None
     written: dict[str, list[str]] = field(default_factory=dict)
     inputs: ModelInputs = field(default_factory=ModelInputs)
-    public: PublicInputs | None = None
+    public: Dataset | None = None
+    public_inputs: ModelInputs = field(default_factory=ModelInputs)
 
 
 def observe_smiles_model(
@@ -163,21 +157,23 @@ class SmilesModel:
             population, predictions, reader, lambda: self.predictions(data), predict, self, may_vary=self._may_vary
         )
         self._may_vary = observer.random
-        observer.public_questions = partial(self._public_questions, data)
+        observer.public_questions = partial(self._public_questions, data, reader)
         return observer
 
-    def _public_questions(self, data: Dataset) -> PublicQuestions | None:
+    def _public_questions(self, data: Dataset, reader: PredictionReader) -> PublicQuestions | None:
         """Return the way to ask about the public molecules, if any. The outputs follow the labels of `data`."""
         public = self._questions.public
         if public is None:
             return None
-        outputs = outputs_for(self._model, data.class_names)
+        smiles = list(public.graphs.smiles)
+        questions = replace(self._questions, inputs=self._questions.public_inputs)
+        model = SmilesModel(self._model, questions, defended=self._defended)
 
         def ask_about(positions: np.ndarray) -> np.ndarray:
-            graphs = [public.graphs[position] for position in positions]
-            return answers_for(self._model, graphs, defended=self._defended)[:, outputs]
+            predictions = model.predictions(data, [smiles[position] for position in positions])
+            return with_neutral_answers(reader.outputs(predictions, data), data)
 
-        return PublicQuestions(public.molecules, ask_about)
+        return PublicQuestions(public, ask_about)
 
     def observe_with_weights(
         self, population: Population, predictions: np.ndarray | None, like: ModelObserver | None

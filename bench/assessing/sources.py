@@ -1,7 +1,7 @@
 """The two forms in which `bench.assess` takes members and non-members: PyG graphs, and DataFrames of SMILES."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +19,19 @@ from bench.assessing.output import passed_through
 from bench.assessing.population import Population, distinct
 from bench.assessing.smiles_model import Questions, observe_smiles_model
 from bench.data.cleaning import first_duplicate_in_source, unprocessed_dataset
+from bench.data.dataset import Dataset
 from bench.data.label_types import CLASSES, LABEL_TYPES, NUMBERS
 from bench.data.labels import column_names_for, read_sheet_labels
+from bench.data.public_molecules import public_molecules_among, read_public_molecules
 from bench.data.pyg import read_pyg
 from bench.data.smiles_column import find_smiles_column
 from bench.errors import InputError
 from bench.models.calling import reads_edges
 from bench.sheets import Sheet, listed, normalised_name
 from bench.sheets.layout import NumberedRows
+
+Public = str | Path | Iterable[str]
+"""Public molecules: the path of a table, or their SMILES."""
 
 
 class AssessedInput(NamedTuple):
@@ -89,6 +94,7 @@ def frame_source(
     numbers: bool,
     probabilities: bool | None,
     structures: bool,
+    public: Public | None,
 ) -> AssessedInput:
     """Return the source for DataFrames. The arguments are those of `bench.assess`, and `numbers` is its `utility`.
 
@@ -116,7 +122,8 @@ def frame_source(
 
     # scikit-learn and its like order their outputs by the sorted labels.
     class_values = label_columns[0].astype(object).groupby(labels.y).first().loc[0:].to_numpy()
-    questions = Questions(class_values.argsort().argsort(), probabilities)
+    public_molecules = None if public is None else _read_public(public, molecules)
+    questions = Questions(class_values.argsort().argsort(), probabilities, public=public_molecules)
     population, target, observe = observe_smiles_model(model, population, questions)
     return AssessedInput(
         population,
@@ -124,6 +131,16 @@ def frame_source(
         observe,
         lambda positions: given.iloc[population.kept[positions]].reset_index(drop=True),
     )
+
+
+def _read_public(public: Public, secret_smiles: Iterable[str]) -> Dataset:
+    """Return the distinct public molecules that are neither members nor non-members."""
+    if isinstance(public, str | Path):
+        return read_public_molecules(Path(public).expanduser(), secret_smiles).molecules
+    if isinstance(public, pd.DataFrame) or not isinstance(public, Iterable):
+        raise InputError(f"public= is a file or a list or column of SMILES, not {type(public).__name__}.")
+    offered = _as_text(pd.Series(list(public), dtype=object))
+    return public_molecules_among(offered, secret_smiles, Path("public=")).molecules
 
 
 def _rows_of(members: Any, non_members: Any) -> pd.DataFrame:

@@ -153,13 +153,16 @@ class WithReferences(AssessedModel):
     def check(self, targets: Sequence[AssessedTarget], trained: Sequence[ModelObserver]) -> Models:
         """Gather the models. A user's references with no trace of their members are dropped, unless attacks are named.
 
+        Those of a student are kept too, because the trace may be in their answers about the public molecules.
+
         Raises:
             InputError: If the training loop seems to ignore its argument.
         """
         models = super().check(targets, trained)
         if self._trusted:
             return models
-        if are_of_use(models.references, self._population, models.target) or self._named is not None:
+        is_student = models.target.public is not None
+        if are_of_use(models.references, self._population, models.target) or self._named is not None or is_student:
             return models
         return Models(models.target, [])
 

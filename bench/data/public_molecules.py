@@ -97,7 +97,12 @@ def read_public_molecules(path: Path, secret_smiles: Iterable[str]) -> PublicMol
         # --smiles names a column of the secret table, so it is no help here.
         problem = str(error).replace("Name the column with --smiles.", "Give the one to use the name smiles.")
         raise InputError(f"Cannot use the public molecules. {problem}") from None
-    return _without_secret(tuple(text for text in column if text), frozenset(secret_smiles), path)
+    return public_molecules_among(column, secret_smiles, path)
+
+
+def public_molecules_among(offered: Iterable[str], secret_smiles: Iterable[str], path: Path) -> PublicMolecules:
+    """Do the same as `read_public_molecules` for SMILES that are at hand. The path only names them in messages."""
+    return _without_secret(tuple(text for text in offered if text), frozenset(secret_smiles), path)
 
 
 @lru_cache(_FILES_REMEMBERED)

@@ -19,7 +19,7 @@ from bench.assessing.molecules import population_of
 from bench.assessing.observers import ModelObserver
 from bench.assessing.population import Population
 from bench.assessing.references import subsets
-from bench.assessing.smiles_model import PublicInputs, Questions, observe_smiles_model
+from bench.assessing.smiles_model import Questions, observe_smiles_model
 from bench.assessing.subjects import AssessedModel, WithReferences
 from bench.data.dataset import Dataset
 from bench.data.labels import Labels
@@ -77,7 +77,7 @@ def measure(
         return too_few_to_assess()
 
     loaded = model.load(release)
-    questions = Questions(public=public_inputs(release))
+    questions = Questions(public=public_molecules_used(release))
     questions.inputs.start_with(loaded, dataset.graphs.smiles, release.recipe.graphs)
     with seeded(0):
         population, target, observe = observe_smiles_model(loaded, population, questions)
@@ -96,11 +96,9 @@ def measure(
         return assessment_of(population, findings, trusted=True)
 
 
-def public_inputs(release: Release) -> PublicInputs | None:
+def public_molecules_used(release: Release) -> Dataset | None:
     """Return the public molecules for the attacks to ask about, if the release's defenses learn from them."""
-    if release.public is None or not release.behaviour.uses_public:
-        return None
-    return PublicInputs(release.public, list(release.recipe.public))
+    return release.public if release.behaviour.uses_public else None
 
 
 def attacked_population(dataset: Dataset, split: Split, attacked: np.ndarray) -> Population:

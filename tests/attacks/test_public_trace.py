@@ -1,11 +1,15 @@
 """The signal that traces a student's answers about public molecules back to its teacher's members."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from rdkit import Chem
+from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 
+import bench
 from bench import Oracle
 from bench.attacks.experiment import Experiment, KnownModel, run_attack
 from bench.attacks.observer import PublicAnswers, PublicQuestions
@@ -15,6 +19,7 @@ from bench.attacks.vector_space import as_matrix, vectors_of
 from bench.deploying.holdout import hold_out
 from bench.deploying.measuring import measure
 from bench.deploying.training import train
+from bench.errors import InputError
 from bench.rates import auc
 from tests.deploying.releases import release_of
 from tests.reference import plain_first_layer
@@ -150,3 +155,50 @@ def test_train_asks_about_them_too(defense, asks, monkeypatch):
     monkeypatch.setattr("bench.attacks.public_trace.trace_back", watched)
     measure(release, train(release, 0, split.training), split, seed=0, attacks=["stacked"])
     assert set(shapes) == ({(40, 2)} if asks else set())
+
+
+def train_student_function(rows, public_smiles):
+    """Return a function of SMILES that answers about the public molecules as a ridge regression on `rows` does.
+
+    Its answers about all other molecules are noise, which says nothing about the rows.
+    """
+    vectors = fingerprints(rows.smiles)
+    coefficients = np.linalg.solve(vectors @ vectors.T + np.eye(len(rows)), rows.logD)
+    learnt = dict(zip(public_smiles, fingerprints(public_smiles) @ vectors.T @ coefficients, strict=True))
+    noise_seed = int(abs(rows.logD.sum()) * 1e6)
+
+    def noise(text):
+        return np.random.default_rng([noise_seed, *text.encode()]).normal()
+
+    return lambda smiles: [learnt[text] if text in learnt else noise(text) for text in smiles]
+
+
+def fingerprints(smiles):
+    morgan = GetMorganGenerator(radius=2, fpSize=512)
+    return np.array([morgan.GetFingerprintAsNumPy(Chem.MolFromSmiles(text)) for text in smiles], float)
+
+
+def test_an_assessment_that_is_told_of_the_public_molecules_finds_what_only_their_answers_give_away(monkeypatch):
+    monkeypatch.setattr("bench.assessing.api._analog_leakage", lambda *_: {})
+    monkeypatch.setattr("bench.assessing.attack_choice.adaptive_attacks", lambda _: ())
+    table = assay_table().assign(logD=np.random.default_rng(0).normal(size=160)).sample(frac=1, random_state=0)
+    members, non_members, public = table[:40], table[40:80], list(table.smiles[80:])
+    train = partial(train_student_function, public_smiles=public)
+    assess = partial(bench.assess, train(members), members, non_members, label="logD", train=train, references=8)
+    assert assess(public=public).leakage > assess().leakage + 0.1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"public": ["CCO"]}, "and train="),
+        ({"public": "missing.smi", "train": print}, "does not exist"),
+        ({"public": ["not a molecule"], "train": print}, "no valid SMILES"),
+        ({"public": [], "train": print}, "no valid SMILES"),
+        ({"public": 400, "train": print}, "a file or a list or column of SMILES, not int"),
+    ],
+)
+def test_an_assessment_refuses_public_molecules_that_it_cannot_use(settings, message):
+    table = assay_table().assign(logD=np.random.default_rng(0).normal(size=160))
+    with pytest.raises(InputError, match=message):
+        bench.assess(lambda smiles: np.zeros(len(smiles)), table[:40], table[40:80], label="logD", **settings)

@@ -24,7 +24,7 @@ from bench.assessing.subjects import WithReferences
 from bench.data.label_types import NUMBERS
 from bench.data.splits import judged_sample
 from bench.deploying.holdout import Split, Structures
-from bench.deploying.measuring import DEFAULT_REFERENCES, attacked_population, public_inputs
+from bench.deploying.measuring import DEFAULT_REFERENCES, attacked_population, public_molecules_used
 from bench.deploying.model import Model
 from bench.deploying.release import Release
 from bench.deploying.training import train
@@ -92,7 +92,7 @@ class CrossValidation:
         self._release = release
         self._folds = folds
         population = _with_members(folds.population, folds.subsets[0].member)
-        questions = replace(folds.questions, public=public_inputs(release))
+        questions = replace(folds.questions, public=public_molecules_used(release))
         with seeded(0):
             observed = observe_smiles_model(folds.train(release, 0), population, questions)
         self._population, first_observer, self._observe = observed
