@@ -94,7 +94,7 @@ def frame_source(
     numbers: bool,
     probabilities: bool | None,
     structures: bool,
-    public: Public | None,
+    public: Public | None = None,
 ) -> AssessedInput:
     """Return the source for DataFrames. The arguments are those of `bench.assess`, and `numbers` is its `utility`.
 
