@@ -150,8 +150,7 @@ class SmilesModel:
             call = queries.digest()
             if call not in written:
                 written[call] = smiles_of(queries._union or Union.of(queries.graphs), canonical=False)
-            outputs = reader.outputs(self.predictions(data, written[call]), data)
-            return torch.tensor(with_neutral_answers(outputs, data))[:, None]
+            return torch.tensor(self._outputs(data, written[call], reader))[:, None]
 
         observer = observe_predictions(
             population, predictions, reader, lambda: self.predictions(data), predict, self, may_vary=self._may_vary
@@ -159,6 +158,10 @@ class SmilesModel:
         self._may_vary = observer.random
         observer.public_questions = partial(self._public_questions, data, reader)
         return observer
+
+    def _outputs(self, data: Dataset, smiles: Sequence[str], reader: PredictionReader) -> np.ndarray:
+        """Ask about other molecules than those of `data`. Where the model gives no answer, the output says nothing."""
+        return with_neutral_answers(reader.outputs(self.predictions(data, smiles), data), data)
 
     def _public_questions(self, data: Dataset, reader: PredictionReader) -> PublicQuestions | None:
         """Return the way to ask about the public molecules, if any. The outputs follow the labels of `data`."""
@@ -170,8 +173,7 @@ class SmilesModel:
         model = SmilesModel(self._model, questions, defended=self._defended)
 
         def ask_about(positions: np.ndarray) -> np.ndarray:
-            predictions = model.predictions(data, [smiles[position] for position in positions])
-            return with_neutral_answers(reader.outputs(predictions, data), data)
+            return model._outputs(data, [smiles[position] for position in positions], reader)
 
         return PublicQuestions(public, ask_about)
 
