@@ -197,10 +197,29 @@ class TuningFolder:
         names = [name.lower() for name, _ in parse_terms(spec)]
         return self.path / f"{'+'.join(names)}.toml"
 
+    def files(self) -> list[Path]:
+        """Return the files of all methods."""
+        return sorted(self.path.glob("*.toml"))
+
+    def workloads(self) -> set[str]:
+        """Return the workloads on which anything was tuned."""
+        contents = [_read_file(path) for path in self.files()]
+        return {tuning.workload for content in contents for tuning in (*content.recipe, *content.method)}
+
+    def copy_workload(self, workload: str, destination: "TuningFolder") -> None:
+        """Save one workload's tunings in another folder: that of its learning rate, and those of all methods."""
+        rate = self.rate(workload)
+        if rate is not None:
+            destination.save_rate(rate)
+        for path in self.files():
+            for tuning in _read_file(path).method:
+                if tuning.workload == workload:
+                    destination.save(tuning)
+
     def unlisted_methods(self, specs: Iterable[str]) -> list[str]:
         """Return the names of the methods that have a file here, and that none of these SPECs names."""
         listed = {self.file_of(spec) for spec in ("none", *specs)}
-        return [path.stem.replace("+", " + ") for path in sorted(self.path.glob("*.toml")) if path not in listed]
+        return [path.stem.replace("+", " + ") for path in self.files() if path not in listed]
 
     def rate(self, workload: str) -> RateTuning | None:
         """Return the tuning of a workload's learning rate, if there is one."""

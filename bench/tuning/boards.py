@@ -4,6 +4,7 @@ A board is made in a *draft*: a folder with `tuning`, which has every trial's fi
 finished entry. Each file appears whole, as soon as its content is known. The draft alone says what is left to do.
 """
 
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from bench.files import require_lockable, write_together
 from bench.protocol.cell import Cell
 from bench.protocol.plan import Plan
 from bench.protocol.suite import Suite
+from bench.protocol.tuned_settings import one_part_for_each_workload, workload_name
 from bench.protocol.tunings import TuningFolder
 from bench.report.folder import Folder
 from bench.report.output import Output
@@ -48,7 +50,7 @@ def make_board(suite: Suite, draft: Path, machine: Machine, say: Callable[[str],
         MachineError: If the machine fails.
     """
     require_lockable(draft, "the folder")
-    suite = _with_tunings_of(draft, suite)
+    suite = _with_tunings_in(draft / TUNING, suite)
     with machine.started() as started:
         if suite.tuning.folder is None:
             return _run_missing(started.plan(suite), draft, started, say)
@@ -62,34 +64,37 @@ def make_board(suite: Suite, draft: Path, machine: Machine, say: Callable[[str],
 
 
 def publish_board(suite: Suite, draft: Path, board: Path, machine: Machine) -> list[str]:
-    """Make a finished draft the published board, and its tunings those of the suite.
+    """Put the suite's workloads from a draft on the published board, and make their tunings those of the suite.
+
+    A workload that the draft lacks keeps its published entries and tunings, so a board can grow by one workload without
+    measuring the others again. A workload of the draft that the suite does not name is left out.
 
     Args:
         suite: The board's suite.
         draft: The folder that `make_board` worked in. It is left as it is.
-        board: The published board's folder. Its earlier records and tables are moved to `replaced/` within it.
+        board: The published board's folder. The records and tables that go are moved to `replaced/` within it.
         machine: It says where the datasets are.
 
     Returns:
         Sentences that the user should see.
 
     Raises:
-        InputError: If an entry of the draft is missing, failed, out of date or not tuned. Nothing is changed then.
+        InputError: If an entry is missing, failed, out of date or not tuned. Nothing is changed then.
     """
-    plan = machine.plan(_with_tunings_of(draft, suite))
     in_draft = read_board(draft).records
-    unfinished = stale_cells(plan.cells, in_draft)
-    if suite.tuning.folder:
-        unfinished += [cell for cell in plan.cells if cell.tuned is False and cell not in unfinished]
-    if unfinished:
-        names = listed([f"({cell})" for cell in unfinished], 4)
-        raise InputError(f"{draft} is not finished. {len(unfinished)} of {len(plan.cells)} entries are left: {names}.")
+    if not in_draft:
+        raise InputError(f"{draft} holds no entry, so there is nothing to publish.")
+    drafted_workloads = {record.workload for record in in_draft}
+    kept = [record for record in read_board(board).records if record.workload not in drafted_workloads]
 
-    by_identity = {record.identity: record for record in in_draft}
-    records = [_with_description(by_identity[cell.identity], suite.description) for cell in plan.cells]
-    _, notes = Output(board, brief=True).save(lambda on_board: records)
-    if suite.tuning.folder:
-        copy_tunings(sorted((draft / TUNING).glob("*.toml")), suite.tuning.folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        tunings = TuningFolder(Path(scratch))
+        _gather_tunings(suite, draft, tunings)
+        plan = machine.plan(_with_tunings_in(tunings.path, suite))
+        records = _finished_records(plan, [*in_draft, *kept], draft)
+        _, notes = Output(board, brief=True).save(lambda on_board: records)
+        if suite.tuning.folder:
+            copy_tunings(tunings.files(), suite.tuning.folder)
     return notes
 
 
@@ -103,15 +108,37 @@ def as_published(record: Record) -> Record:
     return replace(record.without_structures(), scores=b"")
 
 
-def _with_description(record: Record, description: str) -> Record:
-    """Give a record the suite's description, which may have been reworded during the days that a draft takes."""
-    return replace(record, about={**record.about, "description": description})
+def _gather_tunings(suite: Suite, draft: Path, destination: TuningFolder) -> None:
+    """Copy the tunings of the suite's workloads: those of the draft where it has any, and else the published ones."""
+    if suite.tuning.folder is None:
+        return
+    drafted = TuningFolder(draft / TUNING)
+    drafted_workloads = drafted.workloads()
+    for part in one_part_for_each_workload(suite):
+        workload = workload_name(part)
+        source = drafted if workload in drafted_workloads else TuningFolder(suite.tuning.folder)
+        source.copy_workload(workload, destination)
 
 
-def _with_tunings_of(draft: Path, suite: Suite) -> Suite:
+def _finished_records(plan: Plan, records: Sequence[Record], draft: Path) -> list[Record]:
+    """Return the record of each cell of a plan, or raise InputError if some cell has none that may be published."""
+    unfinished = stale_cells(plan.cells, records)
+    if plan.suite.tuning.folder:
+        unfinished += [cell for cell in plan.cells if cell.tuned is False and cell not in unfinished]
+    if unfinished:
+        names = listed([f"({cell})" for cell in unfinished], 4)
+        raise InputError(f"{draft} is not finished. {len(unfinished)} of {len(plan.cells)} entries are left: {names}.")
+
+    # The description may have been reworded since a record was made, and a draft may have had a suite file of its own.
+    about_suite = {"description": plan.suite.description, "command": plan.suite.command}
+    by_identity = {record.identity: replace(record, about=record.about | about_suite) for record in records}
+    return [by_identity[cell.identity] for cell in plan.cells]
+
+
+def _with_tunings_in(folder: Path, suite: Suite) -> Suite:
     if suite.tuning.folder is None:
         return suite
-    return replace(suite, tuning=suite.tuning.with_folder(draft / TUNING))
+    return replace(suite, tuning=suite.tuning.with_folder(folder))
 
 
 def _run_missing(plan: Plan, draft: Path, machine: Machine, say: Callable[[str], None]) -> list[str]:

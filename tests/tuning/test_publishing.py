@@ -107,6 +107,30 @@ def test_a_board_is_published_with_its_suites_description_as_it_is_then(clone):
     assert read_results(Path("leaderboards/tiny")).leaderboard.equals(before)
 
 
+def test_a_board_grows_by_a_workload_from_a_draft_that_has_no_other_and_is_ahead_of_the_suite(clone):
+    suite_text = Path("tiny.toml").read_text()
+    before = files_in("leaderboards/tiny/records")
+    shutil.rmtree("drafts")
+    with pytest.raises(InputError, match="nothing to publish"):
+        remake("publish", "drafts")
+
+    Path("drafts").mkdir()
+    Path("drafts/tiny.toml").write_text(f'models = ["sage", "gin"]\nlr = 0.01\n{suite_text}')
+    draft_suite = load_suite("drafts/tiny.toml", {})
+    assert make_board(draft_suite, Path("drafts/tiny"), Machine.resolve(jobs=0), print) == []
+
+    # The first part is the published workload, which has the default model.
+    Path("tiny.toml").write_text(suite_text + '[[part]]\n[[part]]\nmodels = "sage"\nlr = 0.01\n')
+    assert remake("publish", "drafts") == 0
+
+    results = read_results(Path("leaderboards/tiny"))
+    assert results.leaderboard.groupby("model").size().to_dict() == {"gcn": 5, "sage": 5}
+    assert before.items() < files_in("leaderboards/tiny/records").items()
+    assert TuningFolder(Path("tuning/tiny")).workloads() == {"toy", "toy, sage"}
+    assert results.about["commands"] == ["leakboard run tiny.toml"]
+    require_made_from_its_suite(results, "tiny.toml", Machine.resolve())
+
+
 def test_a_draft_that_is_stopped_twice_and_loses_its_store_redoes_no_trial_and_no_entry(clone, monkeypatch):
     suite = load_suite("tiny.toml", {})
     draft = Path("again")
