@@ -52,7 +52,10 @@ WORSE = Mark(
 )
 LEAKS_MORE = Mark("leaks more than no defense", "bad", "The interval of its extra leakage is above 0.")
 INCOMPLETE = Mark(
-    "incomplete", "caution", "It is judged on the workloads that it ran on, and ranked after those that ran on all."
+    "incomplete",
+    "caution",
+    "It is ranked after the methods that ran on all workloads. Its figure is for those that it ran on, which may be "
+    "easier or harder. Any tie or lead is about those workloads alone.",
 )
 DESIGNED_HERE = Mark(
     "designed on", "caution", "Its authors designed it on this data, so it may do worse on other data."
@@ -189,6 +192,8 @@ def _designed_here(method: Row, prefix: str) -> list[Mark]:
         return [DESIGNED_HERE.worded("designed on this dataset")]
     if "designed_on" not in method:
         return []
+    if method["unseen_workloads"] == 0:
+        return [DESIGNED_HERE.worded("measured only on data that it was designed on")]
     wording = f"designed on {method['designed_on']}"
     elsewhere = value_of(method, f"unseen_{prefix}protection")
     return [DESIGNED_HERE.worded(f"{wording}; elsewhere {elsewhere}" if elsewhere else wording)]

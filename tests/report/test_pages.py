@@ -96,6 +96,16 @@ def test_a_method_that_protects_on_one_workload_and_harms_on_another_is_marked_w
     assert re.search(r"A 0\.25 .* worse than no defense on E ", row)
 
 
+@pytest.mark.parametrize(
+    ("designed_on", "caveat"),
+    [(["D"], "designed on D; elsewhere 0.75"), (["D", "E", "F"], "measured only on data that it was designed on")],
+)
+def test_a_method_says_how_it_does_beyond_the_data_that_it_was_designed_on(designed_on, caveat):
+    entries = {"none": (0.6, 0.9), "a": (0.6, 0.6)}
+    boards = [records_of(entries, dataset=name, about={"designed_on": designed_on}) for name in "DE"]
+    assert caveat in text_of(ranked_rows(page_of(Results(record for board in boards for record in board)))["a"])
+
+
 def test_methods_are_tied_for_first_only_if_the_first_is_shown_to_protect():
     def tied(leakage):
         board = board_of({"none": (0.6, 0.9), "a(x=1)": (0.6, leakage), "a(x=2)": (0.6, 0.9), "b": (0.6, leakage)})
