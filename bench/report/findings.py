@@ -181,6 +181,18 @@ def clear_winner(methods: Sequence[Row]) -> str | None:
     return None if is_tied else ranked[0]["method"]
 
 
+def qualified_title(method: Row, prefix: str = "") -> str:
+    """Name a method in a sentence that compares it, and say so if the comparison lacks some of the board's workloads.
+
+    Args:
+        method: Its row of `methods.csv` or `overall.csv`.
+        prefix: What the columns of the track begin with.
+    """
+    if method.get(f"{prefix}incomplete"):
+        return f"{method['title']} (which ran on only some workloads)"
+    return method["title"]
+
+
 def short_list(names: Sequence[str]) -> str:
     """Join names as in "a, b and c". Beyond the first few, they are only counted."""
     shown = list(names[:_MOST_NAMES])
@@ -241,15 +253,18 @@ def _describe_best_method(board_sections: Sequence[Section], track: Track) -> li
         return [f"{condition}, no method is shown to remove more of the leak than it costs in utility."]
 
     best, *others = ranked
-    name = f"{best['title']} (which uses public data)" if best.get("public_data") else best["title"]
+    name = qualified_title(best, prefix)
+    if best.get("public_data"):
+        name += " (which uses public data)"
     sentences = [f"{condition}, {name} ranks first, with a protection of {value_of(best, protection)}."]
-    tied = [method["title"] for method in others if method.get(f"{prefix}tied_with_best")]
+    tied = [qualified_title(method, prefix) for method in others if method.get(f"{prefix}tied_with_best")]
     if tied:
         sentences.append(f"The intervals cannot separate it from {short_list(tied)}.")
     unaided = [method for method in others if not method.get("public_data")]
     if best.get("public_data") and unaided:
         first = unaided[0]
-        sentences.append(f"Without public data, {first['title']} ranks first, with {value_of(first, protection)}.")
+        name = qualified_title(first, prefix)
+        sentences.append(f"Without public data, {name} ranks first, with {value_of(first, protection)}.")
 
     has_lead = True
     if any(method["method"] in BASELINES for method in ranked):
@@ -262,7 +277,7 @@ def _describe_best_method(board_sections: Sequence[Section], track: Track) -> li
 
 def _describe_baselines(ranked: Sequence[Row], prefix: str) -> list[str]:
     """Return sentences on which methods beat the baselines. A verdict is missing where a baseline did not run."""
-    ahead = [method["title"] for method in ranked if method.get(f"{prefix}beats_baselines")]
+    ahead = [qualified_title(method, prefix) for method in ranked if method.get(f"{prefix}beats_baselines")]
     undecided = [method["title"] for method in ranked if f"{prefix}beats_baselines" not in method]
     sentences = []
     if ahead:

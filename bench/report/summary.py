@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import mean
 
-from bench.report.findings import ranked_methods, short_list
+from bench.report.findings import qualified_title, ranked_methods, short_list
 from bench.report.sections import FAR_MORE, Section
 from bench.report.values import value_of
 from bench.results.tables import Row
@@ -50,11 +50,13 @@ def best_defense(methods: Sequence[Row], board_sections: Sequence[Section]) -> s
     if best["protection"] == 0 or best["collapsed"]:
         return f"{_NO_DEFENSE_HELPS}."
 
-    name = f"{best['title']}, which uses public data," if best.get("public_data") else best["title"]
+    name = qualified_title(best)
+    if best.get("public_data"):
+        name += ", which uses public data,"
     effect = _effect_of(best, board_sections)
     if not best["protection_lo"] > 0:
         return f"{_NO_DEFENSE_HELPS}; {name} came closest, and {effect}."
-    tied = [method["title"] for method in ranked[1:] if method.get("tied_with_best")]
+    tied = [qualified_title(method) for method in ranked[1:] if method.get("tied_with_best")]
     doubt = f", though it is not shown to be ahead of {short_list(tied)}" if tied else ""
     return f"{name} did best{doubt}: it {effect}."
 

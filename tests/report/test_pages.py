@@ -106,6 +106,18 @@ def test_a_method_says_how_it_does_beyond_the_data_that_it_was_designed_on(desig
     assert caveat in text_of(ranked_rows(page_of(Results(record for board in boards for record in board)))["a"])
 
 
+def test_the_findings_say_that_a_tie_or_a_lead_is_of_a_method_that_missed_a_workload():
+    entries = {
+        "none": (0.6, 0.9),
+        "a": (0.6, 0.7),
+        **dict.fromkeys(["subsample", "train_less", "linear_probe"], (0.6, 0.85)),
+    }
+    board = Results([*records_of(entries | {"b": (0.6, 0.6)}, dataset="D"), *records_of(entries, dataset="E")])
+    text = text_of(page_of(board))
+    assert "cannot separate it from B (which ran on only some workloads)." in text
+    assert "Ahead of the baselines: A and B (which ran on only some workloads)." in text
+
+
 def test_methods_are_tied_for_first_only_if_the_first_is_shown_to_protect():
     def tied(leakage):
         board = board_of({"none": (0.6, 0.9), "a(x=1)": (0.6, leakage), "a(x=2)": (0.6, 0.9), "b": (0.6, leakage)})
