@@ -1,12 +1,11 @@
 """The published boards and their suites.
 
 A board of the present protocol must be exactly what its suite and the tuner give. One of an earlier protocol must still
-open, and be what its own tunings chose.
+open, and takes no new entry.
 """
 
 import json
 import re
-import tomllib
 from dataclasses import replace
 from functools import cache
 
@@ -18,11 +17,12 @@ from bench.checks.command import check_spec
 from bench.plugins.built_in import BUILT_IN_DEFENSES
 from bench.plugins.registry import Registry
 from bench.protocol.suite import load_suite
+from bench.protocol.tuned_settings import workload_name
 from bench.protocol.versions import PROTOCOL_VERSION
 from bench.report.index import index
 from bench.results.columns import ATTACK_KEY
 from bench.results.files import read_results
-from bench.results.names import method_of, names_in
+from bench.results.names import names_in
 from bench.running.machine import Machine
 from bench.tuning.trials import plan_trials
 from tests import readme
@@ -78,25 +78,9 @@ def test_a_board_is_that_of_its_suite_or_else_takes_no_new_entry(folder, request
     if protocol_of(folder) == PROTOCOL_VERSION:
         machine = Machine.resolve(request.getfixturevalue("real_data"))
         require_made_from_its_suite(opened(folder), folder.name, machine)
-        assert not (folder / "tuning").exists(), "Remove the tunings of the earlier board."
     else:
         assert cli("submit", "dropout", "--suite", folder.name, "--board", folder, "--jobs=0") == 2
         assert re.search("measured under protocol|no folder of tunings", capsys.readouterr().err)
-
-
-def test_a_flagship_of_an_earlier_protocol_has_the_first_choices_of_the_equal_tunings_beside_it():
-    flagship = LEADERBOARDS / "defenses"
-    tunings = list(flagship.glob("tuning/*.toml"))
-    assert bool(tunings) == (protocol_of(flagship) < PROTOCOL_VERSION)
-
-    entries = opened(flagship).leaderboard
-    for path in tunings:
-        tuned = tomllib.loads(path.read_text())
-        assert len({len(method["trials"]) for method in tuned["tuning"]["method"]}) == 1
-        assert tuned["seed"] not in {method["seed"] for method in tuned["tuning"]["method"]}
-        first_choices = {method_of(spec): spec for spec in reversed(tuned["defenses"])}
-        with_parameters = [spec for spec in entries.defense[entries.dataset == path.stem] if "(" in spec]
-        assert with_parameters == [first_choices[method_of(spec)] for spec in with_parameters] != []
 
 
 def committed():
@@ -150,9 +134,17 @@ def test_every_file_in_defenses_is_on_the_flagship_and_a_submitted_one_passes_ch
         assert [finding.problem for finding in check_spec(name, []) if finding.problem and not finding.note] == []
 
 
+def test_the_workloads_that_are_to_join_the_flagship_get_its_methods_and_its_tuning():
+    flagship = load_suite("defenses", {})
+    to_join = load_suite(LEADERBOARDS / "drafts" / "defenses.toml", {})
+    parts = [*flagship.parts, *to_join.parts]
+    assert len({workload_name(part) for part in parts}) == len(parts) == 7
+    assert len({(tuple(part.defenses), part.judged, part.rounds, part.seed) for part in parts}) == 1
+    assert to_join.tuning.with_folder(to_join.tuning.folder.resolve()) == flagship.tuning
+
+
 def test_the_flagship_tunes_three_settings_of_each_method_and_one_of_each_guarantee(real_data):
     suite = load_suite("defenses", {})
-    assert len(suite.parts) == 7
     assert suite.tuning.folder == ROOT / "bench" / "suites" / "tuning" / "defenses"
 
     # Every workload has the same methods, so two stand for all.
