@@ -260,18 +260,20 @@ def _describe_best_method(board_sections: Sequence[Section], track: Track) -> li
     tied = [qualified_title(method, prefix) for method in others if method.get(f"{prefix}tied_with_best")]
     if tied:
         sentences.append(f"The intervals cannot separate it from {short_list(tied)}.")
+    leaders = [best]
     unaided = [method for method in others if not method.get("public_data")]
     if best.get("public_data") and unaided:
         first = unaided[0]
+        leaders.append(first)
         name = qualified_title(first, prefix)
         sentences.append(f"Without public data, {name} ranks first, with {value_of(first, protection)}.")
 
-    has_lead = True
     if any(method["method"] in BASELINES for method in ranked):
         sentences += _describe_baselines(ranked, prefix)
-        has_lead = best.get(f"{prefix}beats_baselines") is not False
-    if has_lead and len(board_sections) > 1:
-        sentences += _describe_weakest_lead(board_sections, best, track)
+        leaders = [leader for leader in leaders if leader.get(f"{prefix}beats_baselines") is not False]
+    if len(board_sections) > 1:
+        for leader in leaders:
+            sentences += _describe_weakest_lead(board_sections, leader, track)
     return sentences
 
 

@@ -78,6 +78,15 @@ def test_a_lead_with_public_data_must_also_hold_over_the_baseline_that_has_publi
     assert re.search(r"most on F with GCN\. .* not shown to be ahead of Pseudo label: the difference is 0\.00", text)
 
 
+def test_the_lead_of_the_first_method_without_public_data_is_also_tested_without_each_workload():
+    """`mine` ranks after `student`, and is ahead of `subsample` only on F."""
+    leakages = {"none": [0.9] * 3, "student": [0.55] * 3, "mine": [0.7] * 3, "subsample": [0.7, 0.7, 0.9]}
+    boards = [records_of({m: (0.6, own[i]) for m, own in leakages.items()}, dataset=d) for i, d in enumerate("DEF")]
+    records = with_public_data((record for board in boards for record in board), ["student"])
+    text = " ".join(overall_findings(Results(records)))
+    assert "The lead of Mine depends most on F with GCN. On the other workloads it is not shown to be ahead" in text
+
+
 def test_the_findings_leave_out_workloads_of_an_earlier_protocol_and_say_so():
     entries = {"none": (0.6, 0.9)} | {name: (0.6, 0.6 + i / 20) for i, name in enumerate("abcde")}
     earlier = [replace(r, entry=r.entry | {"protocol_version": 1}) for r in records_of(entries, dataset="D")]
