@@ -151,7 +151,7 @@ def worst_class_protection(method: Row, section: Section) -> Mark:
     """Return a mark that gives the `worst_class_protection` in a method's row of `methods.csv`."""
     group = section.group_word
     term = f"worst-{group} protection"
-    meaning = f"The protection of just the {group} that leaks most without a defense, which the overall one can hide."
+    meaning = f"The protection of just the {group} that leaks most, which the overall one can hide."
     return Mark(term, "plain", meaning, f"{term} {value_of(method, 'worst_class_protection')}")
 
 

@@ -15,6 +15,9 @@ from bench.results.names import group_word, method_of
 from bench.results.weight_leaks import class_excess
 from bench.results.workload import Workload
 
+_LEAST_EXCESS = 0.01
+"""A class that leaks less than this above the overall figure gets no sentence, since the two would print alike."""
+
 
 def compare(results: Results, first: str, second: str, without: Sequence[str] = ()) -> list[str]:
     """Compare two methods or entries on each workload that has both, and then over all of those.
@@ -51,8 +54,8 @@ def compare(results: Results, first: str, second: str, without: Sequence[str] = 
         if len(first_entries) == len(second_entries) == 1:
             lines += _compare_entries(workload, first_entries[0], second_entries[0])
         lines += _compare_methods([workload], first, second)
-        lines += _worst_weight_leaks(results, workload, (*first_entries, *second_entries))
         for name, specs in ((first, first_entries), (second, second_entries)):
+            lines += _worst_weight_leak(results, workload, specs)
             lines += _flagged(name, {spec: flags[dataset, model, spec] for spec in specs})
 
     if not lines:
@@ -105,16 +108,22 @@ def _compare_entries(workload: Workload, first: str, second: str) -> Iterator[st
     yield f"{more_private} leaks less." if more_private else "The intervals cannot separate them on leakage."
 
 
-def _worst_weight_leaks(results: Results, workload: Workload, specs: Sequence[str]) -> Iterator[str]:
-    """Name each class or task that an entry's weights give away more than they give away overall."""
-    for spec in specs:
-        record = workload.records[spec]
-        overall = record.figure("weights_leakage")
-        worst = record.figure("weights_worst_class_leakage")
-        if class_excess(overall, worst, record.figure("weights_worst_class_leakage_lo")) > 0:
-            title = class_title(str(record.entry["weights_worst_class"]), workload.dataset, results)
-            group = describe_class(title, group_word(record.entry))
-            yield f"The weights of {spec} leak {worst:.2f} for {group}, where the overall figure is {overall:.2f}."
+def _worst_weight_leak(results: Results, workload: Workload, specs: Sequence[str]) -> Iterator[str]:
+    """Of some entries, name the one whose weights give away a class or task by most beyond their overall figure."""
+
+    def excess(spec: str) -> float:
+        columns = ("weights_leakage", "weights_worst_class_leakage", "weights_worst_class_leakage_lo")
+        return class_excess(*(workload.records[spec].figure(column) for column in columns))
+
+    spec = max(specs, key=excess)
+    if excess(spec) < _LEAST_EXCESS:
+        return
+    record = workload.records[spec]
+    overall = record.figure("weights_leakage")
+    worst = record.figure("weights_worst_class_leakage")
+    title = class_title(str(record.entry["weights_worst_class"]), workload.dataset, results)
+    group = describe_class(title, group_word(record.entry))
+    yield f"The weights of {spec} leak {worst:.2f} for {group}, where the overall figure is {overall:.2f}."
 
 
 def _compare_methods(workloads: Sequence[Workload], first: str, second: str) -> Iterator[str]:

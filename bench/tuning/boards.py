@@ -81,9 +81,9 @@ def publish_board(suite: Suite, draft: Path, board: Path, machine: Machine) -> l
     Raises:
         InputError: If an entry is missing, failed, out of date or not tuned. Nothing is changed then.
     """
+    if not draft.is_dir():
+        raise InputError(f"There is no draft in {draft}, so there is nothing to publish.")
     in_draft = read_board(draft).records
-    if not in_draft:
-        raise InputError(f"{draft} holds no entry, so there is nothing to publish.")
     drafted_workloads = {record.workload for record in in_draft}
     kept = [record for record in read_board(board).records if record.workload not in drafted_workloads]
 

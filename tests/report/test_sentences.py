@@ -147,9 +147,10 @@ def test_every_method_with_a_hidden_leak_is_named_and_marked_in_the_overview():
 
 
 def test_a_comparison_names_the_task_that_the_weights_give_away():
-    board = Results(records_with_weights({"probe": (0.99, 0.95), "safe": (0.6, 0.55)}))
+    worst = {"probe(c=1)": (0.7, 0.65), "probe(c=2)": (0.99, 0.95), "safe": (0.602, 0.55)}
+    board = Results(records_with_weights(worst))
     lines = [line for line in compare(board, "probe", "safe") if line.startswith("The weights of")]
-    assert lines == ["The weights of probe leak 0.99 for the task “binding”, where the overall figure is 0.60."]
+    assert lines == ["The weights of probe(c=2) leak 0.99 for the task “binding”, where the overall figure is 0.60."]
 
 
 def test_a_comparison_names_a_flag_once_if_all_entries_of_a_method_have_it():
