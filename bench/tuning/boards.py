@@ -131,7 +131,7 @@ def _finished_records(plan: Plan, records: Sequence[Record], draft: Path) -> lis
 
     # The description may have been reworded since a record was made, and a draft may have had a suite file of its own.
     about_suite = {"description": plan.suite.description, "command": plan.suite.command}
-    by_identity = {record.identity: replace(record, about=record.about | about_suite) for record in records}
+    by_identity = {record.identity: replace(record, about={**record.about, **about_suite}) for record in records}
     return [by_identity[cell.identity] for cell in plan.cells]
 
 
